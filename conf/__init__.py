@@ -1,0 +1,1 @@
+"""Hydra's config groups. This file makes the folder a package, so that it ships as ``lmk.conf``."""

@@ -1,0 +1,22 @@
+# What training and evaluation share.
+device: null  # cpu, cuda, cuda:N or mps; null takes CUDA if there is one
+overwrite: false  # whether a finished run in `output` may be replaced
+
+metrics:
+  normaliser: null  # outer_corners, eye_centres, mm, box or pixels; null takes the first that the data allows
+  threshold: null  # of failure; null is 0.08 of the normaliser, 4 mm or 10 pixels
+
+hydra:
+  run:
+    dir: ${output}
+  sweep:
+    dir: ${output}
+    subdir: ${hydra.job.num}
+  # Hydra would write its copy of the config before we could refuse to touch a finished run.
+  output_subdir: null
+  job:
+    chdir: false
+  help:
+    app_name: lmk
+    header: "Choose with GROUP=CHOICE, set with KEY=VALUE, and sweep with -m KEY=A,B."
+    footer: "docs/configuration.md explains each key."

@@ -1,0 +1,12 @@
+# What model=sparse and model=sdm share, so that they are compared on equal terms.
+patches: [0.45, 0.33, 0.25, 0.18, 0.14]
+ridges: [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100]
+folds: 5
+starts:
+  per_image: 10
+  at_least: 0
+  shift: 0.05
+  scale: 0.08
+  rotation: 0
+  shear: 0
+  mirror: false

@@ -1,0 +1,8 @@
+defaults:
+  - _job
+  - _self_
+  - data: synthetic
+  - override hydra/job_logging: none
+
+checkpoint: null  # a model file, or a run's folder
+output: runs/eval_${now:%Y-%m-%d_%H-%M-%S}

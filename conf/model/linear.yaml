@@ -1,0 +1,14 @@
+# The best closed-form cascade.
+name: linear
+patches: [0.6, 0.45, 0.33, 0.25, 0.18, 0.14]
+dimensions: 48
+ridges: [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100]
+folds: 6
+starts:
+  per_image: 10
+  at_least: 4000
+  shift: 0.05
+  scale: 0.08
+  rotation: 15
+  shear: 0.05
+  mirror: true

@@ -1,0 +1,3 @@
+# One regressor for each landmark.
+name: independent
+theta: 1

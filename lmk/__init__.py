@@ -1,0 +1,53 @@
+"""Find landmarks on faces, and on anything else that someone has labelled."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lmk.errors import LmkError
+
+if TYPE_CHECKING:
+    from lmk.data.annotations import Annotations
+    from lmk.data.reading import read_annotations
+    from lmk.metrics import Evaluation
+    from lmk.pipeline.landmarker import Landmarker, Prediction, load
+    from lmk.scheme import Scheme
+    from lmk.workflows.scoring import evaluate
+    from lmk.workflows.training import train
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Annotations",
+    "Evaluation",
+    "Landmarker",
+    "LmkError",
+    "Prediction",
+    "Scheme",
+    "evaluate",
+    "load",
+    "read_annotations",
+    "train",
+]
+
+# Imported at first use, so that predicting never pays for Hydra or matplotlib, nor `lmk --help` for torch.
+_HOMES = {
+    "Annotations": "lmk.data.annotations",
+    "Evaluation": "lmk.metrics",
+    "Landmarker": "lmk.pipeline.landmarker",
+    "Prediction": "lmk.pipeline.landmarker",
+    "Scheme": "lmk.scheme",
+    "evaluate": "lmk.workflows.scoring",
+    "load": "lmk.pipeline.landmarker",
+    "read_annotations": "lmk.data.reading",
+    "train": "lmk.workflows.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lmk' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

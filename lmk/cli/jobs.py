@@ -1,0 +1,110 @@
+"""``train`` and ``eval``, as Hydra applications."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from lmk.errors import LmkError, require
+from lmk.report.progress_bar import progress_bar
+from lmk.report.tables import results_table
+from lmk.workflows.composition import config_folder, one_line_errors
+from lmk.workflows.evaluation import run_evaluation
+from lmk.workflows.settings import EvalJob, Job, TrainJob, read_job
+from lmk.workflows.training import run_training
+
+J = TypeVar("J", bound=Job)
+
+_PATH_KEYS = ("checkpoint", "data.root", "data.test", "data.train", "output")
+_SWEEP_FLAGS = ("-m", "--multirun")
+_FLAGS = (
+    *_SWEEP_FLAGS,
+    *("-h", "--help", "--hydra-help", "--version", "-c", "--cfg", "--resolve", "-p", "--package", "-r", "--run"),
+    *("-cp", "--config-path", "-cn", "--config-name", "-cd", "--config-dir", "-i", "--info"),
+)
+
+
+class _Mistake(BaseException):
+    """Carries a user's error past Hydra, which would add a line of its own to any ``Exception``."""
+
+
+def run(command: str, options: Sequence[str]) -> None:
+    for option in options:
+        known = not option.startswith("-") or option.partition("=")[0] in _FLAGS
+        require(known, f"{option}: no such flag; options are written key=value, and --help lists them")
+    sweep = any(flag in options for flag in _SWEEP_FLAGS)
+    # argparse takes overrides as one unbroken run, so a sweep's flag may not stand among them.
+    quoted = ["-m"] * sweep + [quote_path(option, sweep) for option in options if option not in _SWEEP_FLAGS]
+    task = _train if command == "train" else _eval
+
+    @hydra.main(str(config_folder()), command, version_base="1.3")
+    def application(config: DictConfig) -> float | None:
+        try:
+            return task(config)
+        except (LmkError, OSError) as error:
+            raise _Mistake(error) from error
+
+    try:
+        with _as_hydra_expects([f"lmk {command}", *quoted]), one_line_errors():
+            application()
+    except _Mistake as mistake:
+        raise mistake.args[0] from None
+
+
+def quote_path(option: str, sweep: bool) -> str:
+    """Let a path pass Hydra's parser as it was typed. In a sweep, commas still part the paths.
+
+    >>> quote_path("output=Flügel (1)", sweep=False)
+    "output='Flügel (1)'"
+    """
+    key, equals, value = option.partition("=")
+    if key.lstrip("+") not in _PATH_KEYS or not equals or value == "null":
+        return option
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":  # already quoted for Hydra
+        return option
+    require(value, f"{key}=: the path is empty; give one")
+    paths = [os.path.expanduser(path).replace("${", "\\${") for path in (value.split(",") if sweep else [value])]
+    return f"{key}=" + ",".join(QuotedString(path, Quote.single).with_quotes() for path in paths)
+
+
+@contextmanager
+def _as_hydra_expects(arguments: list[str]) -> Iterator[None]:
+    """It reads ``sys.argv``, and prints errors its own way unless it is told to raise them."""
+    before, sys.argv = sys.argv, arguments
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    try:
+        yield
+    finally:
+        sys.argv = before
+
+
+def _read(kind: type[J], config: DictConfig) -> J:
+    job, state = read_job(kind, config), HydraConfig.get()
+    if state.mode == RunMode.MULTIRUN:
+        return replace(job, output=str(Path(state.sweep.dir, str(state.sweep.subdir))))
+    return replace(job, output=str(state.run.dir))
+
+
+def _train(config: DictConfig) -> float:
+    """Returns the validation error, for sweepers."""
+    job = _read(TrainJob, config)
+    with progress_bar() as observer:
+        results = run_training(job, observer)
+    print(f"{results_table(results)}\nThe model, its metrics and pictures are in {job.output}")
+    return results["validation"].mean_error
+
+
+def _eval(config: DictConfig) -> None:
+    job = _read(EvalJob, config)
+    with progress_bar() as observer:
+        results = run_evaluation(job, observer)
+    print(f"{results_table(results)}\nThe metrics and pictures are in {job.output}")

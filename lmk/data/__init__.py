@@ -1,0 +1,1 @@
+"""Annotations, their formats, images, and the data sets."""

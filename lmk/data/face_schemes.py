@@ -1,0 +1,41 @@
+"""iBUG's 68 points, and the 66 of Sánchez-Lozano et al. Left and right are as seen in the image."""
+
+from torch import Tensor
+
+from lmk.geometry import fit_similarity, transform
+from lmk.scheme import Scheme
+
+_PARTS = {"jaw": 17, "left_brow": 5, "right_brow": 5, "nose_bridge": 4, "nose_base": 5, "left_eye": 6, "right_eye": 6}
+_PARTS |= {"outer_lip": 12, "inner_lip": 8}
+# Runs of points that a mirror reverses.
+_RUNS = (0, 16), (17, 26), (31, 35), (48, 54), (55, 59), (60, 64), (65, 67)
+_EYE_PAIRS = (36, 45), (37, 44), (38, 43), (39, 42), (40, 47), (41, 46)
+
+FACE68 = Scheme(
+    [f"{part}_{number}" for part, count in _PARTS.items() for number in range(count)],
+    mirror_pairs=[(a + step, b - step) for a, b in _RUNS for step in range((b - a + 1) // 2)] + list(_EYE_PAIRS),
+    outlines=[range(a, b) for a, b in [(0, 17), (17, 22), (22, 27), (27, 31), (31, 36)]]
+    + [[*range(a, b), a] for a, b in [(36, 42), (42, 48), (48, 60), (60, 68)]],
+    distances={"outer_corners": [[36], [45]], "eye_centres": [[36, 39], [42, 45]]},
+)
+
+# Without the inner corners of the mouth.
+FACE66_POINTS = [index for index in range(68) if index not in (60, 64)]
+
+_MOST_ASYMMETRY = 0.6
+
+
+def recognise(points: Tensor) -> Scheme | None:
+    """``FACE68``, if these ``(N, K, 2)`` points look like their own mirror images under its pairs.
+
+    Formats such as ``.pts`` carry no names, and 68 points along a wing's edge must not be mirrored as a face.
+    """
+    whole = points[~points.isnan().any(2).any(1)][:32]
+    if points.shape[1] != len(FACE68) or not len(whole):
+        return None
+    twins = whole[:, FACE68.mirror_order()] * whole.new_tensor([-1, 1])
+    misfits = whole.new_empty(len(whole))
+    for row, (shape, twin) in enumerate(zip(whole, twins, strict=True)):
+        fitted = transform(fit_similarity(twin, shape[None]), twin[None])[0]
+        misfits[row] = (fitted - shape).norm() / (shape - shape.mean(0)).norm()
+    return FACE68 if misfits.median() < _MOST_ASYMMETRY else None

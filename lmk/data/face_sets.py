@@ -1,0 +1,72 @@
+"""The face benchmarks, in the folders that iBUG publishes for 300-W."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import ClassVar
+
+import torch
+
+from lmk.data.annotations import Annotations
+from lmk.data.boxes import boxes_from_labels
+from lmk.data.face_schemes import FACE66_POINTS, FACE68
+from lmk.data.reading import read_annotations
+from lmk.data.sets import DataSet
+from lmk.errors import LmkError, require
+from lmk.files import as_path
+
+_COMMON = ("lfpw/testset", "helen/testset")
+
+
+@dataclass(frozen=True)
+class ThreeHundredW(DataSet):
+    points: ClassVar[list[int]] = list(range(68))
+    training: ClassVar[tuple[str, ...]] = ("lfpw/trainset", "helen/trainset", "afw")
+    tests: ClassVar[dict[str, tuple[str, ...]]] = {
+        "common": _COMMON,
+        "challenging": ("ibug",),
+        "full": (*_COMMON, "ibug"),
+    }
+
+    def training_split(self) -> Annotations:
+        return self._join([self._read(folder) for folder in self.training])
+
+    def test_splits(self) -> dict[str, Annotations]:
+        read = cache(self._read)
+        return {name: self._join([read(folder) for folder in folders]) for name, folders in self.tests.items()}
+
+    def _read(self, folder: str) -> Annotations:
+        if self.root is None:
+            raise LmkError(f"data={self.name}: say where the data is, with data.root=FOLDER or the variable LMK_DATA")
+        root = as_path(self.root)
+        require(root.is_dir(), f"{root}: no such folder; set data.root to the one that holds 300w")
+        path = (root / "300w" if (root / "300w").is_dir() else root) / folder
+        require(path.is_dir(), f"{path}: no such folder; set data.root to the one that holds 300w/{folder}")
+        data = read_annotations(path)
+        require(len(data.scheme) == 68, f"{path}: its files have {len(data.scheme)} points, not 300-W's 68")
+        return data
+
+    def _join(self, parts: list[Annotations]) -> Annotations:
+        """The published download has no boxes, so a folder without ``boxes.csv`` gets them from its labels."""
+        data = Annotations(
+            [image for part in parts for image in part.images],
+            torch.cat([part.points[:, self.points] for part in parts]),
+            torch.cat([boxes_from_labels(part.points) if part.boxes is None else part.boxes for part in parts]),
+            scheme=FACE68.select(self.points),
+        )
+        data.box_source = "labels" if any(part.boxes is None for part in parts) else "given"
+        return data
+
+
+@dataclass(frozen=True)
+class Lfpw(ThreeHundredW):
+    """The protocol of Sánchez-Lozano et al. ``full`` is 300-W's test set, for comparison with other work."""
+
+    points: ClassVar[list[int]] = FACE66_POINTS
+    training: ClassVar[tuple[str, ...]] = ("lfpw/trainset",)
+    tests: ClassVar[dict[str, tuple[str, ...]]] = {
+        "lfpw": ("lfpw/testset",),
+        "helen": ("helen/testset",),
+        "afw": ("afw",),
+        "ibug": ("ibug",),
+        "full": (*_COMMON, "ibug"),
+    }

@@ -1,0 +1,36 @@
+"""Which instances come from one photo, so that validation never sees a photo that training did."""
+
+import os
+import re
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from lmk.data.images import ImageLike
+
+# AFW and Helen keep a copy of a photo for each of its faces: 134212_1.jpg, 134212_2.jpg.
+_COPY_OF_A_PHOTO = re.compile(r"(\d{5,})_\d{1,2}")
+_FEWEST_PHOTOS = 10
+
+
+def source_photos(images: Sequence[ImageLike]) -> Tensor:
+    """``(N,)``: each instance's photo, numbered in order of appearance.
+
+    >>> source_photos(["a.jpg", "b.jpg", "a.jpg"])
+    tensor([0, 1, 0])
+    """
+    keys = [_key(image, merge_copies=True) for image in images]
+    if len(set(keys)) < _FEWEST_PHOTOS:  # more likely a date and a serial number
+        keys = [_key(image, merge_copies=False) for image in images]
+    numbers: dict[Hashable, int] = {}
+    return torch.tensor([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
+def _key(image: ImageLike, merge_copies: bool) -> Hashable:
+    if not isinstance(image, str | os.PathLike):
+        return id(image)
+    path = Path(image)
+    copy = _COPY_OF_A_PHOTO.fullmatch(path.stem) if merge_copies else None
+    return (path.parent, copy[1]) if copy else path

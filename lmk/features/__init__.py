@@ -1,0 +1,1 @@
+"""From pixels to descriptors, as tensor ops with fused twins in ``kernels/``."""

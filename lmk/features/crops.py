@@ -1,0 +1,96 @@
+"""Square grey crops and their pyramids: the only step that reads the user's pixels."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import torch
+from torch import Tensor
+
+from lmk.backend import kernels_for
+from lmk.features.constants import LUMA, WHITE, gain
+
+_WEIGHTS_AT_ONCE = 1 << 24
+
+
+def cut(images: Tensor, index: Tensor, windows: Tensor, size: int) -> Tensor:
+    """Cut crops from a batch with the device's fused kernel. ``cut_reference`` defines the result."""
+    kernels = kernels_for(images.device)
+    if kernels == "numba":
+        return cut_each([images[number] for number in index.tolist()], windows, size)
+    if kernels == "triton":
+        from lmk.features.kernels import crops_triton
+
+        return crops_triton.cut(images, index, windows, size)
+    return cut_reference(images, index, windows, size)
+
+
+def cut_each(images: Sequence[Tensor], windows: Tensor, size: int) -> Tensor:
+    """One crop from each ``(1|3, H, W)`` image, of any sizes, on the device of ``windows``."""
+    if kernels_for(windows.device) == "numba":
+        from lmk.features.kernels import crops_cpu
+
+        return crops_cpu.cut_each(images, windows, size)
+    crops = []
+    for _, group in groupby(range(len(images)), key=lambda row: id(images[row])):  # upload a group photo once
+        rows = list(group)
+        index = torch.zeros(len(rows), dtype=torch.long, device=windows.device)
+        crops.append(cut(images[rows[0]][None].to(windows.device), index, windows[rows[0] : rows[-1] + 1], size))
+    return torch.cat(crops)
+
+
+def cut_reference(images: Tensor, index: Tensor, windows: Tensor, size: int) -> Tensor:
+    """Each crop pixel is the mean grey of the square that it covers, widened to at least one image pixel.
+
+    That is area averaging when shrinking, and bilinear interpolation when enlarging. The border repeats outward.
+
+    Args:
+        images: ``(B, 1|3, H, W)``, uint8 or float32 from 0 to 1.
+        index: ``(N,)``, each crop's image, from 0 to B - 1.
+        windows: ``(N, 3)``: the crop's left and top edges in the image, and the image pixels to one of its own.
+    Returns:
+        ``(N, size, size)`` int16, from 0 to ``WHITE``.
+    """
+    height, width = images.shape[2:]
+    grey = images[:, 0].float()
+    if images.shape[1] == 3:
+        grey = LUMA[0] * grey + LUMA[1] * images[:, 1].float() + LUMA[2] * images[:, 2].float()
+    grey = grey * gain(images.dtype)
+    at_once = max(1, _WEIGHTS_AT_ONCE // (max(height, size) * max(width, size)))
+    crops = []
+    for chosen, window in zip(index.split(at_once), windows.split(at_once), strict=True):
+        down = _coverage(window[:, 1], window[:, 2], size, height)
+        across = _coverage(window[:, 0], window[:, 2], size, width)
+        crops.append((down @ grey[chosen] @ across.mT + 0.5).nan_to_num().clamp(0, WHITE).to(torch.int16))
+    return torch.cat(crops)
+
+
+def _coverage(edge: Tensor, step: Tensor, size: int, length: int) -> Tensor:
+    """``(N, size, length)``: the share of each crop pixel that falls on each image pixel, along one axis."""
+    span = step.clamp(min=1)[:, None, None]
+    centres = edge[:, None] + step[:, None] * (torch.arange(size, device=edge.device) + 0.5)
+    borders = torch.arange(length - 1, device=edge.device) + 0.5
+    before = ((borders - centres[..., None]) / span + 0.5).clamp(0, 1)
+    ends = before.new_zeros(len(edge), size, 1)
+    return torch.cat([ends, before, ends + 1], 2).diff(dim=2)
+
+
+def pyramid(crops: Tensor, levels: int) -> list[Tensor]:
+    """The crops, then blurred copies of half the side, a quarter, …"""
+    shrink = halve_reference
+    if kernels_for(crops.device) == "numba":
+        from lmk.features.kernels import crops_cpu
+
+        shrink = crops_cpu.halve
+    copies = [crops]
+    while len(copies) < levels:
+        copies.append(shrink(copies[-1]))
+    return copies
+
+
+def halve_reference(crops: Tensor) -> Tensor:
+    """Blur ``(N, S, S)`` with [1, 3, 3, 1] / 8 along both axes, and keep every other pixel. S is even."""
+    sums = crops.int()
+    for _ in range(2):
+        padded = torch.cat([sums[:, :1], sums, sums[:, -1:]], 1)
+        sums = (padded[:, :-3:2] + 3 * (padded[:, 1:-2:2] + padded[:, 2:-1:2]) + padded[:, 3::2]).mT
+    return ((sums + 32) >> 6).to(torch.int16).contiguous()

@@ -1,0 +1,87 @@
+"""Histograms of oriented gradients around landmarks."""
+
+import torch
+from torch import Tensor
+
+from lmk.backend import kernels_for
+from lmk.features.constants import BLOCKS, CELLS, FARTHEST, FEATURES, NOISE_FLOOR, REACH
+from lmk.geometry import transform
+
+_PATCHES_AT_ONCE = 4096
+
+
+def hog(crops: Tensor, index: Tensor, frames: Tensor, points: Tensor) -> Tensor:
+    """Describe landmarks with the device's fused kernel. ``hog_reference`` defines the result."""
+    kernels = kernels_for(crops.device)
+    if kernels == "numba":
+        from lmk.features.kernels import hog_cpu
+
+        return hog_cpu.hog(crops, index, frames, points)
+    if kernels == "triton":
+        from lmk.features.kernels import hog_triton
+
+        return hog_triton.hog(crops, index, frames, points)
+    at_once = max(1, _PATCHES_AT_ONCE // points.shape[1])
+    parts = zip(index.split(at_once), frames.split(at_once), points.split(at_once), strict=True)
+    return torch.cat([hog_reference(crops, *part) for part in parts])
+
+
+def hog_reference(crops: Tensor, index: Tensor, frames: Tensor, points: Tensor) -> Tensor:
+    """The square roots of the shares that 4×4 cells × 8 signed orientations have in a patch's gradients.
+
+    Gradients are taken on the whole-numbered pixels of a frame that all of an instance's landmarks share. Only the
+    cells' windows move with a landmark, so a kernel can compute the gradients once for them all.
+
+    Args:
+        crops: ``(M, S, S)`` int16.
+        index: ``(N,)``, each instance's crop, from 0 to M - 1.
+        frames: ``(N, 2, 3)``, from frame pixels to crop pixels.
+        points: ``(N, K, 2)``, in frame pixels.
+    Returns:
+        ``(N, K, 128)``, ordered by cell row, cell column, orientation.
+    """
+    count, landmarks = points.shape[:2]
+    position = points.nan_to_num(-FARTHEST).clamp(-FARTHEST, FARTHEST) / 2 - REACH
+    first = position.floor()  # (N, K, 2), in blocks
+
+    steps = torch.arange(-1, 2 * BLOCKS + 1, device=points.device)  # a pixel more on each side, for the gradients
+    tile = torch.stack(torch.meshgrid(steps, steps, indexing="xy"), 2)
+    lattice = 2 * first[:, :, None, None] + tile  # (N, K, 22, 22, 2)
+    grey = _sample(crops, index, transform(frames, lattice.flatten(1, 3))).reshape(lattice.shape[:4])
+
+    channels = _orient(grey[..., 1:-1, 2:] - grey[..., 1:-1, :-2], grey[..., 2:, 1:-1] - grey[..., :-2, 1:-1])
+    across, down = _cell_windows(position - first).unbind(2)  # (N, K, 4, 20) each
+    cells = torch.einsum("nkay,nkyxo,nkbx->nkabo", down, channels, across).reshape(count, landmarks, FEATURES)
+    return (cells / (cells.sum(2, keepdim=True) + NOISE_FLOOR)).sqrt()
+
+
+def _sample(crops: Tensor, index: Tensor, places: Tensor) -> Tensor:
+    """Bilinear values at ``(N, P, 2)`` places. The border repeats outward."""
+    size = crops.shape[1]
+    places = places.nan_to_num(0).clamp(0, size - 1)
+    corner = places.floor().clamp(max=size - 2)
+    right, below = (places - corner).unbind(2)
+    x, y = corner.long().unbind(2)
+    at, flat = (index[:, None] * size + y) * size + x, crops.flatten()
+    upper, lower = (torch.lerp(flat[row].float(), flat[row + 1].float(), right) for row in (at, at + size))
+    return torch.lerp(upper, lower, below)
+
+
+def _orient(dx: Tensor, dy: Tensor) -> Tensor:
+    """Split each gradient between the two nearest of 8 directions, from +x towards +y, with no angle computed.
+
+    >>> _orient(torch.tensor(3.0), torch.tensor(1.0))
+    tensor([2.0000, 1.4142, 0.0000, 0.0000, 0.0000, 0.0000, 0.0000, 0.0000])
+    """
+    channels = []
+    for _ in range(4):
+        channels += [dx - dy.abs(), 2**0.5 * torch.minimum(dx, dy)]
+        dx, dy = dy, -dx
+    return torch.stack(channels, -1).clamp(min=0)
+
+
+def _cell_windows(offset: Tensor) -> Tensor:
+    """Each cell's weight on each of the 20 pixels along an axis, for a landmark ``offset`` blocks past its first."""
+    centres = offset[..., None] + 1 + 2 * torch.arange(CELLS, device=offset.device)
+    blocks = torch.arange(2 * BLOCKS, device=offset.device) // 2
+    return (1 - (blocks - centres[..., None]).abs() / 2).clamp(min=0)

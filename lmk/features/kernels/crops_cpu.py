@@ -1,0 +1,141 @@
+"""``cut_reference`` and ``halve_reference`` as fused CPU kernels. A crop reads only the pixels under its window."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lmk.backend import split_over_threads
+from lmk.features.constants import LUMA, WHITE, gain
+from lmk.features.kernels import simd
+from lmk.features.kernels.simd import LANES, inlined, kernel
+
+_RED, _GREEN, _BLUE = map(np.float32, LUMA)
+
+
+def cut_each(images: Sequence[Tensor], windows: Tensor, size: int) -> Tensor:
+    """``size`` is a multiple of 16."""
+    crops = torch.empty(len(images), size, size, dtype=torch.int16)
+    out, places = crops.numpy(), windows.contiguous().numpy()
+    sources = [(*_in_memory_order(image), gain(image.dtype)) for image in images]
+
+    def work(start: int, stop: int) -> None:
+        for n in range(start, stop):
+            _cut(*sources[n], places[n], out[n])
+
+    split_over_threads(work, len(images))
+    return crops
+
+
+def _in_memory_order(image: Tensor) -> tuple[np.ndarray, bool]:
+    """The pixels as they lie, ``(H, W, 3)`` or ``(C, H, W)``, and whether it is the former."""
+    planes = image.numpy(force=True)
+    interleaved = len(planes) == 3 and planes.strides[0] < planes.strides[2]
+    return np.ascontiguousarray(planes.transpose(1, 2, 0) if interleaved else planes), interleaved
+
+
+def halve(crops: Tensor) -> Tensor:
+    halves = torch.empty(len(crops), crops.shape[1] // 2, crops.shape[2] // 2, dtype=torch.int16)
+    source, target = crops.contiguous().numpy(), halves.numpy()
+    split_over_threads(lambda start, stop: _halve(source[start:stop], target[start:stop]), len(crops))
+    return halves
+
+
+@kernel
+def _cut(image: np.ndarray, interleaved: bool, scale: float, window: np.ndarray, out: np.ndarray) -> None:
+    """Bands of 16 crop rows are summed downward, turned on their side, and summed across, all as whole vectors."""
+    size = len(out)
+    height, width = (image.shape[0], image.shape[1]) if interleaved else (image.shape[1], image.shape[2])
+    first_row, row_starts, down = _taps(window[1], window[2], size, height)
+    first_column, column_starts, across = _taps(window[0], window[2], size, width)
+    left = first_column.min()
+    count = (first_column + column_starts[1:] - column_starts[:-1]).max() - left
+    padded = (count + LANES - 1) // LANES * LANES
+
+    grey, held = np.zeros((2, padded), np.float32), np.full(2, -1)  # the last two rows read: neighbours share them
+    band, turned = np.empty(LANES * padded, np.float32), np.empty(LANES * padded, np.float32)
+    square = np.empty(LANES * LANES, np.float32)
+    zero = simd.lane_numbers() * 0
+    for top in range(0, size, LANES):
+        for lane in range(LANES):
+            begin = row_starts[top + lane]
+            for tap in range(begin, row_starts[top + lane + 1]):
+                row = first_row[top + lane] + tap - begin
+                if held[row & 1] != row:
+                    held[row & 1] = row
+                    _read_grey(image, interleaved, row, left, grey[row & 1, :count])
+                for at in range(0, padded, LANES):
+                    so_far = zero if tap == begin else simd.load(band, lane * padded + at)
+                    simd.store(band, lane * padded + at, so_far + simd.load(grey, (row & 1) * padded + at) * down[tap])
+        for at in range(0, padded, LANES):
+            simd.transpose(band, at, padded, turned, at * LANES, LANES)
+        for at in range(0, size, LANES):
+            for lane in range(LANES):
+                begin, value = column_starts[at + lane], zero
+                source = first_column[at + lane] - left - begin
+                for tap in range(begin, column_starts[at + lane + 1]):
+                    value = value + simd.load(turned, (source + tap) * LANES) * across[tap]
+                simd.store(square, lane * LANES, simd.minimum(simd.maximum(value * scale + 0.5, 0), WHITE))
+            simd.transpose(square, 0, LANES, out, top * size + at, size)
+
+
+@kernel
+def _taps(edge: float, step: float, size: int, length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Along one axis: crop pixel ``i`` has ``weights[starts[i]:starts[i + 1]]`` on the pixels from ``first[i]`` on."""
+    span = step if step > 1 else 1.0
+    first, starts = np.empty(size, np.int64), np.zeros(size + 1, np.int64)
+    for i in range(size):
+        low = edge + step * (i + 0.5) - span / 2
+        first[i] = _nearest(low, length)
+        starts[i + 1] = starts[i] + max(_nearest(low + span, length) - first[i], 0) + 1
+    weights = np.empty(starts[size], np.float32)
+    for i in range(size):
+        low, covered = edge + step * (i + 0.5) - span / 2, 0.0
+        for tap in range(starts[i], starts[i + 1] - 1):
+            before = (first[i] + tap - starts[i] + 0.5 - low) / span
+            weights[tap], covered = before - covered, before
+        weights[starts[i + 1] - 1] = 1 - covered
+    return first, starts, weights
+
+
+@inlined
+def _nearest(place: float, length: int) -> int:
+    return int(min(place + 0.5, length - 1)) if place > 0 else 0
+
+
+@inlined
+def _read_grey(image: np.ndarray, interleaved: bool, row: int, left: int, grey: np.ndarray) -> None:
+    if interleaved:
+        rgb = image[row, left:].ravel()
+        for x in range(len(grey)):
+            grey[x] = _luma(rgb[3 * x], rgb[3 * x + 1], rgb[3 * x + 2])
+    elif len(image) == 3:
+        red, green, blue = image[0, row, left:], image[1, row, left:], image[2, row, left:]
+        for x in range(len(grey)):
+            grey[x] = _luma(red[x], green[x], blue[x])
+    else:
+        plain = image[0, row, left:]
+        for x in range(len(grey)):
+            grey[x] = plain[x]
+
+
+@inlined
+def _luma(red: float, green: float, blue: float) -> np.float32:
+    return _RED * np.float32(red) + _GREEN * np.float32(green) + _BLUE * np.float32(blue)
+
+
+@kernel
+def _halve(crops: np.ndarray, halves: np.ndarray) -> None:
+    size = crops.shape[1]
+    padded = np.empty(size + 2, np.int32)
+    sums = padded[1:]
+    for n in range(len(crops)):
+        for y in range(size // 2):
+            above, below = max(2 * y - 1, 0), min(2 * y + 2, size - 1)
+            for x in range(size):
+                sums[x] = crops[n, above, x] + 3 * (crops[n, 2 * y, x] + crops[n, 2 * y + 1, x]) + crops[n, below, x]
+            padded[0], padded[size + 1] = padded[1], padded[size]
+            for x in range(size // 2):
+                blurred = np.int32(padded[2 * x] + 3 * (padded[2 * x + 1] + padded[2 * x + 2]) + padded[2 * x + 3] + 32)
+                halves[n, y, x] = blurred >> 6

@@ -1,0 +1,203 @@
+"""Vectors of 16 float32 for Numba kernels.
+
+LLVM does not vectorise gathers or transpositions by itself. These are its portable vector instructions, which it lowers
+to AVX-512, AVX2 or NEON as the machine allows. Offsets count elements from the start of a contiguous array, unchecked.
+"""
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+
+# Serial, so that callers can share the work among threads. Arithmetic may be fused and reordered, but NaN still
+# compares false, which is what lets the kernels clamp it.
+kernel = njit(nogil=True, cache=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"})
+inlined = njit(nogil=True, error_model="numpy", forceinline=True)
+
+Vector = Any
+
+_INT = ir.IntType(32)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTS = ir.VectorType(_INT, LANES)
+
+
+class _VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name=f"float32x{LANES}")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+_vector = _VectorType()
+
+
+def _spread(builder: Any, scalar: Any) -> Any:
+    kind = ir.VectorType(scalar.type, LANES)
+    first = builder.insert_element(ir.Constant(kind, None), scalar, _INT(0))
+    return builder.shuffle_vector(first, first, ir.Constant(_INTS, None))
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Of the element that the first two arguments, an array and an offset, name."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    return builder.gep(array.data, [arguments[1]])
+
+
+def _lanewise(emit: Callable[[Any, Any, Any], Any]) -> Any:
+    """An operation on two vectors. A number counts as a vector that has it in every lane."""
+
+    @intrinsic
+    def operation(_: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            operands = [
+                value if kind == _vector else _spread(builder, context.cast(builder, value, kind, types.float32))
+                for value, kind in zip(arguments, signature.args, strict=True)
+            ]
+            return emit(builder, *operands)
+
+        return _vector(left, right), generate
+
+    return operation
+
+
+def _define(symbol: Any, instruction: str) -> None:
+    operation = _lanewise(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract", "nsz")))
+
+    @overload(symbol)
+    def _(left, right):  # type: ignore[no-untyped-def]  # Numba wants the lambda's very signature
+        return (lambda left, right: operation(left, right)) if _vector in (left, right) else None
+
+
+def _unary(name: str) -> Any:
+    @intrinsic
+    def operation(_: Any, vector: Any) -> Any:
+        return _vector(_vector), lambda _, builder, __, values: _call(builder, f"llvm.{name}.v16f32", _FLOATS, *values)
+
+    return operation
+
+
+def shuffle(lanes: Iterable[int]) -> Any:
+    """The operation that picks these lanes from two vectors, numbered 0 to 31."""
+    picks = ir.Constant(_INTS, list(lanes))
+    return _lanewise(lambda builder, a, b: builder.shuffle_vector(a, b, picks))
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+
+# Both give their second argument where the first is NaN.
+minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+absolute, floor, sqrt = _unary("fabs"), _unary("floor"), _unary("sqrt")
+zip_low = shuffle(lane // 2 + lane % 2 * LANES for lane in range(LANES))
+zip_high = shuffle(lane // 2 + lane % 2 * LANES for lane in range(LANES, 2 * LANES))
+low_halves = shuffle([*range(8), *range(16, 24)])
+high_halves = shuffle([*range(8, 16), *range(24, 32)])
+
+
+@intrinsic
+def lane_numbers(_: Any) -> Any:
+    return _vector(), lambda *_: ir.Constant(_FLOATS, [float(lane) for lane in range(LANES)])
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums = arguments[0]
+        for stride in (8, 4, 2, 1):
+            partners = ir.Constant(_INTS, [lane ^ stride for lane in range(LANES)])
+            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, partners))
+        return builder.extract_element(sums, _INT(0))
+
+    return types.float32(_vector), generate
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """From a float32 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+
+    return _vector(array, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Into a float32 array, or rounded towards zero into an int16 one."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = arguments[2]
+        if array.dtype == types.int16:
+            values = builder.trunc(builder.fptosi(values, _INTS), ir.VectorType(ir.IntType(16), LANES))
+        address = _address(context, builder, signature, arguments)
+        builder.store(values, builder.bitcast(address, values.type.as_pointer()), align=2)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, _vector), generate
+
+
+@intrinsic
+def gather_pairs(_: Any, array: Any, offset: Any, places: Any) -> Any:
+    """``array[offset + places]`` and the elements after them, from an int16 array, by one 32-bit load a lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start = _address(context, builder, signature, arguments)
+        lanes = builder.fptosi(arguments[2], _INTS)
+        pairs = ir.Constant(_INTS, None)
+        for lane in map(_INT, range(LANES)):
+            address = builder.gep(start, [builder.zext(builder.extract_element(lanes, lane), ir.IntType(64))])
+            pairs = builder.insert_element(
+                pairs, builder.load(builder.bitcast(address, _INT.as_pointer()), align=2), lane
+            )
+        halves = builder.and_(pairs, ir.Constant(_INTS, 0xFFFF)), builder.lshr(pairs, ir.Constant(_INTS, 16))
+        return context.make_tuple(builder, signature.return_type, [builder.sitofp(half, _FLOATS) for half in halves])
+
+    return types.UniTuple(_vector, 2)(array, types.intp, _vector), generate
+
+
+@inlined
+def interleave(v: tuple[Vector, ...]) -> tuple[Vector, ...]:
+    """Of eight vectors: all their first lanes, then all their second lanes, and so on."""
+    for _ in range(3):
+        v = (
+            zip_low(v[0], v[4]), zip_high(v[0], v[4]), zip_low(v[1], v[5]), zip_high(v[1], v[5]),
+            zip_low(v[2], v[6]), zip_high(v[2], v[6]), zip_low(v[3], v[7]), zip_high(v[3], v[7]),
+        )  # fmt: skip
+    return v
+
+
+@inlined
+def _eight_rows(array: Any, at: int, stride: int) -> tuple[Vector, ...]:
+    return (
+        load(array, at), load(array, at + stride), load(array, at + 2 * stride), load(array, at + 3 * stride),
+        load(array, at + 4 * stride), load(array, at + 5 * stride), load(array, at + 6 * stride),
+        load(array, at + 7 * stride),
+    )  # fmt: skip
+
+
+@inlined
+def transpose(source: Any, source_at: int, source_stride: int, target: Any, target_at: int, target_stride: int) -> None:
+    """Copy a 16×16 square, with its rows as columns."""
+    upper = interleave(_eight_rows(source, source_at, source_stride))
+    lower = interleave(_eight_rows(source, source_at + 8 * source_stride, source_stride))
+    for pair in range(8):
+        store(target, target_at + 2 * pair * target_stride, low_halves(upper[pair], lower[pair]))
+        store(target, target_at + (2 * pair + 1) * target_stride, high_halves(upper[pair], lower[pair]))

@@ -1,0 +1,126 @@
+"""Errors of predicted points, and what is reported of them."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lmk.errors import LmkError, require
+from lmk.geometry import box_side
+from lmk.scheme import Scheme
+
+# Above these an instance is a failure, unless the caller says otherwise.
+_THRESHOLDS = {"pixels": 10.0, "mm": 4.0}
+_FRACTION_THRESHOLD = 0.08
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Errors on N instances, as fractions of the normaliser, or in its unit for ``pixels`` and ``mm``.
+
+    Attributes:
+        errors: ``(N, K)``; NaN where a point is unlabelled or its instance's normaliser unknown.
+        boxes: where the boxes came from.
+        threshold: an instance's mean error above this is a failure, and the curve's area is taken up to it.
+
+    >>> result = Evaluation(torch.tensor([[1.0, 3.0], [6.0, torch.nan]]), "pixels", "given", threshold=4)
+    >>> result.mean_error, result.failure_rate, result.auc
+    (4.0, 0.5, 0.25)
+    """
+
+    errors: Tensor
+    normaliser: str
+    boxes: str
+    threshold: float
+
+    @property
+    def image_errors(self) -> Tensor:
+        """``(N,)``: each instance's mean over its labelled points."""
+        return self.errors.nanmean(1)
+
+    @property
+    def point_errors(self) -> Tensor:
+        """``(K,)``: each landmark's mean over the instances."""
+        return self.errors.nanmean(0)
+
+    @property
+    def _scored(self) -> Tensor:
+        errors = self.image_errors.double()
+        return errors[~errors.isnan()]
+
+    @property
+    def count(self) -> int:
+        """Of the instances that could be scored."""
+        return len(self._scored)
+
+    @property
+    def mean_error(self) -> float:
+        return float(self._scored.mean())
+
+    @property
+    def failure_rate(self) -> float:
+        return float((self._scored > self.threshold).double().mean())
+
+    @property
+    def auc(self) -> float:
+        """The exact area under the cumulative curve up to the threshold, from 0 to 1."""
+        return float((1 - self._scored / self.threshold).clamp(min=0).mean())
+
+    def curve(self, levels: Tensor) -> Tensor:
+        """The cumulative error curve: the share of instances whose error is at most each level."""
+        return torch.searchsorted(self._scored.sort().values, torch.as_tensor(levels).double(), right=True) / self.count
+
+    def summary(self) -> dict[str, float | int | str]:
+        """An entry of ``metrics.json``."""
+        keys = "mean_error", "normaliser", "boxes", "count", "failure_rate", "auc", "threshold"
+        return {key: getattr(self, key) for key in keys}
+
+
+@dataclass(frozen=True, eq=False)
+class Normaliser:
+    """What each instance's errors in pixels are divided by."""
+
+    name: str
+    lengths: Tensor  # (N,)
+    threshold: float
+
+    def score(self, predicted: Tensor, truth: Tensor, boxes: str) -> Evaluation:
+        """A labelled point that was not predicted has an infinite error."""
+        distances = (predicted - truth).norm(dim=2).nan_to_num(torch.inf, torch.inf)
+        errors = distances.masked_fill(truth.isnan().any(2), torch.nan) / self.lengths[:, None]
+        result = Evaluation(errors, self.name, boxes, self.threshold)
+        require(result.count, f"no instance has both labelled points and what the normaliser {self.name} needs")
+        return result
+
+
+def find_normaliser(
+    truth: Tensor,
+    scheme: Scheme,
+    boxes: Tensor | None,
+    pixel_size: Tensor | None,
+    name: str | None = None,
+    threshold: float | None = None,
+) -> Normaliser:
+    """The one of that name. By default, the first known of: the scheme's distances, ``mm``, ``box``, ``pixels``."""
+    known = {
+        distance: (truth[:, list(one)].mean(1) - truth[:, list(other)].mean(1)).norm(dim=1)
+        for distance, (one, other) in scheme.distances.items()
+    }
+    if pixel_size is not None:
+        known["mm"] = 1 / pixel_size
+    if boxes is not None:
+        known["box"] = box_side(boxes)
+    known["pixels"] = truth.new_ones(len(truth))
+
+    name = next(iter(known)) if name is None else name
+    require(name in known, f"the normaliser {name!r} is not known for this data; use {' or '.join(known)}")
+    if len(empty := (known[name] == 0).nonzero()):
+        raise LmkError(f"instance {int(empty[0])}: its {name} distance is 0; correct its labels, or use pixels")
+    threshold = _THRESHOLDS.get(name, _FRACTION_THRESHOLD) if threshold is None else threshold
+    require(0 < threshold < math.inf, f"the failure threshold is {threshold}; give a number above 0")
+    return Normaliser(name, known[name], threshold)
+
+
+def is_fraction(normaliser: str) -> bool:
+    return normaliser not in _THRESHOLDS

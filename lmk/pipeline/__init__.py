@@ -1,0 +1,1 @@
+"""The model as users hold it, and its file."""

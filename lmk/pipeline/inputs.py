@@ -1,0 +1,94 @@
+"""The forms in which ``predict`` takes images and boxes, brought to one."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lmk.data.boxes import as_numbers, check_boxes, whole_image_boxes
+from lmk.data.images import ImageLike, is_one_image, to_tensors
+from lmk.errors import require
+
+_DECODED_BYTES = 256 << 20
+
+
+class Request(NamedTuple):
+    images: list[ImageLike]
+    counts: list[int]  # of boxes in each image
+    boxes: Tensor  # (sum of counts, 4)
+
+    def batches(self, size: int) -> Iterator[tuple[list[Tensor], Tensor]]:
+        """Up to ``size`` boxes at a time, each with its image. Files are decoded as they are needed."""
+        batch: list[Tensor] = []
+        done = held = 0
+        for image, count in zip(to_tensors(self.images), self.counts, strict=True):
+            held += image.nbytes
+            for _ in range(count):
+                batch.append(image)
+                if len(batch) == size or held > _DECODED_BYTES or done + len(batch) == len(self.boxes):
+                    yield batch, self.boxes[done : done + len(batch)]
+                    done, batch, held = done + len(batch), [], 0
+
+
+def make_request(images: Any, boxes: Any, whole_image: bool) -> Request:
+    single = is_one_image(images)
+    images = [images] if single else list(images)
+    if not images and (boxes is None or not as_numbers(boxes, "boxes").numel()):
+        return Request([], [], torch.zeros(0, 4, dtype=torch.float32))
+    if boxes is None:
+        require(whole_image, "this model was trained on boxes, and has no locator; pass boxes as x0, y0, x1, y1")
+        return Request(images, [1] * len(images), whole_image_boxes(images))
+
+    if single:
+        each = [_rows(boxes)]
+    else:
+        listed = isinstance(boxes, Sequence) or (isinstance(boxes, np.ndarray | Tensor) and boxes.ndim > 0)
+        require(
+            listed and len(boxes) == len(images),
+            f"{len(images)} images need a list of {len(images)} arrays of (n, 4) boxes, or one ({len(images)}, 4)",
+        )
+        if getattr(boxes, "shape", None) == (len(images), 4):
+            return _checked(images, [1] * len(images), as_numbers(boxes, "boxes"))
+        each = [_rows(entry) for entry in boxes]
+    return _checked(images, [len(rows) for rows in each], torch.cat(each))
+
+
+def _rows(boxes: Any) -> Tensor:
+    rows = as_numbers(boxes, "boxes")
+    require(
+        rows.shape in ((0,), (4,)) or (rows.ndim == 2 and rows.shape[1] == 4),
+        f"an image's boxes are (4,) or (n, 4), as x0, y0, x1, y1, not {tuple(rows.shape)}",
+    )
+    return rows.reshape(-1, 4)
+
+
+def _checked(images: list[ImageLike], counts: list[int], boxes: Tensor) -> Request:
+    check_boxes(boxes)
+    return Request(images, counts, boxes)
+
+
+def check_batch(images: Tensor, boxes: Tensor, image_index: Tensor | None, device: torch.device) -> None:
+    """Of the tensor call. No value is read, since that would wait for the device."""
+    arguments = {"images": images, "boxes": boxes} | ({} if image_index is None else {"image_index": image_index})
+    for name, tensor in arguments.items():
+        require(isinstance(tensor, Tensor), f"{name} must be a tensor; model.predict takes other forms")
+        require(tensor.device == device, f"{name} is on {tensor.device}, and the model on {device}; move one")
+    require(
+        images.ndim == 4 and images.shape[1] in (1, 3) and all(images.shape[2:]),
+        f"images are (B, 1|3, H, W), not {tuple(images.shape)}",
+    )
+    require(
+        images.dtype == torch.uint8 or images.is_floating_point(),
+        f"images are uint8, or floats from 0 to 1, not {images.dtype}",
+    )
+    require(boxes.ndim == 2 and boxes.shape[1] == 4, f"boxes are (N, 4), not {tuple(boxes.shape)}")
+    require(len(images) or not len(boxes), "there are boxes, but no images")
+    if image_index is None:
+        require(len(boxes) == len(images), f"{len(boxes)} boxes for {len(images)} images need an image_index")
+    else:
+        require(
+            image_index.shape == (len(boxes),) and not image_index.is_floating_point(),
+            f"image_index is ({len(boxes)},) integers, not {image_index.dtype} {tuple(image_index.shape)}",
+        )

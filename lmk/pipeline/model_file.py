@@ -1,0 +1,109 @@
+"""The model file: safetensors, with one JSON document in its metadata. ``docs/model-file.md`` is its specification."""
+
+import json
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from lmk.errors import LmkError, require
+from lmk.features.constants import FEATURES
+from lmk.files import write_atomically
+from lmk.regression.cascade import Cascade, Crop, Descriptor, Stage
+from lmk.regression.heads import LinearHead, ProjectedHead
+from lmk.scheme import Scheme
+
+FORMAT_VERSION = 1
+MODEL_FILE = "model.safetensors"  # in a run's folder
+
+_KEY = "lmk"  # one key alone, since safetensors orders several at random, and equal models should be equal files
+_HEADS = {"linear": LinearHead, "projected": ProjectedHead}
+
+
+class Contents(NamedTuple):
+    cascade: Cascade
+    scheme: Scheme
+    whole_image: bool
+    origin: dict[str, Any]
+    terms: str | None
+
+
+def write_model(path: Path, contents: Contents) -> None:
+    cascade, head_names = contents.cascade, {kind: name for name, kind in _HEADS.items()}
+    tensors = {name: tensor.to("cpu", torch.float32).contiguous() for name, tensor in cascade.state_dict().items()}
+    stages = [
+        {"descriptor": "hog", **asdict(stage.descriptor), "head": head_names[type(stage.head)]} for stage in cascade
+    ]
+    document = {
+        "format_version": FORMAT_VERSION,
+        "scheme": asdict(contents.scheme),
+        "structure": {
+            "whole_image": contents.whole_image,
+            "cascade": {"crop": asdict(cascade.crop), "aligns": cascade.aligns, "stages": stages},
+        },
+        "origin": contents.origin,
+        "terms": contents.terms,
+        "checksum": _checksum(tensors),
+    }
+    write_atomically(path, safetensors.torch.save(tensors, {_KEY: json.dumps(document)}))
+
+
+def read_model(path: Path) -> Contents:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            require(_KEY in metadata, f"{path}: a safetensors file, but not an lmk model; give a run's {MODEL_FILE}")
+            document = json.loads(metadata[_KEY])
+            version = document["format_version"]
+            require(
+                not version > FORMAT_VERSION,
+                f"{path}: its format is version {version}, and this lmk reads up to {FORMAT_VERSION}; upgrade lmk",
+            )
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 - it is no dict
+    except OSError as error:
+        raise LmkError(f"{path}: cannot read it ({error})") from error
+    except (safetensors.SafetensorError, ValueError, LookupError, TypeError, RecursionError) as error:
+        raise _damaged(path, error) from error
+    try:
+        return _build(document, tensors)
+    except (LmkError, ValueError, LookupError, TypeError, RuntimeError, ArithmeticError) as error:
+        raise _damaged(path, error) from error
+
+
+def _damaged(path: Path, error: Exception) -> LmkError:
+    cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
+    return LmkError(f"{path}: damaged, or not a model file ({cause}); copy it again, or train again")
+
+
+def _checksum(tensors: dict[str, Tensor]) -> int:
+    checksum = 0
+    for name in sorted(tensors):
+        checksum = zlib.crc32(tensors[name].numpy().data, checksum)
+    return checksum
+
+
+def _build(document: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:
+    require(document["format_version"] == FORMAT_VERSION, "its format version is unknown")
+    require(all(tensor.dtype == torch.float32 for tensor in tensors.values()), "its weights are not float32")
+    require(document["checksum"] == _checksum(tensors), "its weights do not match their checksum")
+    scheme, structure = Scheme(**document["scheme"]), document["structure"]["cascade"]
+    require(tensors["mean"].shape == (len(scheme), 2), "its mean shape does not match its scheme")
+    crop = Crop(**structure["crop"])
+    stages = [_stage(entry, f"stages.{number}.head.", tensors) for number, entry in enumerate(structure["stages"])]
+    require(stages, "it has no stages")
+    cascade = Cascade(tensors["mean"], crop, bool(structure["aligns"]), stages)
+    whole_image = bool(document["structure"]["whole_image"])
+    return Contents(cascade, scheme, whole_image, dict(document["origin"]), document["terms"])
+
+
+def _stage(entry: dict[str, Any], prefix: str, tensors: dict[str, Tensor]) -> Stage:
+    require(entry["descriptor"] == "hog" and entry["head"] in _HEADS, "a stage is of an unknown kind")
+    weights = {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+    head, offsets = _HEADS[entry["head"]](**weights), torch.zeros_like(tensors["mean"])[None]
+    moves = head(offsets.new_zeros(1, offsets.shape[1], FEATURES), offsets)
+    require(moves.shape == offsets.shape, "a stage's weights do not match its scheme")
+    return Stage(Descriptor(entry["patch"], entry["level"]), head)

@@ -1,0 +1,65 @@
+"""A run's TensorBoard events."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+from torch.utils.tensorboard.summary import hparams
+
+from lmk.metrics import Evaluation
+from lmk.regression.samples import Findings
+from lmk.report import charts
+from lmk.scheme import Scheme
+
+_SUFFIX = ".lmk"
+_SCORES = ("mean_error", "auc", "failure_rate")
+
+
+class Board:
+    """Every step is a stage's number, with 0 for the start."""
+
+    def __init__(self, folder: Path) -> None:
+        for stale in folder.glob(f"events.out.tfevents.*{_SUFFIX}"):  # an earlier attempt's would mix with ours
+            stale.unlink()
+        self._writer = SummaryWriter(str(folder), filename_suffix=_SUFFIX)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._writer.close()
+
+    def error_by_stage(self, split: str, results: Sequence[Evaluation]) -> None:
+        for step, result in enumerate(results):
+            self._writer.add_scalar(f"error_by_stage/{split}", result.mean_error, step)
+
+    def findings(self, step: int, findings: Findings, mean: Tensor, scheme: Scheme) -> None:
+        count = len(findings.components)
+        for name, value in (findings.choices | {"components": count}).items():
+            self._writer.add_scalar(f"stage/{name}", value, step)
+        self.figure("stage/covariance", charts.matrix(findings.covariance, len(scheme), f"Covariance, r{step}"), step)
+        self.figure("stage/gamma", charts.matrix(findings.gamma, len(scheme), f"γ, r{step}"), step)
+        title = f"{count} component{'s' * (count > 1)}, r{step}"
+        self.figure(
+            "stage/components_on_shape", charts.components_on_shape(mean, findings.components, scheme, title), step
+        )
+
+    def figure(self, tag: str, figure: Figure, step: int = 0) -> np.ndarray:
+        """Returns the RGB pixels, so that they need not be drawn again."""
+        canvas = FigureCanvasAgg(figure)
+        canvas.draw()
+        pixels = np.asarray(canvas.buffer_rgba())[..., :3].copy()
+        self._writer.add_image(tag, pixels, step, dataformats="HWC")
+        return pixels
+
+    def hyperparameters(self, settings: Mapping[str, str | float], results: Mapping[str, Evaluation]) -> None:
+        scores = {f"{split}/{name}": getattr(result, name) for split, result in results.items() for name in _SCORES}
+        for summary in hparams(dict(settings), scores):  # add_hparams would start a second run
+            self._writer._get_file_writer().add_summary(summary)
+        for tag, score in scores.items():
+            self._writer.add_scalar(tag, score)

@@ -1,0 +1,91 @@
+"""Error curves, and what a stage's solver saw. Figures are made without pyplot, so they need no display."""
+
+from collections.abc import Mapping
+
+import torch
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from torch import Tensor
+
+from lmk.metrics import Evaluation, is_fraction
+from lmk.regression.sparsity import Components
+from lmk.report.tables import in_units
+from lmk.scheme import Scheme
+
+_NAMES_THAT_FIT = 80
+
+
+def draw_curves(axes: Axes, results: Mapping[str, Evaluation], reach: float | None = None) -> None:
+    """Cumulative error curves of results with one normaliser, up to ``reach`` or twice the failure threshold."""
+    first = next(iter(results.values()))
+    levels = torch.linspace(0, reach or 2 * first.threshold, 200)
+    for name, result in results.items():
+        axes.plot(
+            levels.numpy(),
+            result.curve(levels).numpy(),
+            label=f"{name}: {in_units(result.mean_error, result.normaliser)}",
+        )
+    axes.set(xlim=(0, float(levels[-1])), ylim=(0, 1), xlabel=_error_label(first), ylabel="share of instances")
+    axes.xaxis.label.set_parse_math(False)
+    if is_fraction(first.normaliser):
+        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.grid(alpha=0.3)
+    axes.legend(loc="lower right")
+
+
+def curves(results: Mapping[str, Evaluation]) -> Figure:
+    """A panel for each normaliser."""
+    normalisers = list(dict.fromkeys(result.normaliser for result in results.values()))
+    figure = Figure((6 * len(normalisers), 4.5), layout="constrained")
+    for axes, normaliser in zip(figure.subplots(1, len(normalisers), squeeze=False)[0], normalisers, strict=True):
+        draw_curves(axes, {name: result for name, result in results.items() if result.normaliser == normaliser})
+    return figure
+
+
+def point_errors(result: Evaluation, scheme: Scheme) -> Figure:
+    figure = Figure((min(4 + len(scheme) / 9, 13), 4), layout="constrained")
+    axes = figure.subplots()
+    axes.bar(range(len(scheme)), result.point_errors.nan_to_num(0, 0).numpy())
+    axes.set_ylabel(_error_label(result), parse_math=False)
+    axes.set_xlim(-1, len(scheme))
+    if is_fraction(result.normaliser):
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if len(scheme) <= _NAMES_THAT_FIT:
+        names = [name[:24] for name in scheme.names]
+        axes.set_xticks(range(len(scheme)), names, rotation=90, fontsize=7, parse_math=False)
+    return figure
+
+
+def matrix(values: Tensor, landmarks: int, title: str) -> Figure:
+    """A square matrix whose rows run through the landmarks. The diagonal does not set the colours' range."""
+    figure = Figure((5.5, 4.6), layout="constrained")
+    axes = figure.subplots()
+    most = float(values.triu(1).abs().max()) or 1.0
+    signed = bool((values < 0).any())
+    edges = (-0.5, landmarks - 0.5, landmarks - 0.5, -0.5)
+    image = axes.imshow(values.numpy(), "RdBu_r" if signed else "viridis", vmin=-most * signed, vmax=most, extent=edges)
+    axes.set(title=title, xlabel="landmark", ylabel="landmark")
+    figure.colorbar(image)
+    return figure
+
+
+def components_on_shape(mean: Tensor, groups: Components, scheme: Scheme, title: str) -> Figure:
+    """A colour for each component. Landmarks that are alone stay hollow."""
+    figure = Figure((4.5, 4.6), layout="constrained")
+    axes = figure.subplots()
+    for outline in scheme.outlines:
+        axes.plot(*mean[list(outline)].T.numpy(), color="0.8", zorder=0)
+    alone = [group[0] for group in groups if len(group) == 1]
+    axes.plot(*mean[alone].T.numpy(), "o", markerfacecolor="white", markeredgecolor="0.3")
+    for number, group in enumerate(sorted((group for group in groups if len(group) > 1), key=len, reverse=True)):
+        axes.plot(*mean[list(group)].T.numpy(), "o", color=colormaps["tab20"]((2 * number + number // 10) % 20))
+    axes.set(title=title, aspect="equal")
+    axes.invert_yaxis()
+    axes.set_axis_off()
+    return figure
+
+
+def _error_label(result: Evaluation) -> str:
+    return f"mean error ({'% of ' if is_fraction(result.normaliser) else ''}{result.normaliser})"

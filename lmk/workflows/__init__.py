@@ -1,0 +1,1 @@
+"""Whole jobs: settings from ``conf/``, training and evaluation."""

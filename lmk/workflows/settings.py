@@ -1,0 +1,117 @@
+"""From a composed config to checked settings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
+
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from lmk.data.face_sets import Lfpw, ThreeHundredW
+from lmk.data.sets import Custom, DataSet, Synthetic
+from lmk.errors import LmkError, require
+from lmk.regression.settings import CascadeSettings, LinearSettings, SdmSettings, SparseSettings
+from lmk.workflows.composition import first_line, one_line_errors
+
+T = TypeVar("T")
+
+_DATA_SETS: dict[str, type[DataSet]] = {"synthetic": Synthetic, "300w": ThreeHundredW, "lfpw": Lfpw, "custom": Custom}
+_MODELS: dict[str, type[CascadeSettings]] = {"linear": LinearSettings, "sparse": SparseSettings, "sdm": SdmSettings}
+
+
+@dataclass(frozen=True)
+class MetricSettings:
+    normaliser: str | None
+    threshold: float | None
+
+
+@dataclass(frozen=True)
+class Job:
+    data: Any
+    metrics: MetricSettings
+    device: str | None
+    output: str
+    overwrite: bool
+
+
+@dataclass(frozen=True)
+class TrainJob(Job):
+    model: Any
+    sparsity: Any
+    seed: int
+
+
+@dataclass(frozen=True)
+class EvalJob(Job):
+    checkpoint: str | None
+
+
+@dataclass(frozen=True)
+class _Sparsity:
+    name: str
+    theta: Any  # one number for all stages, or a list with one for each
+
+
+@dataclass(frozen=True)
+class _GreedySparsity:
+    name: str
+    grid: list[float]
+
+
+def read_job(kind: type[T], config: DictConfig) -> T:
+    with one_line_errors():
+        return _checked(kind, cast(dict[str, Any], OmegaConf.to_container(config, resolve=True)), "")
+
+
+def data_set(job: Job) -> DataSet:
+    return _checked(_chosen(_DATA_SETS, job.data, "data"), job.data, "data.")
+
+
+def model_settings(job: TrainJob) -> CascadeSettings:
+    kind = _chosen(_MODELS, job.model, "model")
+    values = {key: value for key, value in job.model.items() if key != "name"}
+    if kind is SparseSettings:
+        patches = values.get("patches")
+        values["thetas"] = _thetas(job.sparsity, len(patches) if isinstance(patches, list) else 1)
+    else:
+        require(not job.sparsity, f"sparsity= does not apply to model={job.model['name']}; use it with model=sparse")
+    return _checked(kind, values, "model.")
+
+
+def _thetas(sparsity: Any, stages: int) -> list[list[float]]:
+    require(isinstance(sparsity, dict), "model=sparse needs a schedule; choose one, such as sparsity=decreasing")
+    if "grid" in sparsity:
+        return [_checked(_GreedySparsity, sparsity, "sparsity.").grid] * stages
+    theta = _checked(_Sparsity, sparsity, "sparsity.").theta
+    thetas = theta if isinstance(theta, list) else [theta] * stages
+    numbers = all(isinstance(each, int | float) for each in thetas)
+    require(numbers, f"sparsity.theta={theta}: give a number from 0 to 1, or a list with one for each stage")
+    return [[float(each)] for each in thetas]
+
+
+def _chosen(kinds: Mapping[str, T], values: Any, group: str) -> T:
+    name = values.get("name") if isinstance(values, dict) else values
+    require(isinstance(values, dict) and str(name) in kinds, f"{group}={name}: choose from {', '.join(kinds)}")
+    return kinds[str(name)]
+
+
+def _checked(kind: type[T], values: Mapping[str, Any], prefix: str) -> T:
+    """An instance of a dataclass, whose fields say which keys there are, and of which types."""
+    try:
+        return cast(T, OmegaConf.to_object(OmegaConf.merge(_schema(kind), _literal(values))))
+    except OmegaConfBaseException as error:
+        raise LmkError(f"{prefix}{error.full_key}: {first_line(error)}; see docs/configuration.md") from error
+
+
+def _schema(kind: type) -> DictConfig:
+    schema = OmegaConf.structured(kind)
+    for node in schema, *(child for _, child in schema.items_ex(resolve=False) if OmegaConf.is_config(child)):
+        OmegaConf.set_readonly(node, False)
+    return schema
+
+
+def _literal(values: Any) -> Any:
+    """Resolved text must not be resolved again: a file's name may hold ``${``."""
+    if isinstance(values, Mapping):
+        return {key: _literal(value) for key, value in values.items()}
+    return values.replace("${", "\\${") if isinstance(values, str) else values

@@ -1,0 +1,150 @@
+"""Training, for ``lmk.train`` and for the command alike."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import torch
+
+import lmk
+from lmk.backend import Device, resolve_device
+from lmk.data.annotations import Annotations, instance_name, require_annotations
+from lmk.data.boxes import whole_image_boxes
+from lmk.data.images import to_tensors
+from lmk.data.photos import source_photos
+from lmk.errors import LmkError, require
+from lmk.files import PathLike
+from lmk.metrics import Evaluation
+from lmk.pipeline.landmarker import Landmarker
+from lmk.progress import Observer, Progress, ignore
+from lmk.regression.settings import CascadeSettings
+from lmk.regression.training import Examples, StageTrained, train_cascade
+from lmk.report.board import Board
+from lmk.workflows import run_folder
+from lmk.workflows.composition import compose_config
+from lmk.workflows.scoring import Scored, normaliser_for, score, shared_points
+from lmk.workflows.settings import TrainJob, data_set, model_settings, read_job
+
+_SET_BY_ARGUMENTS = ("data", "device", "output", "seed")
+
+
+def train(
+    data: Annotations,
+    model: str = "linear",
+    validation: Annotations | None = None,
+    device: Device = None,
+    seed: int = 0,
+    output: PathLike | None = None,
+    *,
+    overrides: Sequence[str] = (),
+) -> Landmarker:
+    """Train the model that the command would.
+
+    Args:
+        model: a choice of ``model=``: ``linear``, ``sparse`` or ``sdm``.
+        validation: never trained on; its error is the one reported in ``output``. Without it, that is the error on the
+            training photos that were held out while the stages' settings were chosen.
+        device: ``None`` takes CUDA if there is one.
+        output: a folder for the model, its config, metrics, pictures and TensorBoard's events.
+        overrides: as on the command line, such as ``["sparsity=dense", "model.starts.per_image=5"]``.
+    """
+    require_annotations(data, "data")
+    if validation is not None:
+        require_annotations(validation, "validation")
+    require(not isinstance(overrides, str), "overrides is a list of 'key=value'")
+    require(hasattr(seed, "__index__"), f"seed={seed!r}: give a whole number")
+    for override in overrides:
+        key = override.partition("=")[0].partition(".")[0].lstrip("+~")
+        require(key not in _SET_BY_ARGUMENTS, f"{override}: pass {key} as an argument of lmk.train")
+    job = read_job(TrainJob, compose_config("train", [f"model={model}", "data=custom", *overrides]))
+    job = replace(job, device=str(resolve_device(device)), seed=operator.index(seed), output=str(output))
+    folder = None if output is None else run_folder.claim(output, job.overwrite)
+    splits = {} if validation is None else {"validation": validation}
+    return _train(job, model_settings(job), data, splits, folder, ignore)[0]
+
+
+def run_training(job: TrainJob, observer: Observer) -> dict[str, Evaluation]:
+    """The job behind ``train.py``. Returns the results on validation and on each test split."""
+    job = replace(job, device=str(resolve_device(job.device)))
+    settings, source = model_settings(job), data_set(job)
+    folder = run_folder.claim(job.output, job.overwrite)
+    return _train(job, settings, source.training_split(), source.test_splits(), folder, observer)[1]
+
+
+def _train(
+    job: TrainJob,
+    settings: CascadeSettings,
+    data: Annotations,
+    splits: Mapping[str, Annotations],
+    folder: Path | None,
+    observer: Observer,
+) -> tuple[Landmarker, dict[str, Evaluation]]:
+    require(0 <= job.seed < 2**63, f"seed={job.seed}: give a number from 0 to 2**63 - 1")
+    metrics = job.metrics.normaliser, job.metrics.threshold
+    for split in data, *splits.values():  # what would fail after training fails now
+        shared_points(data.scheme, split)
+        normaliser_for(split, data.scheme, *metrics)
+    examples, stages = _examples(data), list[StageTrained]()
+
+    with ExitStack() as stack:
+        board = None
+        if folder is not None:
+            board = stack.enter_context(Board(folder))
+
+        def observe(event: object) -> None:
+            observer(event)
+            if isinstance(event, StageTrained):
+                if board and event.findings:
+                    board.findings(len(stages), event.findings, event.mean, data.scheme)
+                stages.append(event)
+
+        cascade = train_cascade(examples, settings, resolve_device(job.device), job.seed, observe)
+        origin = {"lmk": lmk.__version__, "model": job.model["name"], "seed": job.seed, "instances": len(data)}
+        model = Landmarker(cascade, data.scheme, data.boxes is None, origin | asdict(settings), job.data["terms"])
+        if folder is None or board is None:
+            return model, {}
+
+        run_folder.write_model(folder, job, model)
+        scored = {"validation": _held_out(data, stages, *metrics)}
+        for done, (name, split) in enumerate(splits.items()):
+            observer(Progress("testing", done, len(splits)))
+            scored[name] = score(model, split, *metrics)
+        results = {name: each.result for name, each in scored.items()}
+        board.hyperparameters(_hyperparameters(job, settings), results)
+        run_folder.write_results(folder, board, scored)
+        return model, results
+
+
+def _examples(data: Annotations) -> Examples:
+    if len(missing := data.points.isnan().any(2).nonzero()):
+        row, point = missing[0].tolist()
+        raise LmkError(f"{instance_name(data, row)}: point {point} is missing; label it, or leave this instance out")
+    boxes = whole_image_boxes(data.images) if data.boxes is None else data.boxes
+    order = data.scheme.mirror_order()
+    twins = None if order is None else torch.tensor(order)
+    return Examples(to_tensors(data.images), boxes, data.points, source_photos(data.images), twins)
+
+
+def _held_out(data: Annotations, stages: list[StageTrained], normaliser: str | None, threshold: float | None) -> Scored:
+    part = data[stages[-1].held_out]
+    measure = normaliser_for(part, data.scheme, normaliser, threshold)
+    boxes = "whole_image" if data.boxes is None else data.box_source
+    return Scored(part, stages[-1].points, [measure.score(stage.points, part.points, boxes) for stage in stages])
+
+
+def _hyperparameters(job: TrainJob, settings: CascadeSettings) -> dict[str, str | float]:
+    """The same columns for every model, since TensorBoard takes them all from one run."""
+    sparsity = job.sparsity or {}
+    return {
+        "data": job.data["name"],
+        "model": job.model["name"],
+        "sparsity": sparsity.get("name", "none"),
+        "sparsity.theta": str(sparsity.get("theta", "none")),
+        "seed": job.seed,
+        "stages": len(settings.patches),
+        **{f"model.{key}": str(job.model.get(key, "none")) for key in ("patches", "ridges", "dimensions", "energy")},
+        "model.folds": settings.folds,
+        **{f"model.starts.{key}": value for key, value in asdict(settings.starts).items()},
+    }
