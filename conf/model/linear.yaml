@@ -1,6 +1,6 @@
 # The best closed-form cascade.
 name: linear
-patches: [0.6, 0.45, 0.33, 0.25, 0.18, 0.14]
+patches: [0.45, 0.33, 0.25, 0.19, 0.15, 0.12]
 dimensions: 48
 ridges: [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100]
 folds: 6

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from lmk.errors import LmkError, require
 from lmk.features.constants import FEATURES
+from lmk.features.framing import Crop
 from lmk.files import write_atomically
-from lmk.regression.cascade import Cascade, Crop, Descriptor, Stage
+from lmk.regression.cascade import Cascade, Descriptor, Stage
 from lmk.regression.heads import LinearHead, ProjectedHead
 from lmk.scheme import Scheme
 

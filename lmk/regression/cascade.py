@@ -11,12 +11,9 @@ from torch import Tensor, nn
 from lmk.errors import require
 from lmk.features.constants import PATCH
 from lmk.features.crops import pyramid
+from lmk.features.framing import MAX_LEVEL, Crop
 from lmk.features.hog import hog
-from lmk.geometry import box_centre, box_side, compose, fit_similarity, invert, transform
-
-MAX_CROP = 2048
-MAX_LEVEL = 4
-CROP_STEP = 2 << MAX_LEVEL  # a crop's side is a multiple of this, so that every level is whole and 2 pixels or more
+from lmk.geometry import compose, fit_similarity, invert, transform
 
 
 class Estimate(NamedTuple):
@@ -27,23 +24,6 @@ class Estimate(NamedTuple):
 
     def in_box_units(self) -> Tensor:
         return transform(self.frames, self.shapes)
-
-
-@dataclass(frozen=True)
-class Crop:
-    """The square around a box that a cascade sees: ``extent`` box sides wide, at ``size`` pixels."""
-
-    extent: float
-    size: int
-
-    def __post_init__(self) -> None:
-        sound = isinstance(self.size, int) and self.size in range(CROP_STEP, MAX_CROP + 1, CROP_STEP)
-        require(sound and 0 < self.extent < math.inf, f"{self} is out of range")
-
-    def windows(self, boxes: Tensor) -> Tensor:
-        """``(N, 3)``, as ``features.crops`` takes them."""
-        width = box_side(boxes)[:, None] * self.extent
-        return torch.cat([box_centre(boxes) - width / 2, width / self.size], 1)
 
 
 @dataclass(frozen=True)
@@ -118,6 +98,11 @@ class Cascade(nn.Module):
             features = stage.descriptor(self.crop, levels, index, estimate)
             estimate = Estimate(estimate.frames, estimate.shapes + stage.head(features, estimate.shapes - self.mean))
             yield estimate
+
+    def trace(self, crops: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
+        """Each stage's ``(N, K, 2)`` shapes, and what it kept: the same, as ``(N, K, 1, 2)``."""
+        shapes = (estimate.in_box_units() for estimate in self.steps(crops))
+        return {name: (each, each[:, :, None]) for name, each in zip(self.stage_names, shapes, strict=True)}
 
     def forward(self, crops: Tensor) -> Tensor:
         """``(N, K, 2)``."""

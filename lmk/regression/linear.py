@@ -68,7 +68,7 @@ def fit_linear(samples: Samples, settings: LinearSettings) -> Fit:
     described = everything.covariance[: landmarks * width, : landmarks * width]
     choices = {"ridge": ridge, "local_ridge": local_ridge, "local_share": share}
     findings = Findings.of(described, (tuple(range(landmarks)),), choices)
-    return Fit(ProjectedHead(projection, *regressor(everything)), samples.moves(movers, inputs), 1, findings)
+    return Fit(ProjectedHead(projection, *regressor(everything)), samples.moves(movers, inputs), findings)
 
 
 def _principal_axes(samples: Samples, rows: Tensor, width: int) -> Tensor:

@@ -1,10 +1,13 @@
 """Stages of the paper's models: the sparsified covariance, and its baseline, SDM with PCA.
 
-Settings are chosen on the first fold, by regressors fitted to the others. Then the regressor is refitted to all.
+A stage is first fitted without the validation fold, which chooses its settings. Its ``refit`` then repeats it with
+those settings in a second cascade, on all the data. One cascade cannot do both: training shapes are moved by regressors
+that saw them (eq. 3), so validation shapes lag far behind them, and would rule a fit that took both.
 """
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
 from typing import NamedTuple
 
 import torch
@@ -17,7 +20,6 @@ from lmk.regression.least_squares import (
     gram_matrix,
     mean_distance,
     solve_blocks,
-    solve_ridge,
     variances,
     walk_downhill,
 )
@@ -25,23 +27,29 @@ from lmk.regression.samples import Batch, Findings, Fit, Samples, thinned
 from lmk.regression.sparsity import Components, block_correlation, components, membership, mixing_weights
 
 
-class _Problem(NamedTuple):
-    """A stage's least squares over standardised features, without the validation fold and with it."""
+@dataclass(frozen=True)
+class _Trial:
+    """Least squares without the validation fold, and that fold's samples."""
 
-    partial: Moments
-    everything: Moments
-    inputs: Tensor  # (n, K * 128), of validation samples
+    moments: Moments
+    inputs: Tensor  # (n, K * 128)
     targets: Tensor  # (n, 2 * K)
 
+    @classmethod
+    def of(cls, samples: Samples) -> "_Trial":
+        rows = thinned(samples.folds[0])
+        inputs = torch.cat([_inputs(batch) for batch in samples.batches(rows)])
+        return cls(_moments(samples, samples.folds[1:]), inputs, samples.targets[rows])
+
     def error(self, weight: Tensor) -> float:
-        return mean_distance(self.partial.regressor(weight)(self.inputs), self.targets)
+        return mean_distance(self.moments.regressor(weight)(self.inputs), self.targets)
 
 
 class _Candidate(NamedTuple):
     error: float
     ridge: float
     mixing: Tensor  # (C,)
-    weight: Tensor  # (K * 128, 2 * K), mixed, fitted without the validation fold
+    weight: Tensor  # (K * 128, 2 * K), mixed
 
 
 def fit_sparse(samples: Samples, thetas: Sequence[float], ridges: Sequence[float]) -> Fit:
@@ -49,83 +57,91 @@ def fit_sparse(samples: Samples, thetas: Sequence[float], ridges: Sequence[float
 
     With several ``thetas`` this is one step of the greedy search.
     """
-    problem = _gather(samples)
-    gamma = block_correlation(problem.everything.covariance, samples.offsets.shape[1])
+    trial = _Trial.of(samples)
+    gamma = block_correlation(trial.moments.covariance, samples.offsets.shape[1])
     theta_of = {components(gamma, theta): theta for theta in sorted(thetas, reverse=True)}  # many cut the graph alike
-    candidates = {groups: _tune(problem, groups, ridges) for groups in theta_of}
+    candidates = {groups: _tune(trial, groups, ridges) for groups in theta_of}
     groups = min(candidates, key=lambda groups: candidates[groups].error)
-    best = candidates[groups]
-    refitted = _mixed(solve_blocks(problem.everything, groups, FEATURES, best.ridge), groups, best.mixing)
-    choices = {"ridge": best.ridge, "theta": theta_of[groups], "mixing_sum": float(best.mixing.sum())}
-    return _finish(samples, problem, best.weight, refitted, groups, choices)
+    _, ridge, mixing, weight = candidates[groups]
+
+    def solve(moments: Moments) -> Tensor:
+        return _mixed(solve_blocks(moments, groups, FEATURES, ridge), groups, mixing)
+
+    choices = {"ridge": ridge, "theta": theta_of[groups], "mixing_sum": float(mixing.sum())}
+    findings = Findings.of(trial.moments.covariance, groups, choices)
+    return _fit(samples, trial.moments, weight)._replace(findings=findings, refit=partial(_refit, solve))
 
 
 def fit_sdm(samples: Samples, energy: float, ridges: Sequence[float]) -> Fit:
     """Dense least squares on the principal components that hold ``energy`` of the features' variance."""
-    problem = _gather(samples)
-    values, vectors = torch.linalg.eigh(problem.everything.covariance)
-    values = values.flip(0).clamp(min=0)
-    kept = min(int((values.cumsum(0) < energy * values.sum()).sum()) + 1, len(values))
-    basis = vectors[:, -kept:].flip(1)
-    covariance, cross = basis.T @ problem.partial.covariance @ basis, basis.T @ problem.partial.cross
-    solution = cache(lambda ridge: basis @ solve_ridge(covariance, cross, ridge))
-    ridge = walk_downhill(ridges, lambda ridge: problem.error(solution(ridge)))
-    refitted = basis @ (basis.T @ problem.everything.cross / (values[:kept, None] + ridge))
-    groups = (tuple(range(samples.offsets.shape[1])),)
-    return _finish(samples, problem, solution(ridge), refitted, groups, {"ridge": ridge, "dimensions": kept})
+    trial = _Trial.of(samples)
+    axes = _Axes.of(trial.moments, energy)
+    ridge = walk_downhill(ridges, lambda ridge: trial.error(axes.solve(ridge)))
+    everything = (tuple(range(samples.offsets.shape[1])),)
+    findings = Findings.of(trial.moments.covariance, everything, {"ridge": ridge, "dimensions": len(axes.variances)})
+    refit = partial(_refit, lambda moments: _Axes.of(moments, energy).solve(ridge))
+    return _fit(samples, trial.moments, axes.solve(ridge))._replace(findings=findings, refit=refit)
+
+
+@dataclass(frozen=True)
+class _Axes:
+    """Principal components. Their covariance is diagonal, so a solve is a division."""
+
+    basis: Tensor  # (F, P)
+    variances: Tensor  # (P,)
+    cross: Tensor  # (P, T)
+
+    @classmethod
+    def of(cls, moments: Moments, energy: float) -> "_Axes":
+        values, vectors = torch.linalg.eigh(moments.covariance)
+        values = values.clamp(min=0)
+        dropped = int((values[:-1].cumsum(0) <= (1 - energy) * values.sum()).sum())
+        return cls(vectors[:, dropped:], values[dropped:], vectors[:, dropped:].T @ moments.cross)
+
+    def solve(self, ridge: float) -> Tensor:
+        return self.basis @ (self.cross / (self.variances[:, None] + ridge))
 
 
 def _inputs(batch: Batch) -> Tensor:
     return batch.features.flatten(1)
 
 
-def _gather(samples: Samples) -> _Problem:
-    validation, rest = (
-        gram_matrix((_inputs(batch), batch.targets) for batch in samples.batches(rows))
-        for rows in (samples.folds[0], torch.cat(list(samples.folds[1:])))
-    )
-    total = validation.add_(rest)
-    deviations = (variances(total, samples.offsets.shape[1] * FEATURES) + 1e-8).sqrt()  # a flat patch never varies
-    rows = thinned(samples.folds[0])
-    inputs = torch.cat([_inputs(batch) for batch in samples.batches(rows)])
-    return _Problem(Moments.of(rest, deviations), Moments.of(total, deviations), inputs, samples.targets[rows])
+def _moments(samples: Samples, folds: Sequence[Tensor]) -> Moments:
+    """Of standardised features."""
+    gram = gram_matrix((_inputs(batch), batch.targets) for batch in samples.batches(torch.cat(list(folds))))
+    return Moments.of(gram, (variances(gram, samples.offsets.shape[1] * FEATURES) + 1e-6).sqrt())  # some never vary
 
 
-def _tune(problem: _Problem, groups: Components, ridges: Sequence[float]) -> _Candidate:
+def _tune(trial: _Trial, groups: Components, ridges: Sequence[float]) -> _Candidate:
     @cache
     def candidate(ridge: float) -> _Candidate:
-        weight = solve_blocks(problem.partial, groups, FEATURES, ridge)
-        mixing = _fit_mixing(problem, groups, weight)
+        weight = solve_blocks(trial.moments, groups, FEATURES, ridge)
+        mixing = _fit_mixing(trial, groups, weight)
         mixed = _mixed(weight, groups, mixing)
-        return _Candidate(problem.error(mixed), ridge, mixing, mixed)
+        return _Candidate(trial.error(mixed), ridge, mixing, mixed)
 
     return candidate(walk_downhill(ridges, lambda ridge: candidate(ridge).error))
 
 
-def _fit_mixing(problem: _Problem, groups: Components, weight: Tensor) -> Tensor:
+def _fit_mixing(trial: _Trial, groups: Components, weight: Tensor) -> Tensor:
     if len(groups) == 1:  # nothing to mix: this is plain least squares
         return weight.new_ones(1)
-    moments = problem.partial
-    standardised = ((problem.inputs - moments.input_mean) / moments.scale).unflatten(1, (-1, FEATURES))
+    moments = trial.moments
+    standardised = ((trial.inputs - moments.input_mean) / moments.scale).unflatten(1, (-1, FEATURES))
     by_landmark = standardised.transpose(0, 1) @ weight.unflatten(0, (-1, FEATURES))  # (K, n, 2 * K)
     by_component = membership(groups).to(weight.device) @ by_landmark.flatten(1)
-    return mixing_weights(by_component, problem.targets - moments.target_mean)
+    return mixing_weights(by_component, trial.targets - moments.target_mean)
 
 
 def _mixed(weight: Tensor, groups: Components, mixing: Tensor) -> Tensor:
     return weight * (mixing @ membership(groups).to(weight.device)).repeat_interleave(FEATURES)[:, None]
 
 
-def _finish(
-    samples: Samples,
-    problem: _Problem,
-    partial: Tensor,
-    refitted: Tensor,
-    groups: Components,
-    choices: dict[str, float],
-) -> Fit:
-    """Move the shapes (eq. 3). The validation fold's go by the regressor that never saw them, to stay a fair guide."""
-    final = problem.everything.regressor(refitted)
-    regressors = [problem.partial.regressor(partial)] * len(samples.folds)
-    moves = samples.moves(regressors, _inputs)
-    return Fit(LinearHead(*final), moves, 1, Findings.of(problem.everything.covariance, groups, choices))
+def _refit(solve: Callable[[Moments], Tensor], samples: Samples) -> Fit:
+    moments = _moments(samples, samples.folds)
+    return _fit(samples, moments, solve(moments))
+
+
+def _fit(samples: Samples, moments: Moments, weight: Tensor) -> Fit:
+    regressor = moments.regressor(weight)
+    return Fit(LinearHead(*regressor), samples.moves([regressor] * len(samples.folds), _inputs))

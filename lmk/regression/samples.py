@@ -30,7 +30,7 @@ class Samples:
     describe: Callable[[Tensor], Tensor]  # rows -> (n, K, 128)
     offsets: Tensor  # (V, K, 2)
     targets: Tensor  # (V, 2 * K)
-    folds: Sequence[Tensor]  # each fold's rows
+    folds: Sequence[Tensor]  # each fold's rows; the first is for validation
 
     def batches(self, rows: Tensor) -> Iterator[Batch]:
         for part in rows.split(_BATCH):
@@ -45,9 +45,9 @@ class Samples:
         return moves
 
 
-def thinned(rows: Tensor, among: int = 1) -> Tensor:
-    """Enough of these rows, evenly spread, to tune on, where ``among`` such sets are used together."""
-    step = math.ceil(len(rows) * among / _TUNING_SAMPLES)
+def thinned(rows: Tensor) -> Tensor:
+    """Enough of these rows, evenly spread, to tune on."""
+    step = math.ceil(len(rows) / _TUNING_SAMPLES)
     return rows[:: step | 1]  # odd, since plain and mirrored starts alternate
 
 
@@ -69,6 +69,9 @@ class Findings:
 
 class Fit(NamedTuple):
     head: nn.Module
-    moves: Tensor  # (V, 2 * K), for the training shapes
-    held_out: int  # this many folds, from the first, were moved by regressors that never saw them
-    findings: Findings
+    moves: Tensor  # (V, 2 * K), for the training shapes; the validation fold's by a regressor that never saw it
+    findings: Findings | None = None
+    refit: "Solver | None" = None  # if the head left the validation fold out: this stage of a second cascade, on all
+
+
+Solver = Callable[[Samples], Fit]

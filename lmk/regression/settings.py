@@ -3,33 +3,15 @@
 import math
 from dataclasses import dataclass
 
+from lmk.data.starts import Starts
 from lmk.errors import require
-
-
-@dataclass(frozen=True)
-class Starts:
-    """How training starts are drawn. Each range is uniform, and reaches as far on both sides."""
-
-    per_image: int
-    at_least: int  # in all; small sets get more for each image
-    shift: float  # of the shape's size
-    scale: float  # a natural logarithm
-    rotation: float  # degrees
-    shear: float
-    mirror: bool  # every other start, where the scheme has mirror pairs
-
-    def __post_init__(self) -> None:
-        require(self.per_image >= 1, f"model.starts.per_image={self.per_image}: give 1 or more")
-        for name, most in ("shift", 1), ("scale", 1), ("rotation", 180), ("shear", 0.5):
-            value = getattr(self, name)
-            require(0 <= value <= most, f"model.starts.{name}={value}: give a number from 0 to {most}")
 
 
 @dataclass(frozen=True)
 class CascadeSettings:
     patches: list[float]  # one for each stage, as a share of the shape's size
     ridges: list[float]  # each stage takes the best on held-out images
-    folds: int  # the training photos are dealt into these
+    folds: int  # the training photos are dealt into these, and the first is for validation
     starts: Starts
 
     def __post_init__(self) -> None:
@@ -37,7 +19,7 @@ class CascadeSettings:
         require(patches_fit, f"model.patches={self.patches}: give one number from 0.01 to 4 for each stage")
         ridges_fit = self.ridges and all(0 < ridge < math.inf for ridge in self.ridges)
         require(ridges_fit, f"model.ridges={self.ridges}: give one or more numbers above 0")
-        require(self.folds >= 2, f"model.folds={self.folds}: give 2 or more")
+        require(self.folds >= 3, f"model.folds={self.folds}: give 3 or more")
 
 
 @dataclass(frozen=True)

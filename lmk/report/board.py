@@ -13,6 +13,7 @@ from torch.utils.tensorboard.summary import hparams
 
 from lmk.metrics import Evaluation
 from lmk.regression.samples import Findings
+from lmk.regression.training import StageSolved
 from lmk.report import charts
 from lmk.scheme import Scheme
 
@@ -38,7 +39,12 @@ class Board:
         for step, result in enumerate(results):
             self._writer.add_scalar(f"error_by_stage/{split}", result.mean_error, step)
 
-    def findings(self, step: int, findings: Findings, mean: Tensor, scheme: Scheme) -> None:
+    def observe(self, event: object, scheme: Scheme) -> None:
+        """Take what a trainer tells."""
+        if isinstance(event, StageSolved):
+            self._findings(event.number, event.findings, event.mean, scheme)
+
+    def _findings(self, step: int, findings: Findings, mean: Tensor, scheme: Scheme) -> None:
         count = len(findings.components)
         for name, value in (findings.choices | {"components": count}).items():
             self._writer.add_scalar(f"stage/{name}", value, step)

@@ -12,15 +12,17 @@ import lmk
 from lmk.backend import Device, resolve_device
 from lmk.data.annotations import Annotations, instance_name, require_annotations
 from lmk.data.boxes import whole_image_boxes
+from lmk.data.examples import Examples, Validated
 from lmk.data.images import to_tensors
 from lmk.data.photos import source_photos
 from lmk.errors import LmkError, require
 from lmk.files import PathLike
+from lmk.geometry import box_side
 from lmk.metrics import Evaluation
 from lmk.pipeline.landmarker import Landmarker
 from lmk.progress import Observer, Progress, ignore
 from lmk.regression.settings import CascadeSettings
-from lmk.regression.training import Examples, StageTrained, train_cascade
+from lmk.regression.training import train_cascade
 from lmk.report.board import Board
 from lmk.workflows import run_folder
 from lmk.workflows.composition import compose_config
@@ -86,7 +88,7 @@ def _train(
     for split in data, *splits.values():  # what would fail after training fails now
         shared_points(data.scheme, split)
         normaliser_for(split, data.scheme, *metrics)
-    examples, stages = _examples(data), list[StageTrained]()
+    examples, stages = _examples(data, settings.starts.mirror), list[Validated]()
 
     with ExitStack() as stack:
         board = None
@@ -95,9 +97,9 @@ def _train(
 
         def observe(event: object) -> None:
             observer(event)
-            if isinstance(event, StageTrained):
-                if board and event.findings:
-                    board.findings(len(stages), event.findings, event.mean, data.scheme)
+            if board:
+                board.observe(event, data.scheme)
+            if isinstance(event, Validated):
                 stages.append(event)
 
         cascade = train_cascade(examples, settings, resolve_device(job.device), job.seed, observe)
@@ -117,18 +119,19 @@ def _train(
         return model, results
 
 
-def _examples(data: Annotations) -> Examples:
+def _examples(data: Annotations, mirror: bool) -> Examples:
     if len(missing := data.points.isnan().any(2).nonzero()):
         row, point = missing[0].tolist()
         raise LmkError(f"{instance_name(data, row)}: point {point} is missing; label it, or leave this instance out")
     boxes = whole_image_boxes(data.images) if data.boxes is None else data.boxes
     order = data.scheme.mirror_order()
-    twins = None if order is None else torch.tensor(order)
-    return Examples(to_tensors(data.images), boxes, data.points, source_photos(data.images), twins)
+    twins = torch.tensor(order) if mirror and order else None
+    units = normaliser_for(data, data.scheme, None, None).lengths if data.scheme.distances else box_side(boxes) / 2
+    return Examples(to_tensors(data.images), boxes, data.points, source_photos(data.images), twins, units)
 
 
-def _held_out(data: Annotations, stages: list[StageTrained], normaliser: str | None, threshold: float | None) -> Scored:
-    part = data[stages[-1].held_out]
+def _held_out(data: Annotations, stages: list[Validated], normaliser: str | None, threshold: float | None) -> Scored:
+    part = data[stages[-1].rows]
     measure = normaliser_for(part, data.scheme, normaliser, threshold)
     boxes = "whole_image" if data.boxes is None else data.box_source
     return Scored(part, stages[-1].points, [measure.score(stage.points, part.points, boxes) for stage in stages])

@@ -11,7 +11,8 @@ from lmk.features.constants import LUMA, WHITE, gain
 from lmk.features.kernels import simd
 from lmk.features.kernels.simd import LANES, inlined, kernel
 
-_RED, _GREEN, _BLUE = map(np.float32, LUMA)
+_RED, _GREEN, _BLUE = LUMA
+_ROWS_AHEAD = 4  # a window's rows lie too far apart for the hardware to see them coming
 
 
 def cut_each(images: Sequence[Tensor], windows: Tensor, size: int) -> Tensor:
@@ -31,6 +32,8 @@ def cut_each(images: Sequence[Tensor], windows: Tensor, size: int) -> Tensor:
 def _in_memory_order(image: Tensor) -> tuple[np.ndarray, bool]:
     """The pixels as they lie, ``(H, W, 3)`` or ``(C, H, W)``, and whether it is the former."""
     planes = image.numpy(force=True)
+    if planes.shape[2] < LANES:  # the kernel reads whole vectors; the border would repeat anyway
+        planes = np.pad(planes, ((0, 0), (0, 0), (0, LANES)), "edge")
     interleaved = len(planes) == 3 and planes.strides[0] < planes.strides[2]
     return np.ascontiguousarray(planes.transpose(1, 2, 0) if interleaved else planes), interleaved
 
@@ -49,8 +52,10 @@ def _cut(image: np.ndarray, interleaved: bool, scale: float, window: np.ndarray,
     height, width = (image.shape[0], image.shape[1]) if interleaved else (image.shape[1], image.shape[2])
     first_row, row_starts, down = _taps(window[1], window[2], size, height)
     first_column, column_starts, across = _taps(window[0], window[2], size, width)
-    left = first_column.min()
-    count = (first_column + column_starts[1:] - column_starts[:-1]).max() - left
+    left, right = width - LANES, 0
+    for x in range(size):
+        left, right = min(left, first_column[x]), max(right, first_column[x] + column_starts[x + 1] - column_starts[x])
+    count = max(right - left, LANES)
     padded = (count + LANES - 1) // LANES * LANES
 
     grey, held = np.zeros((2, padded), np.float32), np.full(2, -1)  # the last two rows read: neighbours share them
@@ -64,7 +69,7 @@ def _cut(image: np.ndarray, interleaved: bool, scale: float, window: np.ndarray,
                 row = first_row[top + lane] + tap - begin
                 if held[row & 1] != row:
                     held[row & 1] = row
-                    _read_grey(image, interleaved, row, left, grey[row & 1, :count])
+                    _read_grey(image, interleaved, row * width + left, width, count, grey, (row & 1) * padded)
                 for at in range(0, padded, LANES):
                     so_far = zero if tap == begin else simd.load(band, lane * padded + at)
                     simd.store(band, lane * padded + at, so_far + simd.load(grey, (row & 1) * padded + at) * down[tap])
@@ -105,24 +110,24 @@ def _nearest(place: float, length: int) -> int:
 
 
 @inlined
-def _read_grey(image: np.ndarray, interleaved: bool, row: int, left: int, grey: np.ndarray) -> None:
-    if interleaved:
-        rgb = image[row, left:].ravel()
-        for x in range(len(grey)):
-            grey[x] = _luma(rgb[3 * x], rgb[3 * x + 1], rgb[3 * x + 2])
-    elif len(image) == 3:
-        red, green, blue = image[0, row, left:], image[1, row, left:], image[2, row, left:]
-        for x in range(len(grey)):
-            grey[x] = _luma(red[x], green[x], blue[x])
-    else:
-        plain = image[0, row, left:]
-        for x in range(len(grey)):
-            grey[x] = plain[x]
-
-
-@inlined
-def _luma(red: float, green: float, blue: float) -> np.float32:
-    return _RED * np.float32(red) + _GREEN * np.float32(green) + _BLUE * np.float32(blue)
+def _read_grey(
+    image: np.ndarray, interleaved: bool, pixel: int, width: int, count: int, grey: np.ndarray, at: int
+) -> None:
+    """``count`` pixels of a row, 16 or more. The last vector overlaps the one before, so as not to read past them."""
+    plane, ahead = image.size // 3, _ROWS_AHEAD * width
+    for step in range(0, count, LANES):
+        x = min(step, count - LANES)
+        if interleaved:
+            simd.prefetch(image, 3 * (pixel + x + ahead))
+            red, green, blue = simd.load_three(image, 3 * (pixel + x))
+            value = red * _RED + green * _GREEN + blue * _BLUE
+        else:
+            simd.prefetch(image, pixel + x + ahead)
+            value = simd.load(image, pixel + x)
+            if len(image) == 3:
+                green, blue = simd.load(image, plane + pixel + x), simd.load(image, 2 * plane + pixel + x)
+                value = value * _RED + green * _GREEN + blue * _BLUE
+        simd.store(grey, at + x, value)
 
 
 @kernel

@@ -128,15 +128,45 @@ def total(_: Any, vector: Any) -> Any:
     return types.float32(_vector), generate
 
 
+def _load_channels(context: Any, builder: Any, signature: Any, arguments: Any, channels: int) -> list[Any]:
+    """From 16 × ``channels`` interleaved elements of uint8 or float32."""
+    address = _address(context, builder, signature, arguments)
+    kind = ir.VectorType(context.get_data_type(signature.args[0].dtype), LANES * channels)
+    values = builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
+    picks = [ir.Constant(_INTS, list(range(first, kind.count, channels))) for first in range(channels)]
+    vectors = [builder.shuffle_vector(values, values, lanes) for lanes in picks]
+    return [vector if vector.type == _FLOATS else builder.uitofp(vector, _FLOATS) for vector in vectors]
+
+
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
-    """From a float32 array."""
-
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+        return _load_channels(context, builder, signature, arguments, 1)[0]
 
     return _vector(array, types.intp), generate
+
+
+@intrinsic
+def load_three(_: Any, array: Any, offset: Any) -> Any:
+    """The channels of 16 interleaved RGB pixels."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        channels = _load_channels(context, builder, signature, arguments, 3)
+        return context.make_tuple(builder, signature.return_type, channels)
+
+    return types.UniTuple(_vector, 3)(array, types.intp), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start bringing an element into the cache. Any offset is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT(0), _INT(3), _INT(1))
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), generate
 
 
 @intrinsic

@@ -1,17 +1,38 @@
 """Training starts.
 
 A start is a frame: the mean shape stays as it is, and the image lies shifted, turned, sheared or mirrored under it.
-So no augmented image is ever made, and one pyramid serves all of an instance's starts.
+So one crop serves all of an instance's starts.
 """
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from lmk.data.examples import Examples
+from lmk.errors import require
 from lmk.geometry import affine, compose
-from lmk.regression.settings import Starts
+
+
+@dataclass(frozen=True)
+class Starts:
+    """How training starts are drawn. Each range is uniform, and reaches as far on both sides."""
+
+    per_image: int
+    at_least: int  # in all; small sets get more for each image
+    shift: float  # of the shape's size
+    scale: float  # a natural logarithm
+    rotation: float  # degrees
+    shear: float
+    mirror: bool  # every other start, where the scheme has mirror pairs
+
+    def __post_init__(self) -> None:
+        require(self.per_image >= 1, f"model.starts.per_image={self.per_image}: give 1 or more")
+        for name, most in ("shift", 1), ("scale", 1), ("rotation", 180), ("shear", 0.5):
+            value = getattr(self, name)
+            require(0 <= value <= most, f"model.starts.{name}={value}: give a number from 0 to {most}")
 
 
 class Views(NamedTuple):
@@ -22,21 +43,9 @@ class Views(NamedTuple):
     truth: Tensor  # (V, K, 2), in box units, renumbered where the frame mirrors
 
 
-def mirrored(shapes: Tensor, order: Tensor) -> Tensor:
-    """``(N, K, 2)`` shapes in box units, as a mirror shows them."""
-    return shapes[:, order] * torch.tensor([-1, 1])
-
-
-def draw_views(
-    shapes: Tensor, mean: Tensor, size: float, order: Tensor | None, settings: Starts, generator: torch.Generator
-) -> Views:
-    """Draw on the CPU, so that a seed gives the same starts on every device.
-
-    Args:
-        shapes: ``(N, K, 2)``, the labels in box units.
-        mean: ``(K, 2)``, and ``size`` its larger side.
-        order: each landmark's mirror twin, or None for no mirroring.
-    """
+def draw_views(examples: Examples, size: float, settings: Starts, generator: torch.Generator) -> Views:
+    """Draw on the CPU, so that a seed gives the same starts on every device. ``size`` is the shape's, in box units."""
+    shapes, mean, order = examples.shapes, examples.mean, examples.mirror_order
     per_image = max(settings.per_image, math.ceil(settings.at_least / len(shapes)))
     number = torch.arange(per_image).repeat(len(shapes))
     noise = (torch.rand(len(number), 6, generator=generator, dtype=torch.float32) * 2 - 1) * (number > 0)[:, None]

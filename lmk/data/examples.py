@@ -1,0 +1,61 @@
+"""What every trainer is given, and what each tells of its validation instances."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from lmk.errors import require
+from lmk.geometry import box_to_image, invert, transform
+
+MAX_LANDMARKS = 2000
+
+
+@dataclass(frozen=True)
+class Examples:
+    """N labelled instances, on the CPU."""
+
+    images: Iterable[Tensor]  # one (1|3, H, W) for each; read once, so it may decode as it goes
+    boxes: Tensor  # (N, 4)
+    points: Tensor  # (N, K, 2)
+    photos: Tensor  # (N,) from 0 up; instances of one photo stay in one fold
+    mirror_order: Tensor | None  # (K,), each landmark's twin, if instances are to be mirrored
+    units: Tensor  # (N,): the length in pixels that tolerances are shares of; on faces, between the eyes
+
+    def __post_init__(self) -> None:
+        require(len(self.photos.unique()) >= 2, "training needs two or more different images, to validate on one")
+        count = self.points.shape[1]
+        require(count <= MAX_LANDMARKS, f"{count} landmarks are more than the limit of {MAX_LANDMARKS}; use fewer")
+
+    @cached_property
+    def shapes(self) -> Tensor:
+        """``(N, K, 2)``: the points in box units."""
+        return transform(invert(box_to_image(self.boxes)), self.points)
+
+    @cached_property
+    def mean(self) -> Tensor:
+        """``(K, 2)``, of the shapes and their mirror images."""
+        mean = self.shapes.mean(0)
+        return mean if self.mirror_order is None else (mean + mean[self.mirror_order] * torch.tensor([-1, 1])) / 2
+
+    def deal(self, folds: int, generator: torch.Generator) -> Tensor:
+        """``(N,)``: each instance's fold. Fold 0 is for validation."""
+        return (torch.randperm(int(self.photos.max()) + 1, generator=generator) % folds)[self.photos]
+
+    def validated(self, stage: str, rows: Tensor, shapes: Tensor, kept: Tensor | None = None) -> "Validated":
+        """From what a stage made of these instances in box units."""
+        to_image = box_to_image(self.boxes[rows])
+        candidates = None if kept is None else transform(to_image, kept.cpu().flatten(1, 2)).reshape(kept.shape)
+        return Validated(stage, rows, transform(to_image, shapes.cpu()), candidates)
+
+
+@dataclass(frozen=True)
+class Validated:
+    """Sent to the observer after each stage: how it does on the validation instances, from their given boxes."""
+
+    stage: str
+    rows: Tensor  # (n,)
+    points: Tensor  # (n, K, 2), in pixels
+    candidates: Tensor | None  # (n, K, C, 2), NaN-padded, of a stage that keeps several

@@ -1,0 +1,38 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+import lmk
+from lmk.data import synthetic
+from tests.support.samples import QUICK
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA GPU")
+    return torch.device(request.param)
+
+
+@pytest.fixture(scope="session")
+def faces():
+    return synthetic.generate(60, seed=1)
+
+
+@pytest.fixture(scope="session")
+def new_faces():
+    return synthetic.generate(12, seed=2)
+
+
+@pytest.fixture(scope="session")
+def model(faces):
+    return lmk.train(faces, device="cpu", overrides=QUICK)
+
+
+@pytest.fixture
+def data_root():
+    if not os.environ.get("LMK_DATA"):
+        pytest.skip("needs real faces: set LMK_DATA to the folder that holds 300w")
+    return Path(os.environ["LMK_DATA"])

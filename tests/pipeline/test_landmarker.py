@@ -1,0 +1,153 @@
+import copy
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import lmk
+from lmk.pipeline import inputs, landmarker
+from tests.support.samples import QUICK
+
+
+def points_of(model, images, boxes):
+    return torch.cat([found.points for found in model.predict(images, boxes)])
+
+
+def assert_near(actual, expected, pixels=0.02):
+    torch.testing.assert_close(actual, expected, atol=pixels, rtol=0)
+
+
+def as_batch(data):
+    return torch.from_numpy(np.stack(data.images)).permute(0, 3, 1, 2)
+
+
+@pytest.mark.parametrize(("name", "options"), [("linear", []), ("sdm", []), ("sparse", ["sparsity.theta=[1,0.6,0]"])])
+def test_every_model_keeps_the_contract(faces, new_faces, device, tmp_path, name, options):
+    model = lmk.train(faces, name, device=device, overrides=QUICK + options)
+    found, traces = model.predict(new_faces.images, new_faces.boxes), model.trace(new_faces.images, new_faces.boxes)
+    first = found[0]
+    assert (first.points.shape, first.scores.shape, first.expected_errors.shape) == ((1, 18, 2), (1,), (1, 18))
+    assert all(field.dtype == torch.float32 and field.device.type == "cpu" for field in vars(first).values())
+    assert first.boxes.equal(new_faces.boxes[:1]) and first.scores.isnan().all() and first.expected_errors.isnan().all()
+
+    points = torch.cat([each.points for each in found])
+    assert list(traces[0]) == ["start", "r1", "r2", "r3"]
+    stages = [torch.cat([trace[stage] for trace in traces]) for stage in traces[0]]
+    errors = [float((stage[:, :, 0] - new_faces.points).norm(dim=2).mean()) for stage in stages]
+    assert errors == sorted(errors, reverse=True) and errors[0] > 4 and errors[-1] < 1
+    assert_near(stages[-1], points[:, :, None])
+    assert_near(model(as_batch(new_faces).to(device), new_faces.boxes.to(device)).cpu(), points)
+
+    model.save(tmp_path / "model.safetensors")
+    again = lmk.load(tmp_path, device)
+    assert points_of(again, new_faces.images, new_faces.boxes).equal(points)
+    assert (again.scheme, again.origin) == (faces.scheme, model.origin)
+
+
+def test_a_shifted_image_moves_the_points_to_match(model, new_faces):
+    padded = [np.pad(image, ((31, 5), (900, 0), (0, 0)), "edge") for image in new_faces.images]
+    shift = torch.tensor([900, 31])
+    expected = points_of(model, new_faces.images, new_faces.boxes) + shift
+    assert_near(points_of(model, padded, new_faces.boxes + shift.repeat(2)), expected)
+
+
+@pytest.mark.parametrize("scale", [0.75, 2, 9])
+def test_a_rescaled_image_moves_the_points_to_match(model, new_faces, scale):
+    resized = [Image.fromarray(image).resize((int(128 * scale),) * 2, Image.BILINEAR) for image in new_faces.images]
+    back = (points_of(model, resized, (new_faces.boxes + 0.5) * scale - 0.5) + 0.5) / scale - 0.5
+    differences = back - points_of(model, new_faces.images, new_faces.boxes)
+    assert differences.norm(dim=2).mean() < 0.15
+    assert differences.mean((0, 1)).abs().max() < 0.04  # half a pixel's slip would show here
+
+
+def test_every_form_of_an_image_gives_the_same_points(model, new_faces, tmp_path):
+    image, box = new_faces.images[0], new_faces.boxes[0]
+    picture, planes = Image.fromarray(image), torch.from_numpy(image).permute(2, 0, 1).contiguous()
+    picture.save(tmp_path / "face.png")
+    forms = [
+        tmp_path / "face.png",
+        str(tmp_path / "face.png"),
+        picture,
+        picture.convert("RGBA"),
+        picture.convert("CMYK"),
+    ]
+    forms += [planes, planes / 255, image / 255, image.astype(float), image.astype(np.uint16) * 16]
+    forms += [image[..., ::-1].copy()[..., ::-1], np.asfortranarray(image), image @ [0.299, 0.587, 0.114]]
+    for form in forms:
+        assert_near(points_of(model, form, box), points_of(model, image, box))
+
+
+def test_every_form_of_boxes(model, new_faces):
+    images, boxes = new_faces.images[:3], new_faces.boxes[:3]
+    expected = points_of(model, images, boxes)
+    for form in boxes.numpy(), boxes.tolist(), list(boxes), list(boxes[:, None].double().numpy()), boxes[:, None]:
+        assert points_of(model, images, form).equal(expected)
+    found = model.predict(images, [boxes[[0, 0]], [], boxes[2]])
+    assert [tuple(each.points.shape) for each in found] == [(2, 18, 2), (0, 18, 2), (1, 18, 2)]
+    assert_near(torch.cat([each.points for each in found]), expected[[0, 0, 2]])
+    assert model.trace(images[0], np.zeros((0, 4)))[0]["r1"].shape == (0, 18, 1, 2)
+    assert model.predict([], []) == []
+
+
+def test_batches_do_not_change_the_answer(model, new_faces, monkeypatch):
+    boxes = [box.expand(3, 4) for box in new_faces.boxes]
+    expected = points_of(model, new_faces.images, boxes)
+    monkeypatch.setattr(landmarker, "batch_size", lambda device: 5)
+    assert_near(points_of(model, new_faces.images, boxes), expected)
+    assert_near(model(as_batch(new_faces), new_faces.boxes), expected[::3])
+    monkeypatch.setattr(inputs, "_DECODED_BYTES", 1)
+    assert_near(points_of(model, new_faces.images, boxes), expected)
+
+
+@pytest.mark.parametrize(
+    ("boxes", "message"),
+    [
+        (None, "pass boxes"),
+        ([[0, 0, 9, 9]], "2 images need"),
+        ([[0, 0, 9, 9], [9, 0, 0, 9]], r"box 1 is \(9, 0, 0, 9\)"),
+        ([[0, 0, 9, 9], [9, 9, 0, 0]], "box 1"),
+        ([[0, 0, 0, 9], [0, 0, 9, 9]], "box 0"),
+        ([[0, 0, 9, 9], [0, 0, 9, np.nan]], "box 1"),
+        ([[0, 0, 9], [0, 0, 9]], r"\(n, 4\)"),
+    ],
+)
+def test_bad_boxes_are_refused(model, new_faces, boxes, message):
+    with pytest.raises(lmk.LmkError, match=message):
+        model.predict(new_faces.images[:2], boxes)
+
+
+def test_flat_tiny_and_missed_images_still_get_an_answer(model, new_faces):
+    images = [np.zeros((50, 50), np.uint8), np.ones((1, 1, 3), np.uint8), new_faces.images[0], new_faces.images[0]]
+    boxes = [[0, 0, 40, 40], [-5, -5, 5, 5], [500, 500, 600, 600], [-1e6, -1e6, 1e6, 1e6]]
+    assert points_of(model, images, boxes).isfinite().all()
+
+
+def test_the_tensor_call_takes_an_index_and_marks_bad_values_with_nan(model, new_faces, device):
+    model, images, boxes = copy.deepcopy(model).to(device), as_batch(new_faces).to(device), new_faces.boxes.to(device)
+    expected = model(images, boxes)
+    chosen = boxes[[3, 3, 0, 0, 0, 0]]
+    chosen[5, 0] = torch.nan
+    points = model(images.double() / 255, chosen, torch.tensor([3, 3, 0, -1, 12, 0], dtype=torch.int32, device=device))
+    assert_near(points[:3], expected[[3, 3, 0]])
+    assert points[3:].isnan().all()
+    assert model(images[:0], boxes[:0]).shape == (0, 18, 2)
+    with torch.autocast(device.type, torch.bfloat16):
+        assert model(images, boxes).equal(expected)
+    for wrong in (images[0], boxes), (images, boxes[:2]), (images.int(), boxes), (images, boxes, boxes[:, 0]):
+        with pytest.raises(lmk.LmkError):
+            model(*wrong)
+
+
+def test_plain_tensor_ops_give_the_same_points(model, new_faces, monkeypatch):
+    fused = points_of(model, new_faces.images, new_faces.boxes)
+    monkeypatch.setenv("LMK_KERNELS", "torch")
+    assert_near(points_of(model, new_faces.images, new_faces.boxes), fused)
+
+
+def test_threads_can_share_a_model(model, new_faces):
+    expected = points_of(model, new_faces.images, new_faces.boxes)
+    with ThreadPoolExecutor(4) as pool:
+        for points in pool.map(lambda _: points_of(model, new_faces.images, new_faces.boxes), range(12)):
+            assert_near(points, expected, 1e-4)

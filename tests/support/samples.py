@@ -1,0 +1,53 @@
+"""Small inputs that several tests share."""
+
+from pathlib import Path
+
+import torch
+from PIL import Image
+
+from lmk.geometry import affine
+
+ROOT = Path(__file__).parents[2]
+QUICK = ["model.patches=[0.5,0.3,0.2]", "model.starts.at_least=0", "model.starts.per_image=8", "model.ridges=[0.1,1]"]
+
+
+def pts_text(points):
+    rows = "".join(f"{x + 1!r} {y + 1!r}\n" for x, y in points)
+    return f"version: 1\nn_points: {len(points)}\n{{\n{rows}}}\n"
+
+
+def write_folder(folder, data, boxes=True):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, (image, points) in enumerate(zip(data.images, data.points.tolist(), strict=True)):
+        Image.fromarray(image).save(folder / f"{number:03}.png")
+        (folder / f"{number:03}.pts").write_text(pts_text(points))
+    if boxes:
+        rows = [f"{number:03}.png," + ",".join(map(repr, box)) for number, box in enumerate(data.boxes.tolist())]
+        (folder / "boxes.csv").write_text("\n".join(["image,x0,y0,x1,y1", *rows]))
+    return folder
+
+
+def crop_case(channels, dtype, layout):
+    """Windows that enlarge, shrink, cross each edge, and miss the image."""
+    generator = torch.Generator().manual_seed(0)
+    images = torch.randint(0, 256, (3, channels, 45, 61), generator=generator, dtype=torch.uint8)
+    images = images if dtype == torch.uint8 else images / 255
+    if layout == "interleaved":
+        images = images.contiguous(memory_format=torch.channels_last)
+    elif layout == "strided":
+        images = images[:, :, 1::2, ::3]
+    windows = [[3.2, 5.7, 0.3], [-0.5, -0.5, 1], [-9.1, 12.3, 1.37], [20, -30, 3.9], [500, 500, 2], [-400, -400, 30]]
+    return images, torch.tensor([0, 2, 1, 1, 0, 2]), torch.tensor(windows), 32
+
+
+def hog_case(landmarks, spread):
+    """Turned, scaled and mirrored frames. A wide spread puts points outside the crop."""
+    generator = torch.Generator().manual_seed(0)
+    crops = torch.randint(0, 32640, (3, 48, 48), generator=generator, dtype=torch.int16)
+    frames = affine(torch.tensor([1, 0.7, -1.2, 0.1]), torch.full((4, 2), 23.3), torch.tensor([0, 0.4, 0.3, 0.9]))
+    frames[3, 0, :2] *= -1
+    points = (torch.rand(4, landmarks, 2, generator=generator) - 0.5) * spread
+    return crops, torch.tensor([2, 0, 1, 2]), frames, points
+
+
+WILD = [float("nan"), float("inf"), -float("inf"), 1e30, -1e30, 0.0]

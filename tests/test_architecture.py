@@ -1,0 +1,65 @@
+import ast
+import subprocess
+import sys
+import tomllib
+
+import lmk
+from tests.support.samples import ROOT
+
+ROWS = [
+    ["cli"],
+    ["workflows"],
+    ["report"],
+    ["pipeline"],
+    ["locate", "pruning", "regression"],
+    ["boosting"],
+    ["features", "data"],
+    ["metrics"],
+    ["scheme", "geometry"],
+    ["backend", "files", "progress"],
+    ["errors"],
+]
+DEPTH = {room: depth for depth, row in enumerate(ROWS) for room in row}
+
+
+def imports_by_room():
+    for file in (ROOT / "lmk").rglob("*.py"):
+        room = file.relative_to(ROOT / "lmk").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                assert node.level == 0, f"{file} has a relative import"
+                yield from ((file, room, f"{node.module}.{alias.name}".split(".")) for alias in node.names)
+            elif isinstance(node, ast.Import):
+                yield from ((file, room, alias.name.split(".")) for alias in node.names)
+
+
+def test_rooms_import_only_downward():
+    edges = [(file, room, name[1]) for file, room, name in imports_by_room() if name[0] == "lmk" and len(name) > 1]
+    assert len(edges) > 100
+    for file, room, other in edges:
+        assert room in ("__init__", other) or DEPTH[other] > DEPTH[room], f"{file} imports {other}"
+
+
+def test_nothing_below_workflows_knows_hydra():
+    assert {room for _, room, name in imports_by_room() if name[0] in ("hydra", "omegaconf")} == {"cli", "workflows"}
+
+
+def test_every_package_ships():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["setuptools"]["packages"]
+    present = {".".join(file.parent.relative_to(ROOT).parts) for file in (ROOT / "lmk").rglob("*.py")}
+    assert set(listed) == present | {"lmk.conf"}
+
+
+def test_every_public_name_resolves():
+    assert [getattr(lmk, name).__name__ for name in lmk.__all__] == lmk.__all__
+
+
+def test_heavy_libraries_wait_until_they_are_needed():
+    program = """
+import sys, lmk.cli.main
+lmk.cli.main.main(["--help"])
+assert "torch" not in sys.modules
+lmk.load, lmk.read_annotations
+assert not {"hydra", "matplotlib", "tensorboard"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)

@@ -1,0 +1,31 @@
+import numpy as np
+import torch
+
+from lmk.geometry import box_to_image, compose, fit_similarity, invert, transform
+
+
+def random(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape)), dtype=torch.float64)
+
+
+def homogeneous(maps):
+    return torch.cat([maps, maps.new_tensor([[[0, 0, 1]]]).expand(len(maps), 1, 3)], 1)
+
+
+def test_maps_equal_homogeneous_matrices():
+    (outer, inner), points = random(2, 5, 2, 3), random(5, 7, 2)
+    torch.testing.assert_close(transform(outer, points), points @ outer[..., :2].mT + outer[:, None, :, 2])
+    torch.testing.assert_close(homogeneous(compose(outer, inner)), homogeneous(outer) @ homogeneous(inner))
+    torch.testing.assert_close(homogeneous(invert(outer)), torch.linalg.inv(homogeneous(outer)))
+
+
+def test_the_fitted_similarity_equals_complex_least_squares():
+    source, target = random(9, 2) + 3, random(1, 9, 2)
+    design = np.stack([source.numpy() @ [1, 1j], np.ones(9)], 1)
+    expected = design @ np.linalg.lstsq(design, target[0].numpy() @ [1, 1j])[0]
+    np.testing.assert_allclose(transform(fit_similarity(source, target), source[None])[0].numpy() @ [1, 1j], expected)
+
+
+def test_box_units():
+    corners = transform(box_to_image(torch.tensor([[10.0, 20, 18, 22]])), torch.tensor([[[0.0, 0], [0.5, -0.5]]]))
+    assert corners.tolist() == [[[14, 21], [16, 19]]]

@@ -1,0 +1,60 @@
+"""What can be checked of ``device=cuda`` without a GPU, apart from the Triton kernels."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+import lmk
+from tests.support.samples import QUICK
+from tests.support.simulated_device import DEVICE, SimulatedDevice, Violation
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda x: x + torch.ones(2, 2),
+        lambda x: x.long() @ x.long(),
+        lambda x: x.sum().item(),
+        lambda x: x[x > 0],
+        lambda x: x.cpu(),
+        lambda x: torch.ones(2).to(x.device),
+        torch.linalg.inv,
+    ],
+)
+def test_the_simulation_catches(mistake):
+    with SimulatedDevice() as simulation:
+        values = torch.eye(2).to(DEVICE)
+        simulation.no_host = True
+        with pytest.raises(Violation):
+            mistake(values)
+
+
+@pytest.mark.parametrize(("name", "options"), [("linear", []), ("sdm", []), ("sparse", ["sparsity.theta=[1,0.6,0]"])])
+def test_training_and_prediction_stay_on_the_device_and_match_the_cpu(faces, new_faces, name, options):
+    faces, new_faces = (
+        lmk.Annotations(data.images, data.points[:, :6], data.boxes) for data in (faces[:30], new_faces)
+    )
+    expected = lmk.train(faces, name, device="cpu", overrides=QUICK + options).predict(
+        new_faces.images, new_faces.boxes
+    )
+    with SimulatedDevice() as simulation:
+        model = lmk.train(faces, name, device=DEVICE, overrides=QUICK + options)
+        assert simulation.products > 50
+        assert all(buffer.device == DEVICE for buffer in model.buffers())
+        found = model.predict(new_faces.images, new_faces.boxes)
+    for one, other in zip(found, expected, strict=True):
+        torch.testing.assert_close(one.points, other.points, atol=0.1, rtol=0)
+
+
+def test_the_tensor_call_never_touches_the_host(model, new_faces):
+    inputs = torch.from_numpy(np.stack(new_faces.images)).permute(0, 3, 1, 2), new_faces.boxes[:3], torch.arange(3)
+    moved = copy.deepcopy(model)
+    with SimulatedDevice() as simulation:
+        moved, there = moved.to(DEVICE), [tensor.to(DEVICE) for tensor in inputs]
+        simulation.no_host = True
+        points = moved(*there)
+        simulation.no_host = False
+        points = points.cpu()
+    torch.testing.assert_close(points, model(*inputs), atol=0.02, rtol=0)
