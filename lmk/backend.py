@@ -55,13 +55,13 @@ def batch_size(device: torch.device) -> int:
     return 128 if device.type == "cpu" else 4096
 
 
-def split_over_threads(work: Callable[[int, int], object], count: int) -> None:
+def split_over_threads(work: Callable[[int, int], object], count: int, least: int = 1) -> None:
     """Call ``work(start, stop)`` on shares of ``range(count)``, in as many threads as torch uses.
 
-    Numba's own ``parallel=True`` would die in forked workers and under concurrent calls.
+    A share has ``least`` items or more. Numba's ``parallel=True`` would die after a fork, or under concurrent calls.
     """
     threads = torch.get_num_threads()
-    shares = min(threads, count)
+    shares = min(threads, count // least)
     if shares <= 1:
         work(0, count)
         return

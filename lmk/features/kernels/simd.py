@@ -97,6 +97,17 @@ def shuffle(lanes: Iterable[int]) -> Any:
     return _lanewise(lambda builder, a, b: builder.shuffle_vector(a, b, picks))
 
 
+def _look_up(builder: Any, table: Any, places: Any) -> Any:
+    """``table[places]``, for places from 0 up to 16. On AVX-512 this is one permutation."""
+    lanes, values = builder.fptosi(places, _INTS), ir.Constant(_FLOATS, None)
+    for lane in map(_INT, range(LANES)):
+        values = builder.insert_element(
+            values, builder.extract_element(table, builder.extract_element(lanes, lane)), lane
+        )
+    return values
+
+
+_define(operator.truediv, "fdiv")
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
@@ -104,6 +115,8 @@ _define(operator.mul, "fmul")
 # Both give their second argument where the first is NaN.
 minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+at_least = _lanewise(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">=", a, b), _FLOATS))  # 1 or 0
+look_up = _lanewise(_look_up)
 absolute, floor, sqrt = _unary("fabs"), _unary("floor"), _unary("sqrt")
 zip_low = shuffle(lane // 2 + lane % 2 * LANES for lane in range(LANES))
 zip_high = shuffle(lane // 2 + lane % 2 * LANES for lane in range(LANES, 2 * LANES))
@@ -155,6 +168,18 @@ def load_three(_: Any, array: Any, offset: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, channels)
 
     return types.UniTuple(_vector, 3)(array, types.intp), generate
+
+
+@intrinsic
+def box_sums(_: Any, integral: Any, top_left: Any, top_right: Any, bottom_left: Any, bottom_right: Any) -> Any:
+    """Of 16 neighbouring boxes, from the offsets of the first one's corners in an int32 integral image."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        addresses = (_address(context, builder, signature, (arguments[0], corner)) for corner in arguments[1:])
+        a, b, c, d = (builder.load(builder.bitcast(address, _INTS.as_pointer()), align=4) for address in addresses)
+        return builder.sitofp(builder.sub(builder.add(a, d), builder.add(b, c)), _FLOATS)
+
+    return _vector(integral, *[types.intp] * 4), generate
 
 
 @intrinsic

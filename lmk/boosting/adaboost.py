@@ -1,0 +1,82 @@
+"""Real AdaBoost (Schapire and Singer), with look-up tables as weak learners."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from lmk.backend import kernels_for
+from lmk.boosting.detectors import BINS, Learners, to_bins
+from lmk.features.haar import patch_responses
+
+# Weights are summed as integers, so that the order of a GPU's additions cannot change the model.
+_WEIGHT_UNIT = 1 << 24
+_PATCHES_AT_ONCE = 2048
+_BINNED_DEVIATIONS = 2.5  # the bins reach this far on both sides of a feature's mean
+
+
+class Level(NamedTuple):
+    learners: Learners
+    losses: Tensor  # (T,): the exponential loss after each learner, as a share of the loss before the first
+
+
+def weighted_histograms(bins: Tensor, weights: Tensor) -> Tensor:
+    """``(F, BINS)``: for each row of ``(F, N)`` uint8 bins, the sum of the ``(N,)`` int64 weights in each bin."""
+    if kernels_for(bins.device) == "numba":
+        from lmk.boosting.kernels import histograms_cpu
+
+        return histograms_cpu.weighted_histograms(bins, weights)
+    return weighted_histograms_reference(bins, weights)
+
+
+def weighted_histograms_reference(bins: Tensor, weights: Tensor) -> Tensor:
+    return weights.new_zeros(len(bins), BINS).scatter_add_(1, bins.long(), weights.expand(len(bins), -1))
+
+
+def boost(
+    patches: tuple[Tensor, Tensor], log_weights: tuple[Tensor, Tensor], features: Tensor, rounds: int, smoothing: float
+) -> Level:
+    """Add ``rounds`` learners. Each round scores every feature, and takes the one that lowers the loss most.
+
+    Args:
+        patches: the positives and the negatives, each ``(n, window, window)`` uint8.
+        log_weights: ``(n,)`` for each. Both classes get the same total weight.
+        features: ``(F, 2, 4)``, to choose from.
+        smoothing: added to each bin's weight of both classes, to keep a nearly empty bin's score small.
+    """
+    sample = torch.cat([patch_responses(each[:: 1 + len(each) // 512], features) for each in patches], 1)
+    scale = BINS / (2 * _BINNED_DEVIATIONS * sample.std(1) + 1e-3)
+    binning = torch.stack([scale, BINS / 2 - sample.mean(1) * scale], 1)
+    bins = [
+        torch.cat([to_bins(patch_responses(part, features), binning) for part in each.split(_PATCHES_AT_ONCE)], 1)
+        for each in patches
+    ]
+    if bins[0].device.type != "cpu":
+        bins = [each.long() for each in bins]  # scatter's index, built once
+    weights = [each.softmax(0) for each in log_weights]
+    chosen, tables, shrinkages = [], [], []
+    for _ in range(rounds):
+        positive, negative = (
+            weighted_histograms(each, (weight * _WEIGHT_UNIT).round().long()) / _WEIGHT_UNIT
+            for each, weight in zip(bins, weights, strict=True)
+        )
+        best = (positive * negative).sqrt().sum(1).argmin(0, keepdim=True)
+        table = ((positive[best] + smoothing) / (negative[best] + smoothing)).log()[0] / 2
+        weights = [
+            weight * (sign * table)[each[best][0].long()].exp()
+            for sign, weight, each in zip((-1, 1), weights, bins, strict=True)
+        ]
+        totals = [weight.sum() for weight in weights]
+        weights = [weight / total for weight, total in zip(weights, totals, strict=True)]
+        chosen.append(best)
+        tables.append(table)
+        shrinkages.append((totals[0] * totals[1]).sqrt())
+    picks = torch.cat(chosen)
+    return Level(Learners(features[picks], binning[picks], torch.stack(tables)), torch.stack(shrinkages).cumprod(0))
+
+
+def patch_scores(learners: Learners, patches: Tensor) -> Tensor:
+    """``(n,)``: what one cascade's learners add to each patch's score."""
+    return learners.tables.gather(1, to_bins(patch_responses(patches, learners.features), learners.binning).long()).sum(
+        0
+    )

@@ -1,0 +1,102 @@
+"""Boosted cascades, and scanning with them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from lmk.backend import kernels_for
+from lmk.errors import require
+from lmk.features.haar import inverse_contrast, responses
+
+BINS = 16
+MAX_WINDOW = 127  # whose sum of squares fits in 31 bits
+# Taken off a rejected window's score for each level that it did not pass, so that windows rank by how far they got.
+REJECTION = 1000.0
+_VALUES_AT_ONCE = 1 << 24
+
+
+class Learners(NamedTuple):
+    """T weak learners, after any leading dimensions. Each bins one feature's response, and looks its score up."""
+
+    features: Tensor  # (…, T, 2, 4)
+    binning: Tensor  # (…, T, 2): bin = response × first + second
+    tables: Tensor  # (…, T, BINS)
+
+
+def to_bins(values: Tensor, binning: Tensor) -> Tensor:
+    """``(…, T, P)`` responses as uint8."""
+    return torch.addcmul(binning[..., 1:], values, binning[..., :1]).clamp_(0, BINS - 1).to(torch.uint8)
+
+
+def is_accepted(scores: Tensor) -> Tensor:
+    return scores > -REJECTION / 2
+
+
+class Detectors(nn.Module):
+    """G cascades of one shape. A window's score adds up through the levels, and must reach each one's threshold.
+
+    Args:
+        window: its side in pixels.
+        levels: the learners in each.
+        thresholds: ``(G, len(levels))``.
+    """
+
+    features: Tensor
+    binning: Tensor
+    tables: Tensor
+    thresholds: Tensor
+
+    def __init__(
+        self, window: int, levels: Sequence[int], features: Tensor, binning: Tensor, tables: Tensor, thresholds: Tensor
+    ) -> None:
+        super().__init__()
+        self.window, self.levels = window, list(levels)
+        for name, tensor in (
+            ("features", features),
+            ("binning", binning),
+            ("tables", tables),
+            ("thresholds", thresholds),
+        ):
+            self.register_buffer(name, tensor.contiguous())
+
+    def check(self) -> None:
+        """For those read from a file, since the kernel trusts every offset."""
+        whole = all(isinstance(number, int) and number > 0 for number in (self.window, *self.levels))
+        require(whole and self.levels and self.window <= MAX_WINDOW, "its detectors' sizes are out of range")
+        lead = len(self.features), sum(self.levels)
+        shapes = [(*lead, 2, 4), (*lead, 2), (*lead, BINS), (lead[0], len(self.levels))]
+        require([tensor.shape for tensor in self.buffers()] == shapes, "its detectors' weights do not match")
+        low, high = self.features[..., :2], self.features[..., 2:]
+        require(((low >= 0) & (low < high) & (high <= self.window)).all(), "a rectangle leaves its window")
+
+    def forward(self, integrals: Tensor, origins: Tensor, span: int) -> Tensor:
+        """Scan with the device's fused kernel. ``scan_reference`` defines the result."""
+        if kernels_for(integrals.device) == "numba":
+            from lmk.boosting.kernels import scan_cpu
+
+            return scan_cpu.scan(self, integrals, origins, span)
+        return self.scan_reference(integrals, origins, span)
+
+    def scan_reference(self, integrals: Tensor, origins: Tensor, span: int) -> Tensor:
+        """``(N, G, span, span)``: the scores of each cascade's square of windows, one pixel apart.
+
+        Args:
+            integrals: ``(N, 2, H + 1, W + 1)``.
+            origins: ``(G, 2)``, the corner of each square's first window. All windows lie in the image.
+            span: a multiple of 16.
+        """
+        steps, stride = torch.arange(span, device=origins.device), integrals.shape[3]
+        corners = (origins[:, 1:] * stride + origins[:, :1]) + (steps[:, None] * stride + steps).flatten()
+        contrast = inverse_contrast(integrals, corners, self.window)
+        scores, alive = torch.zeros_like(contrast), torch.ones_like(contrast, dtype=torch.bool)
+        at_once, start = max(1, _VALUES_AT_ONCE // contrast.numel()), 0
+        for level, count in enumerate(self.levels):
+            for first in range(start, start + count, at_once):
+                some = slice(first, min(first + at_once, start + count))
+                bins = to_bins(responses(integrals, corners, self.features[:, some], contrast), self.binning[:, some])
+                scores += alive * self.tables[:, some].expand(len(bins), -1, -1, -1).gather(3, bins.long()).sum(2)
+            alive, start = alive & (scores >= self.thresholds[:, level, None]), start + count
+            scores -= REJECTION * ~alive
+        return scores.unflatten(2, (span, span))
