@@ -1,6 +1,7 @@
 # What model=sparse and model=sdm share, so that they are compared on equal terms.
-patches: [0.45, 0.33, 0.25, 0.18, 0.14]
+patches: [0.35, 0.27, 0.2, 0.16, 0.12]
 ridges: [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100]
+borrowed_error: 0
 folds: 5
 starts:
   per_image: 10

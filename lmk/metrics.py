@@ -1,7 +1,8 @@
 """Errors of predicted points, and what is reported of them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from lmk.scheme import Scheme
 # Above these an instance is a failure, unless the caller says otherwise.
 _THRESHOLDS = {"pixels": 10.0, "mm": 4.0}
 _FRACTION_THRESHOLD = 0.08
+_FRACTION_TOLERANCE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +73,22 @@ class Evaluation:
         """The cumulative error curve: the share of instances whose error is at most each level."""
         return torch.searchsorted(self._scored.sort().values, torch.as_tensor(levels).double(), right=True) / self.count
 
+    def root_mean_square(self) -> "Evaluation":
+        """The same, with each instance's root-mean-square error in place of its mean."""
+        return replace(self, errors=self.errors.square().nanmean(1, keepdim=True).sqrt())
+
     def summary(self) -> dict[str, float | int | str]:
         """An entry of ``metrics.json``."""
         keys = "mean_error", "normaliser", "boxes", "count", "failure_rate", "auc", "threshold"
         return {key: getattr(self, key) for key in keys}
+
+
+class CandidateStatistics(NamedTuple):
+    """The measures of Zhao et al.'s Table 1. Each is ``(K,)``, a mean over the instances."""
+
+    candidates: Tensor
+    largest_deviation: Tensor
+    detection_rate: Tensor  # of having a candidate within the tolerance
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +106,32 @@ class Normaliser:
         result = Evaluation(errors, self.name, boxes, self.threshold)
         require(result.count, f"no instance has both labelled points and what the normaliser {self.name} needs")
         return result
+
+    @property
+    def tolerance(self) -> float:
+        """Within this, a candidate counts as found."""
+        return _FRACTION_TOLERANCE if is_fraction(self.name) else self.threshold
+
+    def survey(self, candidates: Tensor, truth: Tensor) -> CandidateStatistics:
+        """Of ``(N, K, C, 2)`` candidates, NaN-padded."""
+        deviations = (candidates - truth[:, :, None]).norm(dim=3) / self.lengths[:, None, None]
+        known = deviations.isfinite()
+        measures = known.sum(2), deviations.nan_to_num().amax(2), (deviations <= self.tolerance).any(2)
+        return CandidateStatistics(
+            *(each.float().masked_fill(~known.any(2), torch.nan).nanmean(0) for each in measures)
+        )
+
+
+def cross_fitted_offsets(predicted: Tensor, truth: Tensor, lengths: Tensor) -> Tensor:
+    """``(N, K, 2)``: each landmark's median offset from the truth, over the other half of the instances.
+
+    The halves are the even and the odd rows, since labelling habits drift along a list. Offsets scale with ``lengths``.
+    """
+    require(len(truth) >= 2, "removing offsets takes two or more instances")
+    residuals, offsets = (predicted - truth) / lengths[:, None, None], torch.empty_like(predicted)
+    for half in 0, 1:
+        offsets[half::2] = residuals[1 - half :: 2].nanmedian(0).values
+    return (offsets * lengths[:, None, None]).nan_to_num()
 
 
 def find_normaliser(

@@ -6,7 +6,7 @@ import torch
 
 import lmk
 from lmk.data import synthetic
-from tests.support.samples import QUICK
+from tests.support.samples import QUICK, QUICK_PRUNING
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -29,6 +29,11 @@ def new_faces():
 @pytest.fixture(scope="session")
 def model(faces):
     return lmk.train(faces, device="cpu", overrides=QUICK)
+
+
+@pytest.fixture(scope="session")
+def pruning_model(faces):
+    return lmk.train(faces, "pruning", device="cpu", overrides=QUICK_PRUNING)
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from lmk import Evaluation, LmkError, Scheme
-from lmk.metrics import find_normaliser
+from lmk.metrics import cross_fitted_offsets, find_normaliser
 
 EYES = Scheme(list("abcd"), distances={"outer_corners": [[0], [3]], "eye_centres": [[0, 1], [2, 3]]})
 TRUTH = torch.tensor([[[0.0, 0], [30, 0], [70, 0], [100, 0]]])
@@ -49,3 +49,24 @@ def test_unlabelled_points_are_skipped_but_unpredicted_ones_fail():
     result = find_normaliser(truth, EYES, None, None).score(predicted, truth, "given")
     assert result.image_errors.tolist() == pytest.approx([0.01, float("nan"), float("inf")], nan_ok=True)
     assert (result.count, result.failure_rate) == (2, 0.5)
+
+
+def test_table_1s_measures():
+    nan = float("nan")
+    shifts = torch.tensor([[[3, 4], [30, 40], [nan, nan]], [[0, 20], [nan, nan], [nan, nan]]])
+    truth = TRUTH.repeat(2, 1, 1)
+    statistics = find_normaliser(truth, EYES, None, None).survey(truth[:, :, None] + shifts[:, None], truth)
+    assert [float(each[0]) for each in statistics] == pytest.approx([1.5, 0.35, 0.5])
+
+
+def test_the_root_mean_square():
+    result = Evaluation(torch.tensor([[1.0, 7.0, torch.nan]]), "pixels", "given", 10)
+    assert result.root_mean_square().mean_error == 5
+
+
+def test_offsets_come_from_the_other_half_and_scale_with_the_face():
+    lengths = torch.tensor([10.0, 10, 20, 40])
+    predicted = (torch.tensor([0.1, 0.3, 0.1, 0.3]) * lengths)[:, None, None].expand(4, 1, 2)
+    assert cross_fitted_offsets(predicted, torch.zeros(4, 1, 2), lengths)[:, 0, 0].tolist() == pytest.approx(
+        [3, 1, 6, 4]
+    )

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import lmk
-from tests.support.samples import QUICK
+from tests.support.samples import QUICK, QUICK_PRUNING
 from tests.support.simulated_device import DEVICE, SimulatedDevice, Violation
 
 
@@ -48,7 +48,18 @@ def test_training_and_prediction_stay_on_the_device_and_match_the_cpu(faces, new
         torch.testing.assert_close(one.points, other.points, atol=0.1, rtol=0)
 
 
-def test_the_tensor_call_never_touches_the_host(model, new_faces):
+def test_pruning_trains_and_predicts_on_the_device(faces, new_faces):
+    faces, new_faces = (lmk.Annotations(data.images, data.points[:, :4], data.boxes) for data in (faces, new_faces))
+    with SimulatedDevice() as simulation:
+        model = lmk.train(faces, "pruning", device=DEVICE, overrides=QUICK_PRUNING)
+        assert simulation.products > 50
+        assert all(buffer.device == DEVICE for buffer in model.buffers())
+        assert lmk.evaluate(model, new_faces, normaliser="pixels").mean_error < 1.5
+
+
+@pytest.mark.parametrize("fixture", ["model", "pruning_model"])
+def test_the_tensor_call_never_touches_the_host(request, fixture, new_faces):
+    model = request.getfixturevalue(fixture)
     inputs = torch.from_numpy(np.stack(new_faces.images)).permute(0, 3, 1, 2), new_faces.boxes[:3], torch.arange(3)
     moved = copy.deepcopy(model)
     with SimulatedDevice() as simulation:

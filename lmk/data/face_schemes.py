@@ -1,5 +1,6 @@
-"""iBUG's 68 points, and the 66 of Sánchez-Lozano et al. Left and right are as seen in the image."""
+"""iBUG's 68 points, and those of the two papers. Left and right are as seen in the image."""
 
+import torch
 from torch import Tensor
 
 from lmk.geometry import fit_similarity, transform
@@ -22,7 +23,25 @@ FACE68 = Scheme(
 # Without the inner corners of the mouth.
 FACE66_POINTS = [index for index in range(68) if index not in (60, 64)]
 
+# In the order of Table 1 of Zhao et al.
+FACE9 = Scheme(
+    [
+        *("left_eye_centre", "right_eye_centre", "nose_tip", "left_mouth_corner", "right_mouth_corner"),
+        *("left_eye_outer", "left_eye_inner", "right_eye_inner", "right_eye_outer"),
+    ],
+    mirror_pairs=[(0, 1), (3, 4), (5, 8), (6, 7)],
+    outlines=[(5, 0, 6), (7, 1, 8), (3, 4)],
+    distances={"eye_centres": [[5, 6], [7, 8]], "outer_corners": [[5], [8]]},
+)
+FACE9_CORNERS = [3, 4, 5, 6, 7, 8]
+
 _MOST_ASYMMETRY = 0.6
+
+
+def face9_from_68(points: Tensor) -> Tensor:
+    """An eye's centre is the mean of the six points around it."""
+    centres = points[:, 36:48].unflatten(1, (2, 6)).mean(2)
+    return torch.cat([centres, points[:, [30, 48, 54, 36, 39, 42, 45]]], 1)
 
 
 def recognise(points: Tensor) -> Scheme | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import ClassVar
 
 import torch
@@ -34,13 +35,18 @@ class ThreeHundredW(DataSet):
         read = cache(self._read)
         return {name: self._join([read(folder) for folder in folders]) for name, folders in self.tests.items()}
 
-    def _read(self, folder: str) -> Annotations:
+    def folder(self, name: str, within: str = "") -> Path:
+        """``root/within/name``. The root may also be ``within`` itself."""
         if self.root is None:
             raise LmkError(f"data={self.name}: say where the data is, with data.root=FOLDER or the variable LMK_DATA")
-        root = as_path(self.root)
-        require(root.is_dir(), f"{root}: no such folder; set data.root to the one that holds 300w")
-        path = (root / "300w" if (root / "300w").is_dir() else root) / folder
-        require(path.is_dir(), f"{path}: no such folder; set data.root to the one that holds 300w/{folder}")
+        root, wanted = as_path(self.root), Path(within, name)
+        require(root.is_dir(), f"{root}: no such folder; set data.root to the one that holds {wanted.parts[0]}")
+        path = root / (wanted if (root / within).is_dir() else name)
+        require(path.is_dir(), f"{path}: no such folder; set data.root to the one that holds {wanted}")
+        return path
+
+    def _read(self, folder: str) -> Annotations:
+        path = self.folder(folder, within="300w")
         data = read_annotations(path)
         require(len(data.scheme) == 68, f"{path}: its files have {len(data.scheme)} points, not 300-W's 68")
         return data

@@ -35,6 +35,13 @@ class Crop:
         width = box_side(boxes)[:, None] * self.extent
         return torch.cat([box_centre(boxes) - width / 2, width / self.size], 1)
 
+    def to_pixels(self, points: Tensor) -> Tensor:
+        """From box units."""
+        return points * (self.size / self.extent) + (self.size - 1) / 2
+
+    def to_box_units(self, pixels: Tensor) -> Tensor:
+        return (pixels - (self.size - 1) / 2) * (self.extent / self.size)
+
     def cut_pyramids(self, images: Iterable[Tensor], boxes: Tensor, levels: int, observer: Observer) -> list[Tensor]:
         """All that training keeps of its images, on the device of ``boxes``. It holds only a few of them at a time."""
         total, images, windows = len(boxes), iter(images), self.windows(boxes)

@@ -19,8 +19,8 @@ class Request(NamedTuple):
     counts: list[int]  # of boxes in each image
     boxes: Tensor  # (sum of counts, 4)
 
-    def batches(self, size: int) -> Iterator[tuple[list[Tensor], Tensor]]:
-        """Up to ``size`` boxes at a time, each with its image. Files are decoded as they are needed."""
+    def batches(self, size: int) -> Iterator[tuple[list[Tensor], slice]]:
+        """Up to ``size`` rows of boxes at a time, each with its image. Files are decoded as they are needed."""
         batch: list[Tensor] = []
         done = held = 0
         for image, count in zip(to_tensors(self.images), self.counts, strict=True):
@@ -28,7 +28,7 @@ class Request(NamedTuple):
             for _ in range(count):
                 batch.append(image)
                 if len(batch) == size or held > _DECODED_BYTES or done + len(batch) == len(self.boxes):
-                    yield batch, self.boxes[done : done + len(batch)]
+                    yield batch, slice(done, done + len(batch))
                     done, batch, held = done + len(batch), [], 0
 
 

@@ -15,7 +15,8 @@ from lmk.files import PathLike, as_path
 from lmk.geometry import box_to_image, transform
 from lmk.pipeline.inputs import Request, check_batch, make_request
 from lmk.pipeline.model_file import MODEL_FILE, Contents, read_model, write_model
-from lmk.regression.cascade import Cascade
+from lmk.pipeline.structures import Method
+from lmk.pruning.pruner import Pruner
 from lmk.scheme import Scheme
 
 
@@ -40,10 +41,10 @@ class Landmarker(nn.Module):
     """
 
     def __init__(
-        self, cascade: Cascade, scheme: Scheme, whole_image: bool, origin: dict[str, Any], terms: str | None
+        self, method: Method, scheme: Scheme, whole_image: bool, origin: dict[str, Any], terms: str | None
     ) -> None:
         super().__init__()
-        self.cascade = cascade
+        self.method = method
         self.scheme = scheme
         self.whole_image = whole_image
         self.origin = origin
@@ -52,7 +53,7 @@ class Landmarker(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return self.cascade.mean.device
+        return self.method.mean.device
 
     def predict(self, images: Any, boxes: Any = None) -> list[Prediction]:
         """Find the landmarks in each box, and return one ``Prediction`` for each image.
@@ -63,20 +64,20 @@ class Landmarker(nn.Module):
                 ``(N, 4)``. A model trained on whole images needs none.
         """
         request = make_request(images, boxes, self.whole_image)
-        points = self._run(request, self.cascade, len(self.scheme))
+        (points,) = self._run(request, lambda crops: [self.method(crops)], [(len(self.scheme), 2)])
         scores, errors = (points.new_full(points.shape[:rank], torch.nan) for rank in (1, 2))
         fields = (field.split(request.counts) for field in (points, request.boxes, scores, errors))
         return [Prediction(*parts) for parts in zip(*fields, strict=True)]
 
     def trace(self, images: Any, boxes: Any = None) -> list[dict[str, Tensor]]:
-        """For each image, ``{stage: (n, K, 1, 2)}``: the shapes at ``start``, then after ``r1``, ``r2``, …"""
+        """For each image, ``{stage: (n, K, C, 2)}`` in running order: what each stage kept.
 
-        def every_stage(crops: Tensor) -> Tensor:
-            return torch.cat([estimate.in_box_units() for estimate in self.cascade.steps(crops)], 1)
-
-        request, names = make_request(images, boxes, self.whole_image), self.cascade.stage_names
-        points = self._run(request, every_stage, len(names) * len(self.scheme)).unflatten(1, (len(names), -1, 1))
-        return [dict(zip(names, part.unbind(1), strict=True)) for part in points.split(request.counts)]
+        A cascade's stages are ``start``, ``r1``, ``r2``, …, with C = 1. Pruning's are ``s1``, ``s2``, ``s3``, with each
+        landmark's candidates best first, and then NaN.
+        """
+        request = make_request(images, boxes, self.whole_image)
+        stages = {name: kept.split(request.counts) for name, (_, kept) in self._stages(request).items()}
+        return [dict(zip(stages, parts, strict=True)) for parts in zip(*stages.values(), strict=True)]
 
     @torch.no_grad()
     def forward(self, images: Tensor, boxes: Tensor, image_index: Tensor | None = None) -> Tensor:
@@ -98,32 +99,48 @@ class Landmarker(nn.Module):
         else:
             index = image_index.long().clamp(0, max(len(images) - 1, 0))
             boxes = boxes.masked_fill((index != image_index)[:, None], torch.nan)
-        points, crop = boxes.new_empty(len(boxes), len(self.scheme), 2), self.cascade.crop
+        points, crop = boxes.new_empty(len(boxes), len(self.scheme), 2), self.method.crop
         with without_autocast(self.device):
             for start in range(0, len(boxes), self._at_once):
                 rows = slice(start, start + self._at_once)
                 crops = cut(images, index[rows], crop.windows(boxes[rows]), crop.size)
-                points[rows] = transform(box_to_image(boxes[rows]), self.cascade(crops))
+                points[rows] = transform(box_to_image(boxes[rows]), self.method(crops))
         return points
 
     def save(self, path: PathLike) -> None:
         """Write the model file, atomically. In a folder, it is named ``model.safetensors``."""
-        write_model(_model_file(path), Contents(self.cascade, self.scheme, self.whole_image, self.origin, self.terms))
+        write_model(_model_file(path), Contents(self.method, self.scheme, self.whole_image, self.origin, self.terms))
 
     @property
     def _at_once(self) -> int:
-        return batch_size(self.device)
+        return batch_size(self.device) // (4 if isinstance(self.method, Pruner) else 1)  # its scans are large
+
+    def _stages(self, request: Request) -> dict[str, tuple[Tensor, Tensor]]:
+        def flat_trace(crops: Tensor) -> list[Tensor]:
+            return [part for pair in self.method.trace(crops) for part in pair]
+
+        names, landmarks = self.method.stage_names, len(self.scheme)
+        parts = self._run(request, flat_trace, [(landmarks, 2), (landmarks, self.method.kept, 2)] * len(names))
+        return dict(zip(names, zip(parts[::2], parts[1::2], strict=True), strict=True))
 
     @torch.no_grad()
-    def _run(self, request: Request, regress: Callable[[Tensor], Tensor], width: int) -> Tensor:
-        """``(boxes, width, 2)`` in pixels on the CPU, from what ``regress`` makes of their crops in box units."""
-        found, crop = [request.boxes.new_empty(0, width, 2)], self.cascade.crop
+    def _run(
+        self, request: Request, work: Callable[[Tensor], list[Tensor]], shapes: list[tuple[int, ...]]
+    ) -> list[Tensor]:
+        """What ``work`` makes of each box's crop in box units, with these shapes, in pixels on the CPU."""
+        results, crop = [request.boxes.new_empty(len(request.boxes), *shape) for shape in shapes], self.method.crop
         with without_autocast(self.device):
-            for images, boxes in request.batches(self._at_once):
-                boxes = boxes.to(self.device)
-                shapes = regress(cut_each(images, crop.windows(boxes), crop.size))
-                found.append(transform(box_to_image(boxes), shapes).cpu())
-        return torch.cat(found)
+            for images, rows in request.batches(self._at_once):
+                boxes = request.boxes[rows].to(self.device)
+                to_image = box_to_image(boxes)
+                for result, part in zip(results, work(cut_each(images, crop.windows(boxes), crop.size)), strict=True):
+                    result[rows] = transform(to_image, part.flatten(1, -2)).reshape(part.shape).cpu()
+        return results
+
+
+def run_stages(model: Landmarker, images: Any, boxes: Any) -> dict[str, tuple[Tensor, Tensor]]:
+    """For reports: over all boxes, the ``(N, K, 2)`` points of a model that ended at each stage, and what that kept."""
+    return model._stages(make_request(images, boxes, model.whole_image))
 
 
 def load(source: PathLike, device: Device = None) -> Landmarker:

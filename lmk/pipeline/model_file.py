@@ -7,26 +7,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import safetensors.torch
-import torch
 from torch import Tensor
 
 from lmk.errors import LmkError, require
-from lmk.features.constants import FEATURES
-from lmk.features.framing import Crop
 from lmk.files import write_atomically
-from lmk.regression.cascade import Cascade, Descriptor, Stage
-from lmk.regression.heads import LinearHead, ProjectedHead
+from lmk.pipeline import structures
 from lmk.scheme import Scheme
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"  # in a run's folder
 
 _KEY = "lmk"  # one key alone, since safetensors orders several at random, and equal models should be equal files
-_HEADS = {"linear": LinearHead, "projected": ProjectedHead}
 
 
 class Contents(NamedTuple):
-    cascade: Cascade
+    method: structures.Method
     scheme: Scheme
     whole_image: bool
     origin: dict[str, Any]
@@ -34,18 +29,11 @@ class Contents(NamedTuple):
 
 
 def write_model(path: Path, contents: Contents) -> None:
-    cascade, head_names = contents.cascade, {kind: name for name, kind in _HEADS.items()}
-    tensors = {name: tensor.to("cpu", torch.float32).contiguous() for name, tensor in cascade.state_dict().items()}
-    stages = [
-        {"descriptor": "hog", **asdict(stage.descriptor), "head": head_names[type(stage.head)]} for stage in cascade
-    ]
+    structure, tensors = structures.describe(contents.method)
     document = {
         "format_version": FORMAT_VERSION,
         "scheme": asdict(contents.scheme),
-        "structure": {
-            "whole_image": contents.whole_image,
-            "cascade": {"crop": asdict(cascade.crop), "aligns": cascade.aligns, "stages": stages},
-        },
+        "structure": {"whole_image": contents.whole_image, **structure},
         "origin": contents.origin,
         "terms": contents.terms,
         "checksum": _checksum(tensors),
@@ -89,22 +77,7 @@ def _checksum(tensors: dict[str, Tensor]) -> int:
 
 def _build(document: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:
     require(document["format_version"] == FORMAT_VERSION, "its format version is unknown")
-    require(all(tensor.dtype == torch.float32 for tensor in tensors.values()), "its weights are not float32")
     require(document["checksum"] == _checksum(tensors), "its weights do not match their checksum")
-    scheme, structure = Scheme(**document["scheme"]), document["structure"]["cascade"]
-    require(tensors["mean"].shape == (len(scheme), 2), "its mean shape does not match its scheme")
-    crop = Crop(**structure["crop"])
-    stages = [_stage(entry, f"stages.{number}.head.", tensors) for number, entry in enumerate(structure["stages"])]
-    require(stages, "it has no stages")
-    cascade = Cascade(tensors["mean"], crop, bool(structure["aligns"]), stages)
-    whole_image = bool(document["structure"]["whole_image"])
-    return Contents(cascade, scheme, whole_image, dict(document["origin"]), document["terms"])
-
-
-def _stage(entry: dict[str, Any], prefix: str, tensors: dict[str, Tensor]) -> Stage:
-    require(entry["descriptor"] == "hog" and entry["head"] in _HEADS, "a stage is of an unknown kind")
-    weights = {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
-    head, offsets = _HEADS[entry["head"]](**weights), torch.zeros_like(tensors["mean"])[None]
-    moves = head(offsets.new_zeros(1, offsets.shape[1], FEATURES), offsets)
-    require(moves.shape == offsets.shape, "a stage's weights do not match its scheme")
-    return Stage(Descriptor(entry["patch"], entry["level"]), head)
+    scheme, structure = Scheme(**document["scheme"]), document["structure"]
+    method = structures.build(structure, tensors, len(scheme))
+    return Contents(method, scheme, bool(structure["whole_image"]), dict(document["origin"]), document["terms"])

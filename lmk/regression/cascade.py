@@ -62,6 +62,7 @@ class Cascade(nn.Module):
     """
 
     mean: Tensor
+    kept = 1  # shapes, after each stage
 
     def __init__(self, mean: Tensor, crop: Crop, aligns: bool, stages: Sequence[Stage] = ()) -> None:
         super().__init__()
@@ -99,10 +100,11 @@ class Cascade(nn.Module):
             estimate = Estimate(estimate.frames, estimate.shapes + stage.head(features, estimate.shapes - self.mean))
             yield estimate
 
-    def trace(self, crops: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
+    def trace(self, crops: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """Each stage's ``(N, K, 2)`` shapes, and what it kept: the same, as ``(N, K, 1, 2)``."""
-        shapes = (estimate.in_box_units() for estimate in self.steps(crops))
-        return {name: (each, each[:, :, None]) for name, each in zip(self.stage_names, shapes, strict=True)}
+        for estimate in self.steps(crops):
+            shapes = estimate.in_box_units()
+            yield shapes, shapes[:, :, None]
 
     def forward(self, crops: Tensor) -> Tensor:
         """``(N, K, 2)``."""

@@ -11,6 +11,7 @@ from lmk.errors import require
 class CascadeSettings:
     patches: list[float]  # one for each stage, as a share of the shape's size
     ridges: list[float]  # each stage takes the best on held-out images
+    borrowed_error: float  # between stages, a training shape gets this share of another's error as well
     folds: int  # the training photos are dealt into these, and the first is for validation
     starts: Starts
 
@@ -19,6 +20,7 @@ class CascadeSettings:
         require(patches_fit, f"model.patches={self.patches}: give one number from 0.01 to 4 for each stage")
         ridges_fit = self.ridges and all(0 < ridge < math.inf for ridge in self.ridges)
         require(ridges_fit, f"model.ridges={self.ridges}: give one or more numbers above 0")
+        require(0 <= self.borrowed_error <= 1, f"model.borrowed_error={self.borrowed_error}: give a share from 0 to 1")
         require(self.folds >= 3, f"model.folds={self.folds}: give 3 or more")
 
 

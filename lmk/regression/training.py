@@ -66,6 +66,8 @@ def train_cascade(
         observer(Progress(task, 0, len(solvers)))
         for descriptor, solver in zip(descriptors, solvers, strict=True):
             estimate = cascade.align(estimate)
+            if settings.borrowed_error and cascade.stages:
+                estimate = cascade.align(_lend_errors(estimate, truth, folds[1:], settings.borrowed_error, generator))
             fit = solver(stage_samples(descriptor, estimate))
             cascade.stages.append(Stage(descriptor, fit.head))
             estimate = Estimate(estimate.frames, estimate.shapes + fit.moves.unflatten(1, (-1, 2)))
@@ -99,6 +101,16 @@ def _solvers(settings: CascadeSettings) -> list[Solver]:
         return [partial(fit_sdm, energy=settings.energy, ridges=settings.ridges)] * len(settings.patches)
     assert isinstance(settings, LinearSettings)
     return [partial(fit_linear, settings=settings)] * len(settings.patches)
+
+
+def _lend_errors(
+    estimate: Estimate, truth: Tensor, folds: list[Tensor], share: float, generator: torch.Generator
+) -> Estimate:
+    """An image's starts soon converge on one shape. Adding others' errors keeps them different, and still realistic."""
+    rows, shapes = torch.cat(folds), estimate.shapes.clone()
+    errors = shapes - transform(invert(estimate.frames), truth)
+    shapes[rows] += share * errors[rows[torch.randperm(len(rows), generator=generator).to(rows.device)]]
+    return Estimate(estimate.frames, shapes)
 
 
 def _plan_crop(shapes: Tensor, patches: list[float]) -> tuple[Crop, list[Descriptor]]:

@@ -1,6 +1,6 @@
 """A run's TensorBoard events."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
@@ -12,9 +12,11 @@ from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
 from lmk.metrics import Evaluation
+from lmk.pruning.detector_training import LevelBoosted
+from lmk.pruning.training import ClassifierTrained
 from lmk.regression.samples import Findings
 from lmk.regression.training import StageSolved
-from lmk.report import charts
+from lmk.report import candidates, charts
 from lmk.scheme import Scheme
 
 _SUFFIX = ".lmk"
@@ -22,7 +24,7 @@ _SCORES = ("mean_error", "auc", "failure_rate")
 
 
 class Board:
-    """Every step is a stage's number, with 0 for the start."""
+    """A step is a stage's number, with 0 for a cascade's start, or within a stage its learner, level or pass."""
 
     def __init__(self, folder: Path) -> None:
         for stale in folder.glob(f"events.out.tfevents.*{_SUFFIX}"):  # an earlier attempt's would mix with ours
@@ -35,14 +37,25 @@ class Board:
     def __exit__(self, *_: object) -> None:
         self._writer.close()
 
-    def error_by_stage(self, split: str, results: Sequence[Evaluation]) -> None:
-        for step, result in enumerate(results):
+    def error_by_stage(self, split: str, results: Mapping[str, Evaluation]) -> None:
+        for step, result in enumerate(results.values(), 0 if "start" in results else 1):
             self._writer.add_scalar(f"error_by_stage/{split}", result.mean_error, step)
 
     def observe(self, event: object, scheme: Scheme) -> None:
         """Take what a trainer tells."""
         if isinstance(event, StageSolved):
             self._findings(event.number, event.findings, event.mean, scheme)
+        elif isinstance(event, LevelBoosted):
+            for learners, loss in enumerate(event.losses, event.first_learner + 1):
+                self._writer.add_scalar("s1/boosting_loss", loss, learners)
+            self._writer.add_scalar("s1/recall_by_level", event.recall, event.number)
+        elif isinstance(event, ClassifierTrained):
+            for passes, gap in enumerate(event.gaps, 1):
+                self._writer.add_scalar(f"{event.stage}/bmrm_gap", gap, passes)
+            self._writer.add_scalar(f"{event.stage}/carry", event.carry)
+            self._writer.add_scalar(f"{event.stage}/radius", event.radius)
+            figure = candidates.score_against_deviation(event.shapes, event.stage)
+            self.figure(f"{event.stage}/score_against_deviation", figure)
 
     def _findings(self, step: int, findings: Findings, mean: Tensor, scheme: Scheme) -> None:
         count = len(findings.components)

@@ -37,7 +37,16 @@ def extreme_cases(data: Annotations, points: Tensor, result: Evaluation, worst: 
 
 
 def _draw_instance(axes: Axes, image: Tensor, predicted: Tensor, labelled: Tensor, scheme: Scheme) -> None:
-    box = bounding_boxes(torch.cat([predicted, labelled])[None])
+    show_around(axes, image, torch.cat([predicted, labelled]))
+    for outline in scheme.outlines:
+        axes.plot(*predicted[list(outline)].T.numpy(), color=_PREDICTED, linewidth=0.7)
+    axes.plot(*labelled.T.numpy(), "o", color=_LABELLED, markersize=3, markeredgewidth=0)
+    axes.plot(*predicted.T.numpy(), "o", color=_PREDICTED, markersize=2.5, markeredgewidth=0)
+
+
+def show_around(axes: Axes, image: Tensor, points: Tensor) -> None:
+    """Show the part of an image that holds these ``(P, 2)`` points, in its own coordinates."""
+    box = bounding_boxes(points[None])
     half = max(0.65 * float((box[0, 2:] - box[0, :2]).max()), 24)
     x, y = box_centre(box)[0].tolist()
     # Only what shows, and thinned, since matplotlib would resample the whole of a large photo in floats.
@@ -48,9 +57,5 @@ def _draw_instance(axes: Axes, image: Tensor, predicted: Tensor, labelled: Tenso
         left_edge, top_edge = left - step / 2, top - step / 2
         edges = (left_edge, left_edge + step * shown.shape[2], top_edge + step * shown.shape[1], top_edge)
         axes.imshow(shown.expand(3, -1, -1).permute(1, 2, 0).numpy(), extent=edges)
-    for outline in scheme.outlines:
-        axes.plot(*predicted[list(outline)].T.numpy(), color=_PREDICTED, linewidth=0.7)
-    axes.plot(*labelled.T.numpy(), "o", color=_LABELLED, markersize=3, markeredgewidth=0)
-    axes.plot(*predicted.T.numpy(), "o", color=_PREDICTED, markersize=2.5, markeredgewidth=0)
     axes.set(xlim=(x - half, x + half), ylim=(y + half, y - half), aspect="equal")
     axes.set_axis_off()

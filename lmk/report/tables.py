@@ -1,6 +1,6 @@
 """Results as text."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from lmk.metrics import Evaluation, is_fraction
 
@@ -21,8 +21,13 @@ def results_table(results: Mapping[str, Evaluation]) -> str:
         error, threshold = (in_units(value, result.normaliser) for value in (result.mean_error, result.threshold))
         failures, auc = f"{result.failure_rate:.1%}", f"{result.auc:.3f}"
         rows.append((split, str(result.count), error, result.normaliser, result.boxes, threshold, failures, auc))
+    flattered = any(result.boxes == "labels" for result in results.values())
+    return (
+        aligned(rows)
+        + flattered * "\nBoxes made from the labels flatter a model: expect larger errors with a detector's."
+    )
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
-    if any(result.boxes == "labels" for result in results.values()):
-        lines.append("Boxes made from the labels flatter a model: expect larger errors with a detector's.")
-    return "\n".join(lines)
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -1,11 +1,12 @@
 """Composing a config from ``conf/`` with Hydra, and saying in one line why that failed."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
@@ -17,7 +18,7 @@ import lmk
 from lmk.errors import LmkError
 
 # Each group, and what its choices go with.
-_GROUPS: dict[str, list[str]] = {"data": [], "model": [], "sparsity": ["model=sparse"]}
+_GROUPS: dict[str, list[str]] = {"data": [], "model": [], "sparsity": ["model=sparse"], "pruning": ["model=pruning"]}
 _hydra_lock = threading.Lock()
 
 
@@ -65,23 +66,44 @@ def _explain(error: Exception) -> str:
     return f"{message}{cause}; see docs/configuration.md"
 
 
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under their dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return flat
+
+
+def keys_of_groups(*groups: str) -> list[str]:
+    """Every key that some choice in these groups has."""
+    return list(dict.fromkeys(key for group in groups for keys in _keys_by_choice(group).values() for key in keys))
+
+
+@cache
+def _keys_by_choice(group: str) -> dict[str, list[str]]:
+    choices = [[*_GROUPS[group], f"{group}={file.stem}"] for file in sorted((config_folder() / group).glob("*.yaml"))]
+    return {" ".join(each): list(flattened(_values("train", each)[group], f"{group}.")) for each in choices}
+
+
 def _owners_of_keys() -> dict[str, list[str]]:
     """Every key in ``conf/``, and the commands or choices that have it."""
+    keys_by_owner = {
+        f"lmk {command}": list(
+            flattened({key: None if key in _GROUPS else value for key, value in _values(command).items()})
+        )
+        for command in ("train", "eval")
+    }
+    for group in _GROUPS:
+        keys_by_owner |= _keys_by_choice(group)
     owners: dict[str, list[str]] = {}
-
-    def note(owner: str, values: Any, prefix: str = "") -> None:
-        for key, value in values.items() if isinstance(values, dict) else ():
-            owners.setdefault(prefix + key, []).append(owner)
-            if prefix or key not in _GROUPS:
-                note(owner, value, f"{prefix}{key}.")
-
-    for command in "train", "eval":
-        note(f"lmk {command}", OmegaConf.to_container(compose_config(command, [])))
-    for group, needs in _GROUPS.items():
-        for file in sorted((config_folder() / group).glob("*.yaml")):
-            choice = [*needs, f"{group}={file.stem}"]
-            note(" ".join(choice), OmegaConf.to_container(compose_config("train", choice)[group]), f"{group}.")
+    for owner, keys in keys_by_owner.items():
+        for key in keys:
+            owners.setdefault(key, []).append(owner)
     return owners
+
+
+def _values(command: str, overrides: Sequence[str] = ()) -> dict[str, Any]:
+    return cast(dict[str, Any], OmegaConf.to_container(compose_config(command, overrides)))
 
 
 def first_line(error: BaseException) -> str:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from lmk.errors import LmkError, require
 from lmk.metrics import Evaluation
 from lmk.pipeline.landmarker import load
-from lmk.progress import Observer, Progress
+from lmk.progress import Observer
 from lmk.report.board import Board
 from lmk.workflows import run_folder
-from lmk.workflows.scoring import Scored, score
+from lmk.workflows.scoring import score_splits
 from lmk.workflows.settings import EvalJob, data_set
 
 
@@ -20,10 +20,7 @@ def run_evaluation(job: EvalJob, observer: Observer) -> dict[str, Evaluation]:
     model = load(job.checkpoint, job.device)
     tests = data_set(job).test_splits()
     require(tests, f"data={job.data['name']}: say where the test images are, with data.test=FOLDER")
-    splits: dict[str, Scored] = {}
-    for name, data in tests.items():
-        observer(Progress("testing", len(splits), len(tests)))
-        splits[name] = score(model, data, job.metrics.normaliser, job.metrics.threshold)
+    splits = score_splits(model, tests, job.metrics, observer)
     run_folder.write_config(folder, replace(job, device=str(model.device)))
     with Board(folder) as board:
         run_folder.write_results(folder, board, splits)

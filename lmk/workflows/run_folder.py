@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import torch
 from matplotlib.figure import Figure
 from PIL import Image
 from yaml import safe_dump
@@ -17,7 +18,7 @@ from lmk.errors import LmkError, require
 from lmk.files import PathLike, as_path, write_atomically
 from lmk.pipeline.landmarker import Landmarker
 from lmk.pipeline.model_file import MODEL_FILE
-from lmk.report import charts, overlays
+from lmk.report import candidates, charts, overlays
 from lmk.report.board import Board
 from lmk.workflows.scoring import Scored
 from lmk.workflows.settings import Job
@@ -66,21 +67,63 @@ def write_results(folder: Path, board: Board, splits: Mapping[str, Scored]) -> N
         publish(f"{split}/points", charts.point_errors(scored.result, scored.data.scheme))
         for name in "best", "worst":
             publish(
-                f"{split}/{name}", overlays.extreme_cases(scored.data, scored.points, scored.result, name == "worst")
+                f"{split}/{name}",
+                overlays.extreme_cases(scored.data, scored.final_points, scored.result, name == "worst"),
             )
+    if pruned := {split: scored for split, scored in splits.items() if scored.candidates}:
+        for split, scored in pruned.items():
+            publish(f"{split}/candidates", candidates.shrinking(scored.data, scored.candidates))
+            publish(f"{split}/stages", candidates.rms_curves(scored.by_stage, split))
+        publish("curves_rms", candidates.rms_curves({split: scored.result for split, scored in pruned.items()}, ""))
+        write_atomically(folder / "table1.txt", "\n".join(map(_table1_text, pruned, pruned.values())).encode())
+        _write_json(folder / "table1.json", {split: _table1(scored) for split, scored in pruned.items()})
     _write_json(folder / "errors.json", {split: _errors(scored) for split, scored in splits.items()})
     _write_json(folder / METRICS_FILE, {split: scored.result.summary() for split, scored in splits.items()})
 
 
-def _errors(scored: Scored) -> dict[str, Any]:
-    def plain(error: float) -> float | None:
-        return round(error, 6) if math.isfinite(error) else None
+def _plain(value: float) -> float | None:
+    """JSON has no NaN."""
+    return round(value, 6) if math.isfinite(value) else None
 
+
+def _rms_within(scored: Scored, stage: str) -> float:
+    return float(scored.by_stage[stage].root_mean_square().curve(torch.tensor([scored.normaliser.tolerance])))
+
+
+def _table1(scored: Scored) -> dict[str, Any]:
+    names, stages = scored.data.scheme.names, {}
+    for stage, statistics in scored.statistics.items():
+        measures = statistics._asdict().items()
+        stages[stage] = {
+            **{name: _plain(float(values.nanmean())) for name, values in measures},
+            "mean_error": scored.by_stage[stage].mean_error,
+            "rms_within_tolerance": _rms_within(scored, stage),
+            "points": {
+                point: {name: _plain(float(each[k])) for name, each in measures} for k, point in enumerate(names)
+            },
+        }
+    return {"normaliser": scored.normaliser.name, "tolerance": scored.normaliser.tolerance, "stages": stages}
+
+
+def _table1_text(split: str, scored: Scored) -> str:
+    unit, tolerance = scored.normaliser.name, scored.normaliser.tolerance
+    lines = [
+        f"{split}: {scored.result.count} instances, boxes: {scored.boxes}, unit: {unit}, tolerance: {tolerance:g}",
+        candidates.table(scored.data.scheme.names, scored.statistics),
+        *(
+            f"{stage}: mean error {result.mean_error:.4f}, RMS within tolerance on {_rms_within(scored, stage):.1%}"
+            for stage, result in scored.by_stage.items()
+        ),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _errors(scored: Scored) -> dict[str, Any]:
     data, result = scored.data, scored.result
     return {
-        "points": dict(zip(data.scheme.names, map(plain, result.point_errors.tolist()), strict=True)),
+        "points": dict(zip(data.scheme.names, map(_plain, result.point_errors.tolist()), strict=True)),
         "images": [
-            {"image": instance_name(data, row), "error": plain(error)}
+            {"image": instance_name(data, row), "error": _plain(error)}
             for row, error in enumerate(result.image_errors.tolist())
         ],
     }

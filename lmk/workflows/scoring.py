@@ -1,31 +1,71 @@
 """Running a model over labelled data, and scoring it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-import torch
 from torch import Tensor
 
 from lmk.data.annotations import Annotations, require_annotations
 from lmk.data.boxes import boxes_from_labels, whole_image_boxes
 from lmk.errors import require
-from lmk.metrics import Evaluation, Normaliser, find_normaliser
-from lmk.pipeline.landmarker import Landmarker
+from lmk.metrics import CandidateStatistics, Evaluation, Normaliser, cross_fitted_offsets, find_normaliser
+from lmk.pipeline.landmarker import Landmarker, run_stages
+from lmk.progress import Observer, Progress
+from lmk.pruning.pruner import Pruner
 from lmk.scheme import Scheme
 
 
 @dataclass(frozen=True)
+class MetricSettings:
+    normaliser: str | None
+    threshold: float | None
+    remove_offsets: bool
+
+
+@dataclass(frozen=True)
 class Scored:
+    """What each stage made of some data."""
+
     data: Annotations
-    points: Tensor  # (N, K, 2), after the last stage
-    by_stage: list[Evaluation]
+    normaliser: Normaliser
+    boxes: str
+    points: dict[str, Tensor]  # (N, K, 2)
+    candidates: dict[str, Tensor]  # (N, K, C, 2), of the stages that keep several
+
+    @cached_property
+    def by_stage(self) -> dict[str, Evaluation]:
+        return {name: self.normaliser.score(each, self.data.points, self.boxes) for name, each in self.points.items()}
 
     @property
     def result(self) -> Evaluation:
-        return self.by_stage[-1]
+        return [*self.by_stage.values()][-1]
+
+    @property
+    def final_points(self) -> Tensor:
+        return [*self.points.values()][-1]
+
+    @cached_property
+    def statistics(self) -> dict[str, CandidateStatistics]:
+        return {name: self.normaliser.survey(each, self.data.points) for name, each in self.candidates.items()}
+
+    def without_offsets(self) -> "Scored":
+        """Every stage is moved by the offsets of the final points."""
+        offsets = cross_fitted_offsets(self.final_points, self.data.points, self.normaliser.lengths)
+        return replace(
+            self,
+            points={name: each - offsets for name, each in self.points.items()},
+            candidates={name: each - offsets[:, :, None] for name, each in self.candidates.items()},
+        )
 
 
 def evaluate(
-    model: Landmarker, data: Annotations, *, normaliser: str | None = None, threshold: float | None = None
+    model: Landmarker,
+    data: Annotations,
+    *,
+    normaliser: str | None = None,
+    threshold: float | None = None,
+    remove_offsets: bool = False,
 ) -> Evaluation:
     """Score a model's predictions against the labels.
 
@@ -35,23 +75,42 @@ def evaluate(
         normaliser: one of the scheme's distances (for faces, ``outer_corners`` and ``eye_centres``), ``mm``, ``box`` or
             ``pixels``. The default is the first of these that the data allows.
         threshold: of failure; by default 0.08 of the normaliser, 4 mm or 10 pixels.
+        remove_offsets: for labels that sit differently from those that the model learned. Each landmark is moved by one
+            fixed offset, fitted on the other half of the instances.
     """
     require(isinstance(model, Landmarker), "evaluate takes a model first; lmk.load(path) gives one")
     require_annotations(data, "data")
-    return score(model, data, normaliser, threshold).result
+    scored = score(model, data, normaliser, threshold)
+    return (scored.without_offsets() if remove_offsets else scored).result
 
 
-def score(model: Landmarker, data: Annotations, normaliser: str | None, threshold: float | None) -> Scored:
+def score_splits(
+    model: Landmarker, splits: Mapping[str, Annotations], settings: MetricSettings, observer: Observer
+) -> dict[str, Scored]:
+    """With ``remove_offsets``, each split is there both ways."""
+    scored = {}
+    for done, (name, data) in enumerate(splits.items()):
+        observer(Progress("testing", done, len(splits)))
+        scored[name] = score(model, data, settings.normaliser, settings.threshold)
+        if settings.remove_offsets:
+            scored[f"{name}_offsets_removed"] = scored[name].without_offsets()
+    return scored
+
+
+def score(
+    model: Landmarker, data: Annotations, normaliser: str | None = None, threshold: float | None = None
+) -> Scored:
     measure, shared = normaliser_for(data, model.scheme, normaliser, threshold), shared_points(model.scheme, data)
     if model.whole_image:
         boxes, source = whole_image_boxes(data.images), "whole_image"
     elif data.boxes is None:
-        boxes, source = boxes_from_labels(data.points, model.cascade.mean.cpu()[shared]), "labels"
+        boxes, source = boxes_from_labels(data.points, model.method.mean.cpu()[shared]), "labels"
     else:
         boxes, source = data.boxes, data.box_source
-    traces = model.trace(data.images, boxes)
-    stages = [torch.cat([trace[name] for trace in traces])[:, shared, 0] for name in traces[0]]
-    return Scored(data, stages[-1], [measure.score(points, data.points, source) for points in stages])
+    stages = run_stages(model, data.images, boxes)
+    points = {name: shapes[:, shared] for name, (shapes, _) in stages.items()}
+    candidates = {name: kept[:, shared] for name, (_, kept) in stages.items() if isinstance(model.method, Pruner)}
+    return Scored(data, measure, source, points, candidates)
 
 
 def normaliser_for(data: Annotations, trained: Scheme, name: str | None, threshold: float | None) -> Normaliser:

@@ -7,22 +7,31 @@ from typing import Any, TypeVar, cast
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from lmk.data.face9 import Face9
 from lmk.data.face_sets import Lfpw, ThreeHundredW
 from lmk.data.sets import Custom, DataSet, Synthetic
 from lmk.errors import LmkError, require
+from lmk.pruning.settings import PruningSettings
 from lmk.regression.settings import CascadeSettings, LinearSettings, SdmSettings, SparseSettings
 from lmk.workflows.composition import first_line, one_line_errors
+from lmk.workflows.scoring import MetricSettings
 
 T = TypeVar("T")
+ModelSettings = CascadeSettings | PruningSettings
 
-_DATA_SETS: dict[str, type[DataSet]] = {"synthetic": Synthetic, "300w": ThreeHundredW, "lfpw": Lfpw, "custom": Custom}
-_MODELS: dict[str, type[CascadeSettings]] = {"linear": LinearSettings, "sparse": SparseSettings, "sdm": SdmSettings}
-
-
-@dataclass(frozen=True)
-class MetricSettings:
-    normaliser: str | None
-    threshold: float | None
+_DATA_SETS: dict[str, type[DataSet]] = {
+    "synthetic": Synthetic,
+    "300w": ThreeHundredW,
+    "lfpw": Lfpw,
+    "face9": Face9,
+    "custom": Custom,
+}
+_MODELS: dict[str, type[ModelSettings]] = {
+    "pruning": PruningSettings,
+    "linear": LinearSettings,
+    "sparse": SparseSettings,
+    "sdm": SdmSettings,
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,7 @@ class Job:
 class TrainJob(Job):
     model: Any
     sparsity: Any
+    pruning: Any
     seed: int
 
 
@@ -58,6 +68,12 @@ class _GreedySparsity:
     grid: list[float]
 
 
+@dataclass(frozen=True)
+class _Pruning:
+    name: str
+    stages: int
+
+
 def read_job(kind: type[T], config: DictConfig) -> T:
     with one_line_errors():
         return _checked(kind, cast(dict[str, Any], OmegaConf.to_container(config, resolve=True)), "")
@@ -67,14 +83,18 @@ def data_set(job: Job) -> DataSet:
     return _checked(_chosen(_DATA_SETS, job.data, "data"), job.data, "data.")
 
 
-def model_settings(job: TrainJob) -> CascadeSettings:
+def model_settings(job: TrainJob) -> ModelSettings:
     kind = _chosen(_MODELS, job.model, "model")
     values = {key: value for key, value in job.model.items() if key != "name"}
+    for group, owner in ("sparsity", "sparse"), ("pruning", "pruning"):
+        fits = not getattr(job, group) or job.model["name"] == owner
+        require(fits, f"{group}= does not apply to model={job.model['name']}; use it with model={owner}")
     if kind is SparseSettings:
         patches = values.get("patches")
         values["thetas"] = _thetas(job.sparsity, len(patches) if isinstance(patches, list) else 1)
-    else:
-        require(not job.sparsity, f"sparsity= does not apply to model={job.model['name']}; use it with model=sparse")
+    elif kind is PruningSettings:
+        require(isinstance(job.pruning, dict), "model=pruning needs its stages; choose some, such as pruning=s1_s2_s3")
+        values["stages"] = _checked(_Pruning, job.pruning, "pruning.").stages
     return _checked(kind, values, "model.")
 
 

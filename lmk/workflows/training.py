@@ -20,14 +20,16 @@ from lmk.files import PathLike
 from lmk.geometry import box_side
 from lmk.metrics import Evaluation
 from lmk.pipeline.landmarker import Landmarker
-from lmk.progress import Observer, Progress, ignore
-from lmk.regression.settings import CascadeSettings
+from lmk.pipeline.structures import Method
+from lmk.progress import Observer, ignore
+from lmk.pruning.settings import PruningSettings
+from lmk.pruning.training import train_pruner
 from lmk.regression.training import train_cascade
 from lmk.report.board import Board
 from lmk.workflows import run_folder
-from lmk.workflows.composition import compose_config
-from lmk.workflows.scoring import Scored, normaliser_for, score, shared_points
-from lmk.workflows.settings import TrainJob, data_set, model_settings, read_job
+from lmk.workflows.composition import compose_config, flattened, keys_of_groups
+from lmk.workflows.scoring import Scored, normaliser_for, score_splits, shared_points
+from lmk.workflows.settings import ModelSettings, TrainJob, data_set, model_settings, read_job
 
 _SET_BY_ARGUMENTS = ("data", "device", "output", "seed")
 
@@ -45,7 +47,7 @@ def train(
     """Train the model that the command would.
 
     Args:
-        model: a choice of ``model=``: ``linear``, ``sparse`` or ``sdm``.
+        model: a choice of ``model=``: ``linear``, ``sparse``, ``sdm`` or ``pruning``.
         validation: never trained on; its error is the one reported in ``output``. Without it, that is the error on the
             training photos that were held out while the stages' settings were chosen.
         device: ``None`` takes CUDA if there is one.
@@ -77,7 +79,7 @@ def run_training(job: TrainJob, observer: Observer) -> dict[str, Evaluation]:
 
 def _train(
     job: TrainJob,
-    settings: CascadeSettings,
+    settings: ModelSettings,
     data: Annotations,
     splits: Mapping[str, Annotations],
     folder: Path | None,
@@ -102,19 +104,21 @@ def _train(
             if isinstance(event, Validated):
                 stages.append(event)
 
-        cascade = train_cascade(examples, settings, resolve_device(job.device), job.seed, observe)
+        context = resolve_device(job.device), job.seed, observe
+        method: Method = (
+            train_pruner(examples, settings, *context)
+            if isinstance(settings, PruningSettings)
+            else train_cascade(examples, settings, *context)
+        )
         origin = {"lmk": lmk.__version__, "model": job.model["name"], "seed": job.seed, "instances": len(data)}
-        model = Landmarker(cascade, data.scheme, data.boxes is None, origin | asdict(settings), job.data["terms"])
+        model = Landmarker(method, data.scheme, data.boxes is None, origin | asdict(settings), job.data["terms"])
         if folder is None or board is None:
             return model, {}
 
         run_folder.write_model(folder, job, model)
-        scored = {"validation": _held_out(data, stages, *metrics)}
-        for done, (name, split) in enumerate(splits.items()):
-            observer(Progress("testing", done, len(splits)))
-            scored[name] = score(model, split, *metrics)
+        scored = {"validation": _held_out(data, stages, *metrics)} | score_splits(model, splits, job.metrics, observer)
         results = {name: each.result for name, each in scored.items()}
-        board.hyperparameters(_hyperparameters(job, settings), results)
+        board.hyperparameters(_hyperparameters(job), results)
         run_folder.write_results(folder, board, scored)
         return model, results
 
@@ -134,20 +138,13 @@ def _held_out(data: Annotations, stages: list[Validated], normaliser: str | None
     part = data[stages[-1].rows]
     measure = normaliser_for(part, data.scheme, normaliser, threshold)
     boxes = "whole_image" if data.boxes is None else data.box_source
-    return Scored(part, stages[-1].points, [measure.score(stage.points, part.points, boxes) for stage in stages])
+    candidates = {each.stage: each.candidates for each in stages if each.candidates is not None}
+    return Scored(part, measure, boxes, {each.stage: each.points for each in stages}, candidates)
 
 
-def _hyperparameters(job: TrainJob, settings: CascadeSettings) -> dict[str, str | float]:
+def _hyperparameters(job: TrainJob) -> dict[str, str | float]:
     """The same columns for every model, since TensorBoard takes them all from one run."""
-    sparsity = job.sparsity or {}
-    return {
-        "data": job.data["name"],
-        "model": job.model["name"],
-        "sparsity": sparsity.get("name", "none"),
-        "sparsity.theta": str(sparsity.get("theta", "none")),
-        "seed": job.seed,
-        "stages": len(settings.patches),
-        **{f"model.{key}": str(job.model.get(key, "none")) for key in ("patches", "ridges", "dimensions", "energy")},
-        "model.folds": settings.folds,
-        **{f"model.starts.{key}": value for key, value in asdict(settings.starts).items()},
-    }
+    values = flattened({"model": job.model, "sparsity": job.sparsity, "pruning": job.pruning})
+    columns = {key: values.get(key, "none") for key in keys_of_groups("model", "sparsity", "pruning")}
+    named = {key.removesuffix(".name"): str(value) for key, value in columns.items()}
+    return {"data": job.data["name"], "seed": job.seed, **named}

@@ -9,6 +9,9 @@ from lmk.geometry import affine
 
 ROOT = Path(__file__).parents[2]
 QUICK = ["model.patches=[0.5,0.3,0.2]", "model.starts.at_least=0", "model.starts.per_image=8", "model.ridges=[0.1,1]"]
+QUICK_PRUNING = ["model.side=48", "model.starts.at_least=0", "model.starts.per_image=4", "model.s1.window=15"]
+QUICK_PRUNING += ["model.s1.levels=[6,12]", "model.s1.features=120", "model.s1.keep=16", "model.s3.patches=[12]"]
+QUICK_PRUNING += ["model.s2.regularisation=0.01", "model.s3.regularisation=0.01"]
 
 
 def pts_text(points):

@@ -11,6 +11,8 @@ from lmk.workflows.composition import compose_config, config_folder
 from lmk.workflows.settings import TrainJob, data_set, model_settings, read_job
 from tests.support.samples import QUICK
 
+OWNERS = {"sparsity": ["model=sparse"], "pruning": ["model=pruning"]}
+
 
 def settings_of(*overrides):
     return model_settings(read_job(TrainJob, compose_config("train", overrides)))
@@ -19,10 +21,8 @@ def settings_of(*overrides):
 @pytest.mark.parametrize("file", sorted(config_folder().glob("*/*.yaml")), ids=lambda file: file.stem)
 def test_every_choice_in_conf_fits_its_dataclass(file):
     group = file.parent.name
-    job = read_job(
-        TrainJob, compose_config("train", [f"{group}={file.stem}", *["model=sparse"] * (group == "sparsity")])
-    )
-    assert model_settings(job).patches and data_set(job).name
+    job = read_job(TrainJob, compose_config("train", [f"{group}={file.stem}", *OWNERS.get(group, [])]))
+    assert model_settings(job).folds and data_set(job).name
     assert group == "experiment" or getattr(job, group)["name"] == file.stem
 
 
@@ -51,7 +51,7 @@ def test_the_seed_alone_decides_the_model(faces, model):
     before = torch.get_rng_state()
     same, other = (lmk.train(faces, device="cpu", seed=seed, overrides=QUICK).state_dict() for seed in (0, 1))
     assert all(same[name].equal(weights) for name, weights in model.state_dict().items())
-    assert not other["cascade.stages.0.head.weight"].equal(same["cascade.stages.0.head.weight"])
+    assert not other["method.stages.0.head.weight"].equal(same["method.stages.0.head.weight"])
     assert torch.get_rng_state().equal(before)
 
 
@@ -68,7 +68,8 @@ def test_given_validation_is_reported_and_never_trained_on(faces, new_faces, mod
 def test_the_held_out_error_cannot_be_learned_by_heart(tmp_path):
     rng = np.random.default_rng(0)
     noise = lmk.Annotations(list(rng.integers(0, 256, (30, 64, 64), np.uint8)), rng.normal(32, 3, (30, 2, 2)))
-    model = lmk.train(noise, output=tmp_path, overrides=[*QUICK, "model.ridges=[0.001]", "model.starts.per_image=1"])
+    by_heart = ["model.patches=[0.5]", "model.ridges=[0.001]", "model.starts.per_image=1", "model.starts.at_least=0"]
+    model = lmk.train(noise, output=tmp_path, overrides=by_heart)
     assert lmk.evaluate(model, noise).mean_error < 1
     assert json.loads((tmp_path / "metrics.json").read_text())["validation"]["mean_error"] > 2.5
 

@@ -1,0 +1,3 @@
+# The landmark detectors alone.
+name: s1
+stages: 1

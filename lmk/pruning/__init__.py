@@ -1,0 +1,1 @@
+"""Cascaded shape space pruning (Zhao, Shan, Chai and Chen)."""

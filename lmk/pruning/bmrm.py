@@ -1,0 +1,69 @@
+"""BMRM: the bundle method for minimising ``λ/2 ‖w‖² + risk(w)``, for any convex risk (Teo et al.)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+# A new plane is taken this far from the best point towards the bundle's minimum, which jumps about wildly at first.
+_STEP = 0.15
+
+
+class Solution(NamedTuple):
+    weights: Tensor
+    objective: float
+    gaps: list[float]  # after each pass: how far the objective may be above the optimum, as a share of it
+
+
+def minimise(
+    risk: Callable[[Tensor], tuple[Tensor, Tensor]], start: Tensor, regularisation: float, gap: float, passes: int
+) -> Solution:
+    """Add cutting planes until the relative gap is at most ``gap``, or ``passes`` are spent.
+
+    Args:
+        risk: its value, which is never negative, and a subgradient.
+    """
+    planes = start.new_zeros(passes + 1, len(start))  # the first says that risk ≥ 0
+    products = torch.zeros(passes + 1, passes + 1, dtype=torch.float64)
+    offsets, shares = products.new_zeros(passes + 1), products.new_ones(1)
+    point, best, upper, gaps = start, start, torch.inf, []
+    for count in range(2, passes + 2):
+        value, planes[count - 1] = risk(point)
+        if (objective := float(value + regularisation / 2 * point @ point)) < upper:
+            best, upper = point, objective
+        offsets[count - 1] = float(value - planes[count - 1] @ point)
+        products[count - 1, :count] = products[:count, count - 1] = (planes[:count] @ planes[count - 1]).cpu()
+
+        hessian = products[:count, :count] / regularisation
+        shares = solve_on_simplex(hessian, offsets[:count], torch.cat([shares, shares.new_zeros(1)]))
+        lower = float(offsets[:count] @ shares - shares @ hessian @ shares / 2)  # any shares give a true bound
+        gaps.append(max(upper - lower, 0) / max(upper, 1e-9))
+        if gaps[-1] <= gap:
+            break
+        point = best.lerp(shares.to(start.dtype).to(start.device) @ planes[:count] / -regularisation, _STEP)
+    return Solution(best, upper, gaps)
+
+
+def solve_on_simplex(hessian: Tensor, linear: Tensor, shares: Tensor) -> Tensor:
+    """Minimise ``x·hessian·x / 2 - linear·x`` over x ≥ 0 that sum to 1, by an active set, from ``shares`` on."""
+    shares, active = shares.clone(), shares > 0
+    jitter = 1e-9 * float(hessian.diagonal().max()) + 1e-12  # planes can repeat
+    for _ in range(4 * len(shares)):
+        rows = active.nonzero()[:, 0]
+        system = hessian[rows[:, None], rows] + jitter * torch.eye(len(rows), dtype=hessian.dtype)
+        free, level = torch.linalg.solve(system, torch.stack([linear[rows], torch.ones_like(linear[rows])], 1)).T
+        wanted = free + level * (1 - free.sum()) / level.sum()
+        if wanted.min() < 0:  # go as far as stays feasible, and drop the share that runs out
+            now = shares[rows]
+            reach, first = torch.where(wanted < 0, now / (now - wanted), torch.inf).min(0)
+            shares[rows] = now.lerp(wanted, reach).clamp(min=0)
+            shares[rows[first]], active[rows[first]] = 0, False
+            continue
+        shares[rows] = wanted
+        slope = hessian @ shares - linear
+        steepest, entering = slope.masked_fill(active, torch.inf).min(0)
+        if steepest >= slope @ shares - 10 * jitter:
+            break
+        active[entering] = True
+    return shares / shares.sum()

@@ -1,0 +1,78 @@
+"""What the pruning trainer can be told. The values stand in ``conf/model/pruning.yaml`` and ``conf/pruning``."""
+
+from dataclasses import dataclass
+
+from lmk.boosting.detectors import MAX_WINDOW
+from lmk.data.starts import Starts
+from lmk.errors import require
+from lmk.pruning.pruner import MAX_CANDIDATES
+
+
+def _require_within(key: str, values: float | list[float] | list[int], least: float, most: float) -> None:
+    each = values if isinstance(values, list) else [values]
+    require(each and all(least <= value <= most for value in each), f"{key}={values}: give from {least:g} to {most:g}")
+
+
+@dataclass(frozen=True)
+class DetectorSettings:
+    window: int  # pixels
+    search: float  # box sides, each way from a landmark's mean place
+    levels: list[int]  # the weak learners in each
+    features: int  # drawn for each level to choose from
+    smoothing: float
+    recall: float  # of each level, on the positives that reach it
+    keep: int
+
+    def check(self, key: str) -> None:
+        _require_within(f"{key}.window", self.window, 5, MAX_WINDOW)
+        _require_within(f"{key}.search", self.search, 0.05, 1)
+        _require_within(f"{key}.levels", self.levels, 1, 10_000)
+        _require_within(f"{key}.features", self.features, 1, 100_000)
+        _require_within(f"{key}.smoothing", self.smoothing, 1e-9, 1)
+        _require_within(f"{key}.recall", self.recall, 0.5, 1)
+        _require_within(f"{key}.keep", self.keep, 1, MAX_CANDIDATES)
+
+
+@dataclass(frozen=True)
+class StructureSettings:
+    regularisation: float  # λ
+    gap: float  # BMRM stops at this relative gap,
+    passes: int  # or after this many passes
+    carries: list[float]  # weights to try on the last stage's scores
+    recall: float  # of the landmarks that still have a good candidate, the share that must keep one; it sets the radius
+
+    def check(self, key: str) -> None:
+        _require_within(f"{key}.regularisation", self.regularisation, 1e-9, 1e3)
+        _require_within(f"{key}.gap", self.gap, 0, 1)
+        _require_within(f"{key}.carries", self.carries, 0, 100)
+        _require_within(f"{key}.passes", self.passes, 1, 5000)
+        _require_within(f"{key}.recall", self.recall, 0.5, 1)
+
+
+@dataclass(frozen=True)
+class HogStructureSettings(StructureSettings):
+    patches: list[float]  # pixels
+
+    def check(self, key: str) -> None:
+        super().check(key)
+        _require_within(f"{key}.patches", self.patches, 4, 256)
+
+
+@dataclass(frozen=True)
+class PruningSettings:
+    stages: int
+    side: int  # pixels across a box, at the scale that everything works in
+    tolerance: float  # a candidate is good within this share of the eyes' distance, or of the scheme's like measure
+    folds: int  # one in this many training photos is held out for validation
+    starts: Starts
+    s1: DetectorSettings
+    s2: StructureSettings
+    s3: HogStructureSettings
+
+    def __post_init__(self) -> None:
+        _require_within("pruning.stages", self.stages, 1, 3)
+        _require_within("model.side", self.side, 16, 256)
+        _require_within("model.tolerance", self.tolerance, 1e-3, 1)
+        _require_within("model.folds", self.folds, 2, 1000)
+        for name in "s1", "s2", "s3":
+            getattr(self, name).check(f"model.{name}")

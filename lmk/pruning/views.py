@@ -1,0 +1,61 @@
+"""The augmented crops that all the stages train on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lmk.data.examples import Examples
+from lmk.data.starts import Views
+from lmk.features.framing import Crop
+from lmk.geometry import box_side, invert, transform
+from lmk.progress import Observer
+from lmk.pruning.descriptors import Scene, to_8_bits
+
+AT_ONCE = 512
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """V views, with lengths in their own pixels."""
+
+    grey: Tensor  # (V, S, S) uint8
+    truth: Tensor  # (V, K, 2)
+    units: Tensor  # (V,): the eyes' distance, or its like
+
+    @classmethod
+    def render(
+        cls, examples: Examples, views: Views, crop: Crop, device: torch.device, observer: Observer
+    ) -> "Pictures":
+        crops = crop.cut_pyramids(examples.images, examples.boxes.to(device), 1, observer)[0]
+        frames = views.frames.to(device, copy=True)
+        truth = crop.to_pixels(transform(invert(frames), views.truth.to(device)))
+        zoom = (frames[:, 0, 0] * frames[:, 1, 1] - frames[:, 0, 1] * frames[:, 1, 0]).abs().sqrt()
+        units = (examples.units / box_side(examples.boxes)).repeat_interleave(views.per_image).to(device) / zoom
+
+        frames[..., 2] *= 2 / crop.extent  # grid_sample's coordinates run from -1 to 1
+        grey = torch.empty(len(frames), crop.size, crop.size, dtype=torch.uint8, device=device)
+        for rows in torch.arange(len(frames), device=device).split(AT_ONCE):
+            sources = crops[rows // views.per_image, None].float()
+            grid = torch.nn.functional.affine_grid(frames[rows], list(sources.shape), align_corners=False)
+            warped = torch.nn.functional.grid_sample(sources, grid, padding_mode="border", align_corners=False)
+            grey[rows] = to_8_bits(warped[:, 0].round().to(torch.int16))
+        return cls(grey, truth, units * crop.size / crop.extent)
+
+    def __len__(self) -> int:
+        return len(self.grey)
+
+    def __getitem__(self, rows: Tensor | slice) -> "Pictures":
+        return Pictures(self.grey[rows], self.truth[rows], self.units[rows])
+
+    def scenes(self) -> Iterator[tuple[slice, Scene]]:
+        for start in range(0, len(self), AT_ONCE):
+            rows = slice(start, start + AT_ONCE)
+            yield rows, Scene.of(self.grey[rows])
+
+    def patches(self, centres: Tensor, window: int) -> Tensor:
+        """``(V * C, window, window)`` around ``(V, C, 2)`` pixels. One that would leave its crop is moved inside."""
+        x, y = (centres - window // 2).clamp(0, self.grey.shape[1] - window).unbind(2)
+        windows = self.grey.unfold(1, window, 1).unfold(2, window, 1)
+        return windows[torch.arange(len(self), device=x.device)[:, None], y, x].flatten(0, 1)

@@ -1,0 +1,65 @@
+"""How the shape space shrinks: the table and the figures of Zhao et al."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from lmk.data.annotations import Annotations
+from lmk.data.images import to_tensor
+from lmk.metrics import CandidateStatistics, Evaluation
+from lmk.report import charts, overlays
+from lmk.report.tables import aligned
+
+_SAMPLES = 4
+
+
+def table(names: Sequence[str], stages: Mapping[str, CandidateStatistics]) -> str:
+    """Table 1: a row for each landmark, then their mean."""
+    measures = {"candidates": "{:.1f}", "largest_deviation": "{:.3f}", "detection_rate": "{:.1%}"}
+    columns = [["landmark", *names, "mean"]]
+    for (measure, form), title in zip(measures.items(), ("count", "deviation", "found"), strict=True):
+        for stage, statistics in stages.items():
+            values = getattr(statistics, measure)
+            columns.append([f"{title} {stage}", *map(form.format, [*values.tolist(), float(values.nanmean())])])
+    return aligned(list(zip(*columns, strict=True)))
+
+
+def rms_curves(results: Mapping[str, Evaluation], title: str) -> Figure:
+    """Figures 5 and 6, whose measure is each instance's root-mean-square error."""
+    figure = Figure((6, 4.5), layout="constrained")
+    axes = figure.subplots(subplot_kw={"title": title})
+    charts.draw_curves(axes, {name: result.root_mean_square() for name, result in results.items()})
+    axes.set_xlabel(axes.get_xlabel().replace("mean", "root-mean-square", 1), parse_math=False)
+    return figure
+
+
+def shrinking(data: Annotations, stages: Mapping[str, Tensor]) -> Figure:
+    """Each stage's ``(N, K, C, 2)`` candidates on a few instances, in a colour for each landmark."""
+    rows = torch.linspace(0, len(data) - 1, min(len(data), _SAMPLES)).long().tolist()
+    figure = Figure((2.8 * len(rows), 3 * len(stages)), layout="constrained")
+    panels = figure.subplots(len(stages), len(rows), squeeze=False)
+    for column, row in enumerate(rows):
+        image, widest = to_tensor(data.images[row]), next(iter(stages.values()))[row].flatten(0, 1)
+        for axes, (stage, candidates) in zip(panels[:, column], stages.items(), strict=True):
+            overlays.show_around(axes, image, torch.cat([widest, data.points[row]]))
+            for landmark, points in enumerate(candidates[row]):
+                colour = colormaps["hsv"](landmark * 0.382 % 1)
+                axes.plot(*points.T.numpy(), "s", color=colour, markersize=1.8, markeredgewidth=0)
+            axes.plot(*data.points[row].T.numpy(), "+", color="white", markersize=4, markeredgewidth=0.7)
+            count = float(candidates[row, ..., 0].isfinite().sum(1).float().mean())
+            axes.set_title(f"{stage}: {count:.0f} candidates a landmark", fontsize=9)
+    return figure
+
+
+def score_against_deviation(shapes: Tensor, stage: str) -> Figure:
+    """Figure 3. The first of the ``(n, 2)`` shapes is the nearest to the truth."""
+    figure = Figure((6, 4.5), layout="constrained")
+    axes = figure.subplots()
+    axes.plot(*shapes.T.numpy(), ".", markersize=2, label="random shapes from the candidates")
+    axes.plot(*shapes[0].tolist(), "o", color="red", fillstyle="none", markersize=9, label="the nearest to the truth")
+    axes.set(xlabel="largest deviation from the truth", ylabel="score", title=f"{stage}, on one validation instance")
+    axes.legend()
+    return figure
