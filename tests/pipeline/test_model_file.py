@@ -1,0 +1,109 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+
+import lmk
+
+STORED = Path(__file__).parent / "stored_models"
+
+
+@pytest.fixture
+def saved(model, tmp_path):
+    model.save(tmp_path / "model.safetensors")
+    return tmp_path / "model.safetensors"
+
+
+def edit(path, change):
+    with safetensors.safe_open(path, "pt") as file:
+        document = json.loads(file.metadata()["lmk"])
+    change(document)
+    path.write_bytes(safetensors.torch.save(safetensors.torch.load(path.read_bytes()), {"lmk": json.dumps(document)}))
+
+
+@pytest.mark.parametrize("name", ["v1-linear", "v1-sparse", "v1-pruning"])
+def test_files_of_every_format_version_still_predict_what_they_did(name):
+    expected = json.loads((STORED / "predictions.json").read_text())
+    model = lmk.load(STORED / f"{name}.safetensors", "cpu")
+    assert model.scheme.names == ("left_eye_outer", "right_eye_outer", "nose_top")
+    np.testing.assert_allclose(
+        model.predict(STORED / "face.png", expected["box"])[0].points[0], expected[name], atol=0.01
+    )
+
+
+def test_a_newer_format_is_refused_with_both_versions(saved):
+    edit(saved, lambda document: document.update(format_version=7))
+    with pytest.raises(lmk.LmkError, match=r"version 7.*up to 1"):
+        lmk.load(saved)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: b"",
+        lambda content: content[: len(content) // 2],
+        lambda content: content[:-9] + bytes([content[-9] ^ 1]) + content[-8:],
+        lambda content: content.replace(b"structure", b"strocture"),
+        lambda content: safetensors.torch.save({"weight": torch.ones(1)}),
+    ],
+)
+def test_a_damaged_file_is_named_in_one_line(saved, damage):
+    saved.write_bytes(damage(saved.read_bytes()))
+    with pytest.raises(lmk.LmkError, match=r"model\.safetensors: [^\n]*\Z"):
+        lmk.load(saved)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda cascade: cascade["crop"].update(size=1 << 20),
+        lambda cascade: cascade["crop"].update(size=100),
+        lambda cascade: cascade["stages"][0].update(level=40),
+        lambda cascade: cascade["stages"][0].update(patch="wide"),
+        lambda cascade: cascade["stages"][0].update(head="os.system"),
+        lambda cascade: cascade["stages"][0].update(head="linear"),
+        lambda cascade: cascade["stages"].append(cascade["stages"][0]),
+        lambda cascade: cascade["stages"].clear(),
+    ],
+)
+def test_an_impossible_structure_is_refused(saved, change):
+    edit(saved, lambda document: change(document["structure"]["cascade"]))
+    with pytest.raises(lmk.LmkError, match="damaged"):
+        lmk.load(saved)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda pruner: pruner.update(window=7),
+        lambda pruner: pruner.update(window=127),
+        lambda pruner: pruner.update(span=512),
+        lambda pruner: pruner.update(keep=1 << 30),
+        lambda pruner: pruner.update(levels=[60, 12]),
+        lambda pruner: pruner["crop"].update(size=32),
+        lambda pruner: pruner["fusions"].pop(),
+        lambda pruner: pruner["classifiers"][0]["edges"].reverse(),
+        lambda pruner: pruner["classifiers"][1].update(patches=[12, 24]),
+    ],
+)
+def test_a_pruner_that_would_read_out_of_bounds_is_refused(pruning_model, tmp_path, change):
+    pruning_model.save(tmp_path)
+    edit(tmp_path / "model.safetensors", lambda document: change(document["structure"]["pruner"]))
+    with pytest.raises(lmk.LmkError, match="damaged"):
+        lmk.load(tmp_path)
+
+
+def test_a_failed_write_leaves_the_old_file_whole(model, tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    path = tmp_path / "old.safetensors"
+    path.write_bytes(b"old")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(lmk.LmkError, match="No space"):
+        model.save(path)
+    assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], b"old")
