@@ -48,7 +48,7 @@ def compare_time(model: lmk.Landmarker, data: lmk.Annotations, rounds: int) -> N
 
 
 def compare_moved_boxes(model: lmk.Landmarker, data: lmk.Annotations) -> None:
-    assert data.boxes is not None
+    assert data.boxes is not None and isinstance(model.method, Pruner)
     angles = torch.rand(len(data), generator=torch.Generator().manual_seed(0)) * math.tau
     moved, sides = data[:], box_side(data.boxes)
     moved.boxes = data.boxes + (SHIFT * sides * torch.stack([angles.cos(), angles.sin()])).T.repeat(1, 2)

@@ -6,6 +6,7 @@ metrics:
   normaliser: null  # outer_corners, eye_centres, mm, box or pixels; null takes the first that the data allows
   threshold: null  # of failure; null is 0.08 of the normaliser, 4 mm or 10 pixels
   remove_offsets: false  # also report each test split with one fixed offset a landmark removed
+  locate: false  # test with the model's locator, even where the data has boxes
 
 hydra:
   run:

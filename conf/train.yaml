@@ -5,6 +5,7 @@ defaults:
   - sparsity: null
   - pruning: null
   - model: linear
+  - experiment: null
   - override hydra/job_logging: none
 
 sparsity: null

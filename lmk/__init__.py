@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from lmk.data.annotations import Annotations
     from lmk.data.reading import read_annotations
     from lmk.metrics import Evaluation
+    from lmk.pipeline.alignment import align
     from lmk.pipeline.landmarker import Landmarker, Prediction, load
+    from lmk.pipeline.tracker import Tracker
     from lmk.scheme import Scheme
     from lmk.workflows.scoring import evaluate
     from lmk.workflows.training import train
@@ -23,6 +25,8 @@ __all__ = [
     "LmkError",
     "Prediction",
     "Scheme",
+    "Tracker",
+    "align",
     "evaluate",
     "load",
     "read_annotations",
@@ -36,6 +40,8 @@ _HOMES = {
     "Landmarker": "lmk.pipeline.landmarker",
     "Prediction": "lmk.pipeline.landmarker",
     "Scheme": "lmk.scheme",
+    "Tracker": "lmk.pipeline.tracker",
+    "align": "lmk.pipeline.alignment",
     "evaluate": "lmk.workflows.scoring",
     "load": "lmk.pipeline.landmarker",
     "read_annotations": "lmk.data.reading",

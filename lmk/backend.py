@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from importlib.util import find_spec
 from typing import Literal
@@ -92,6 +92,12 @@ def full_precision(device: torch.device) -> Iterator[None]:
             yield
     finally:
         torch.backends.cuda.matmul.fp32_precision = before
+
+
+def fast_products(device: torch.device) -> AbstractContextManager[object]:
+    """bfloat16 matrix products where the hardware has them: four times as fast, and as good for gradient descent."""
+    native = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16) if device.type in ("cpu", "cuda") and native else nullcontext()
 
 
 @contextmanager

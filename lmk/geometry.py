@@ -7,6 +7,8 @@ so TF32 cannot round a coordinate.
 import torch
 from torch import Tensor
 
+_BOXES_AT_ONCE = 256
+
 
 def transform(maps: Tensor, points: Tensor) -> Tensor:
     """Apply ``(N, 2, 3)`` maps to ``(N, K, 2)`` points.
@@ -38,6 +40,10 @@ def affine(cosine: Tensor, shift: Tensor, sine: Tensor | None = None) -> Tensor:
     return torch.stack([cosine, -sine, shift[:, 0], sine, cosine, shift[:, 1]], 1).unflatten(1, (2, 3))
 
 
+def identity(count: int, device: torch.device | None = None) -> Tensor:
+    return torch.eye(2, 3, dtype=torch.float32, device=device).expand(count, 2, 3)
+
+
 def fit_similarity(source: Tensor, targets: Tensor) -> Tensor:
     """The least-squares similarities from one ``(K, 2)`` shape onto each of ``(N, K, 2)``."""
     centre = source.mean(0)
@@ -48,6 +54,32 @@ def fit_similarity(source: Tensor, targets: Tensor) -> Tensor:
     shift_x = x.mean(1) - cosine * centre[0] + sine * centre[1]
     shift_y = y.mean(1) - sine * centre[0] - cosine * centre[1]
     return affine(cosine, torch.stack([shift_x, shift_y], 1), sine)
+
+
+def mirrored(shapes: Tensor, order: Tensor) -> Tensor:
+    """``(…, K, 2)`` flipped about x = 0, with each landmark in its twin's place."""
+    return shapes[..., order, :] * shapes.new_tensor([-1, 1])
+
+
+def scale_of(maps: Tensor) -> Tensor:
+    """``(N,)``: the square root of what each map multiplies areas by."""
+    return (maps[:, 0, 0] * maps[:, 1, 1] - maps[:, 0, 1] * maps[:, 1, 0]).abs().sqrt()
+
+
+def farthest_points(shape: Tensor, count: int) -> Tensor:
+    """The numbers, in order, of ``count`` points that cover a ``(K, 2)`` shape evenly, or of all if it has no more.
+
+    >>> farthest_points(torch.tensor([[0.0, 0], [1, 0], [5, 0], [9, 0], [10, 0]]), 3)
+    tensor([0, 2, 4])
+    """
+    if count >= len(shape):
+        return torch.arange(len(shape))
+    chosen, gaps = [int((shape - shape.mean(0)).norm(dim=1).argmin())], shape.new_full([len(shape)], torch.inf)
+    while len(chosen) < count:
+        gaps = gaps.minimum((shape - shape[chosen[-1]]).norm(dim=1))
+        gaps[chosen[-1]] = -1  # even where points coincide
+        chosen.append(int(gaps.argmax()))
+    return torch.tensor(sorted(chosen))
 
 
 def box_side(boxes: Tensor) -> Tensor:
@@ -62,6 +94,53 @@ def box_centre(boxes: Tensor) -> Tensor:
 def box_to_image(boxes: Tensor) -> Tensor:
     """Maps from box units, where a box has its centre at the origin and a side of 1, to pixels."""
     return affine(box_side(boxes), box_centre(boxes))
+
+
+def overlaps(boxes: Tensor, others: Tensor) -> Tensor:
+    """Intersection over union of ``(…, 4)`` boxes, which broadcast.
+
+    >>> overlaps(torch.tensor([0.0, 0, 2, 2]), torch.tensor([1.0, 0, 4, 2]))
+    tensor(0.2500)
+    """
+    shared = (boxes[..., 2:].minimum(others[..., 2:]) - boxes[..., :2].maximum(others[..., :2])).clamp(min=0).prod(-1)
+    return shared / (sum((each[..., 2:] - each[..., :2]).prod(-1) for each in (boxes, others)) - shared)
+
+
+def survivors(boxes: Tensor, scores: Tensor, overlap: float) -> Tensor:
+    """The numbers, best first, of the ``(n, 4)`` boxes that no better survivor overlaps by more than this.
+
+    >>> survivors(torch.tensor([[0.0, 0, 4, 4], [1, 0, 5, 4], [2, 0, 6, 4]]), torch.tensor([3.0, 2, 1]), 0.5)
+    tensor([0, 2])
+    """
+    left, kept = scores.argsort(descending=True, stable=True), []
+    while len(left):  # in blocks, so that memory grows only with n
+        block, left = left[:_BOXES_AT_ONCE], left[_BOXES_AT_ONCE:]
+        beats = (overlaps(boxes[block, None], boxes[block]) > overlap).triu(1)
+        alive, before = ~beats.any(0), None
+        while before is None or not alive.equal(before):
+            alive, before = ~(beats & alive[:, None]).any(0), alive
+        kept.append(block[alive])
+        left = left[~(overlaps(boxes[kept[-1], None], boxes[left]) > overlap).any(0)]
+    return torch.cat([*kept, left])
+
+
+def pair_off(boxes: Tensor, others: Tensor, least: float) -> Tensor:
+    """For each of ``(n, 4)`` boxes, which other it goes with, or -1. One to one, the largest overlaps first.
+
+    >>> pair_off(torch.tensor([[0.0, 0, 4, 4], [1, 0, 5, 4]]), torch.tensor([[1.0, 0, 5, 4]]), 0.5)
+    tensor([-1,  0])
+    """
+    shared, partners = overlaps(boxes[:, None], others).nan_to_num().cpu(), torch.full([len(boxes)], -1)
+    while shared.numel() and shared.max() >= least:
+        row, column = divmod(int(shared.argmax()), len(others))
+        partners[row], shared[row], shared[:, column] = column, -1, -1
+    return partners
+
+
+def boxes_around(centres: Tensor, sides: Tensor, aspect: float = 1.0) -> Tensor:
+    """``(N, 4)`` with these ``(N, 2)`` centres and ``(N,)`` ``box_side``, ``aspect`` times as wide as high."""
+    half = torch.stack([sides * (aspect**0.5 / 2), sides / (aspect**0.5 * 2)], 1)
+    return torch.cat([centres - half, centres + half], 1)
 
 
 def bounding_boxes(points: Tensor) -> Tensor:

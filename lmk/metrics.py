@@ -16,6 +16,8 @@ _THRESHOLDS = {"pixels": 10.0, "mm": 4.0}
 _FRACTION_THRESHOLD = 0.08
 _FRACTION_TOLERANCE = 0.1
 
+LOCATOR = "locator"  # as a source of boxes
+
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
@@ -23,7 +25,7 @@ class Evaluation:
 
     Attributes:
         errors: ``(N, K)``; NaN where a point is unlabelled or its instance's normaliser unknown.
-        boxes: where the boxes came from.
+        boxes: where the boxes came from. An instance that a locator missed is a failure, and in no mean.
         threshold: an instance's mean error above this is a failure, and the curve's area is taken up to it.
 
     >>> result = Evaluation(torch.tensor([[1.0, 3.0], [6.0, torch.nan]]), "pixels", "given", threshold=4)
@@ -44,7 +46,16 @@ class Evaluation:
     @property
     def point_errors(self) -> Tensor:
         """``(K,)``: each landmark's mean over the instances."""
-        return self.errors.nanmean(0)
+        return self.errors[~self._missed].nanmean(0)
+
+    @property
+    def _missed(self) -> Tensor:
+        return self.image_errors.isinf() & (self.boxes == LOCATOR)
+
+    @property
+    def missed(self) -> int:
+        """How many instances the locator missed."""
+        return int(self._missed.sum())
 
     @property
     def _scored(self) -> Tensor:
@@ -58,7 +69,7 @@ class Evaluation:
 
     @property
     def mean_error(self) -> float:
-        return float(self._scored.mean())
+        return float(self.image_errors[~self._missed].double().nanmean())
 
     @property
     def failure_rate(self) -> float:
@@ -80,7 +91,7 @@ class Evaluation:
     def summary(self) -> dict[str, float | int | str]:
         """An entry of ``metrics.json``."""
         keys = "mean_error", "normaliser", "boxes", "count", "failure_rate", "auc", "threshold"
-        return {key: getattr(self, key) for key in keys}
+        return {key: getattr(self, key) for key in [*keys, *["missed"] * (self.boxes == LOCATOR)]}
 
 
 class CandidateStatistics(NamedTuple):

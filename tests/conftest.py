@@ -6,7 +6,7 @@ import torch
 
 import lmk
 from lmk.data import synthetic
-from tests.support.samples import QUICK, QUICK_PRUNING
+from tests.support.samples import QUICK, QUICK_HYBRID, QUICK_PRUNING
 
 
 @pytest.fixture(params=["cpu", "cuda"])
@@ -34,6 +34,17 @@ def model(faces):
 @pytest.fixture(scope="session")
 def pruning_model(faces):
     return lmk.train(faces, "pruning", device="cpu", overrides=QUICK_PRUNING)
+
+
+@pytest.fixture(scope="session")
+def hybrid_model(faces):
+    return lmk.train(faces, "hybrid", device="cpu", overrides=QUICK_HYBRID)
+
+
+@pytest.fixture(scope="session")
+def neural_model(hybrid_model):
+    """What ``model=fast`` would train, without the wait."""
+    return lmk.Landmarker(hybrid_model.method.cascade, hybrid_model.locator, hybrid_model.scheme, False, {}, None)
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import numpy as np
 import torch
 
-from lmk.geometry import box_to_image, compose, fit_similarity, invert, transform
+from lmk.geometry import box_to_image, boxes_around, compose, fit_similarity, invert, overlaps, survivors, transform
 
 
 def random(*shape):
@@ -29,3 +29,14 @@ def test_the_fitted_similarity_equals_complex_least_squares():
 def test_box_units():
     corners = transform(box_to_image(torch.tensor([[10.0, 20, 18, 22]])), torch.tensor([[[0.0, 0], [0.5, -0.5]]]))
     assert corners.tolist() == [[[14, 21], [16, 19]]]
+
+
+def test_suppression_equals_the_greedy_loop():
+    generator = torch.Generator().manual_seed(0)
+    boxes = boxes_around(torch.rand(700, 2, generator=generator) * 100, 5 + torch.rand(700, generator=generator) * 20)
+    scores, kept = torch.rand(700, generator=generator), []
+    for row in scores.argsort(descending=True).tolist():
+        if not (overlaps(boxes[row], boxes[kept]) > 0.3).any():
+            kept.append(row)
+    assert survivors(boxes, scores, 0.3).tolist() == kept
+    assert survivors(boxes[:0], scores[:0], 0.3).tolist() == []

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import lmk
-from tests.support.samples import QUICK, QUICK_PRUNING
+from tests.support.samples import QUICK, QUICK_HYBRID, QUICK_PRUNING
 from tests.support.simulated_device import DEVICE, SimulatedDevice, Violation
 
 
@@ -57,7 +57,28 @@ def test_pruning_trains_and_predicts_on_the_device(faces, new_faces):
         assert lmk.evaluate(model, new_faces, normaliser="pixels").mean_error < 1.5
 
 
-@pytest.mark.parametrize("fixture", ["model", "pruning_model"])
+def test_networks_and_the_locator_train_on_the_device(faces, new_faces):
+    tiny = ["model.copies=[40,40,40]", "model.judge.copies=20", "model.judge.decoys=20", "model.descent.passes=1"]
+    tiny += ["model.locator.levels=[3]", "model.locator.samples=64", "pruning=s1", "model.pruner.s1.levels=[3]"]
+    with SimulatedDevice() as simulation:
+        model = lmk.train(faces[:12], "hybrid", device=DEVICE, overrides=QUICK_HYBRID + tiny)
+        assert simulation.products > 50
+        assert all(buffer.device == DEVICE for buffer in model.buffers())
+        assert model.predict(new_faces.images[0], new_faces.boxes[0])[0].expected_errors.isfinite().all()
+
+
+def test_searching_and_tracking_on_the_device_match_the_cpu(neural_model, new_faces):
+    def tracked(model):
+        tracker, image = lmk.Tracker(model, search_every=1), new_faces.images[0]
+        return torch.cat([tracker.update(image, boxes).points for boxes in (None, None, new_faces.boxes[0])])
+
+    moved = copy.deepcopy(neural_model)
+    with SimulatedDevice():
+        points = tracked(moved.to(DEVICE))
+    torch.testing.assert_close(points, tracked(neural_model), atol=0.2, rtol=0)
+
+
+@pytest.mark.parametrize("fixture", ["model", "pruning_model", "neural_model", "hybrid_model"])
 def test_the_tensor_call_never_touches_the_host(request, fixture, new_faces):
     model = request.getfixturevalue(fixture)
     inputs = torch.from_numpy(np.stack(new_faces.images)).permute(0, 3, 1, 2), new_faces.boxes[:3], torch.arange(3)

@@ -1,38 +1,8 @@
-# Cascaded shape space pruning (Zhao et al.). Pixels are those of the working scale, `side` to a box.
+# Cascaded shape space pruning (Zhao et al.).
 defaults:
+  - /_pruning@_here_
   - _self_
   - override /pruning@_global_.pruning: s1_s2_s3
 
 name: pruning
-side: 96
-tolerance: 0.1
-folds: 6
-starts:
-  per_image: 4
-  at_least: 2000
-  shift: 0.05
-  scale: 0.1
-  rotation: 12
-  shear: 0.03
-  mirror: true
-s1:
-  window: 45
-  search: 0.33
-  levels: [10, 20, 40, 60, 100, 120]
-  features: 1500
-  smoothing: 0.02
-  recall: 0.995
-  keep: 50
-s2:
-  regularisation: 0.003
-  gap: 0.05
-  passes: 600
-  carries: [0, 0.02, 0.04, 0.08, 0.16]
-  recall: 0.975
-s3:
-  patches: [20, 36]
-  regularisation: 0.001
-  gap: 0.05
-  passes: 600
-  carries: [0, 0.1, 0.2, 0.4, 0.8]
-  recall: 0.985
+folds: 8

@@ -71,24 +71,24 @@ class Detectors(nn.Module):
         low, high = self.features[..., :2], self.features[..., 2:]
         require(((low >= 0) & (low < high) & (high <= self.window)).all(), "a rectangle leaves its window")
 
-    def forward(self, integrals: Tensor, origins: Tensor, span: int) -> Tensor:
+    def forward(self, integrals: Tensor, origins: Tensor, spans: tuple[int, int]) -> Tensor:
         """Scan with the device's fused kernel. ``scan_reference`` defines the result."""
         if kernels_for(integrals.device) == "numba":
             from lmk.boosting.kernels import scan_cpu
 
-            return scan_cpu.scan(self, integrals, origins, span)
-        return self.scan_reference(integrals, origins, span)
+            return scan_cpu.scan(self, integrals, origins, spans)
+        return self.scan_reference(integrals, origins, spans)
 
-    def scan_reference(self, integrals: Tensor, origins: Tensor, span: int) -> Tensor:
-        """``(N, G, span, span)``: the scores of each cascade's square of windows, one pixel apart.
+    def scan_reference(self, integrals: Tensor, origins: Tensor, spans: tuple[int, int]) -> Tensor:
+        """``(N, G, rows, columns)``: the scores of each cascade's grid of windows, one pixel apart.
 
         Args:
             integrals: ``(N, 2, H + 1, W + 1)``.
-            origins: ``(G, 2)``, the corner of each square's first window. All windows lie in the image.
-            span: a multiple of 16.
+            origins: ``(G, 2)``, the corner of each grid's first window. All windows lie in the image.
+            spans: its rows, and its columns, which are a multiple of 16.
         """
-        steps, stride = torch.arange(span, device=origins.device), integrals.shape[3]
-        corners = (origins[:, 1:] * stride + origins[:, :1]) + (steps[:, None] * stride + steps).flatten()
+        (down, across), stride = (torch.arange(span, device=origins.device) for span in spans), integrals.shape[3]
+        corners = (origins[:, 1:] * stride + origins[:, :1]) + (down[:, None] * stride + across).flatten()
         contrast = inverse_contrast(integrals, corners, self.window)
         scores, alive = torch.zeros_like(contrast), torch.ones_like(contrast, dtype=torch.bool)
         at_once, start = max(1, _VALUES_AT_ONCE // contrast.numel()), 0
@@ -99,4 +99,4 @@ class Detectors(nn.Module):
                 scores += alive * self.tables[:, some].expand(len(bins), -1, -1, -1).gather(3, bins.long()).sum(2)
             alive, start = alive & (scores >= self.thresholds[:, level, None]), start + count
             scores -= REJECTION * ~alive
-        return scores.unflatten(2, (span, span))
+        return scores.unflatten(2, spans)

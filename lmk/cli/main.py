@@ -4,14 +4,16 @@ import sys
 from collections.abc import Sequence
 
 import lmk
+from lmk.cli import predict
 from lmk.errors import LmkError
 
 _USAGE = """\
-usage: lmk train [data=NAME] [model=NAME] [device=NAME] [seed=N] [output=DIR] [KEY=VALUE ...]
-       lmk eval checkpoint=DIR|FILE data=NAME [output=DIR] [KEY=VALUE ...]
+usage: lmk predict PATH... [--model NAME|PATH] [--output FILE] [--draw DIR]
+       lmk train [data=NAME] [model=NAME] [device=NAME] [seed=N] [output=DIR] [KEY=VALUE ...]
+       lmk eval checkpoint=DIR|FILE|NAME data=NAME [output=DIR] [KEY=VALUE ...]
 
 Find landmarks on faces, or on anything else that is labelled.
-`lmk train --help` and `lmk eval --help` list every option."""
+`lmk COMMAND --help` lists every option."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -22,12 +24,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(_USAGE)
         elif command == "--version":
             print(f"lmk {lmk.__version__}")
+        elif command == "predict":
+            return predict.run(options)
         elif command in ("train", "eval"):
             from lmk.cli.jobs import run  # not at the top: --help should not wait for Hydra
 
             run(command, options)
         else:
-            raise LmkError(f"{command}: no such command; use train or eval")
+            raise LmkError(f"{command}: no such command; use predict, train or eval")
     except (LmkError, OSError) as error:
         print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
         return 1

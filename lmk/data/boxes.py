@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 
 from lmk.data.images import ImageLike, image_size
-from lmk.errors import LmkError
+from lmk.errors import LmkError, require
 from lmk.geometry import bounding_boxes, box_centre, box_side, whole_image_box
 
 _JITTER = 0.05
+_FORMATS = "xyxy", "xywh", "cxcywh", "yxyx"
 
 
 def as_numbers(values: Any, what: str) -> Tensor:
@@ -24,6 +25,22 @@ def as_numbers(values: Any, what: str) -> Tensor:
         return torch.from_numpy(np.array(values, dtype=np.float32, order="C"))
     except (TypeError, ValueError) as error:
         raise LmkError(f"{what} must be numbers, in rows of one length ({error})") from error
+
+
+def to_corners(boxes: Tensor, box_format: str) -> Tensor:
+    """``(N, 4)`` as x0, y0, x1, y1.
+
+    >>> to_corners(torch.tensor([[5.0, 6, 4, 2]]), "cxcywh")
+    tensor([[3., 5., 7., 7.]])
+    """
+    require(box_format in _FORMATS, f"box_format={box_format!r}: use one of {', '.join(_FORMATS)}")
+    if box_format == "xyxy":
+        return boxes
+    if box_format == "yxyx":
+        return boxes[:, [1, 0, 3, 2]]
+    place, size = boxes[:, :2], boxes[:, 2:]
+    corner = place if box_format == "xywh" else place - size / 2
+    return torch.cat([corner, corner + size], 1)
 
 
 def check_boxes(boxes: Tensor) -> None:

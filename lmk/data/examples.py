@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from lmk.errors import require
-from lmk.geometry import box_to_image, invert, transform
+from lmk.geometry import box_to_image, invert, mirrored, transform
 
 MAX_LANDMARKS = 2000
 
@@ -17,7 +18,7 @@ MAX_LANDMARKS = 2000
 class Examples:
     """N labelled instances, on the CPU."""
 
-    images: Iterable[Tensor]  # one (1|3, H, W) for each; read once, so it may decode as it goes
+    images: Iterable[Tensor]  # one (1|3, H, W) for each; it may decode them anew at each reading
     boxes: Tensor  # (N, 4)
     points: Tensor  # (N, K, 2)
     photos: Tensor  # (N,) from 0 up; instances of one photo stay in one fold
@@ -38,7 +39,26 @@ class Examples:
     def mean(self) -> Tensor:
         """``(K, 2)``, of the shapes and their mirror images."""
         mean = self.shapes.mean(0)
-        return mean if self.mirror_order is None else (mean + mean[self.mirror_order] * torch.tensor([-1, 1])) / 2
+        return mean if self.mirror_order is None else (mean + mirrored(mean, self.mirror_order)) / 2
+
+    @cached_property
+    def aligns(self) -> bool:
+        """Whether the shapes tell a pose. That takes three points, apart from each other."""
+        return len(self.mean) >= 3 and self._span > 0.01
+
+    @cached_property
+    def size(self) -> float:
+        """The mean shape's, in box units, or the box's if it has none."""
+        return self._span if self.aligns else 1.0
+
+    @cached_property
+    def reach(self) -> float:
+        """Nearly every shape stays this near to its box's centre, along both axes."""
+        return float(self.shapes.abs().amax((1, 2)).quantile(0.99))
+
+    @property
+    def _span(self) -> float:
+        return float((self.mean.amax(0) - self.mean.amin(0)).max())
 
     def deal(self, folds: int, generator: torch.Generator) -> Tensor:
         """``(N,)``: each instance's fold. Fold 0 is for validation."""
@@ -49,6 +69,13 @@ class Examples:
         to_image = box_to_image(self.boxes[rows])
         candidates = None if kept is None else transform(to_image, kept.cpu().flatten(1, 2)).reshape(kept.shape)
         return Validated(stage, rows, transform(to_image, shapes.cpu()), candidates)
+
+
+class Decoys(NamedTuple):
+    """Places around training instances that hold none."""
+
+    rows: Tensor  # (n,): the instances
+    frames: Tensor  # (n, 2, 3), to their box units
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,18 @@ def source_photos(images: Sequence[ImageLike]) -> Tensor:
     return torch.tensor([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
+def rows_by_image(images: Sequence[ImageLike]) -> list[list[int]]:
+    """The instances of each image.
+
+    >>> rows_by_image(["a.jpg", "b.jpg", "a.jpg"])
+    [[0, 2], [1]]
+    """
+    rows: dict[Hashable, list[int]] = {}
+    for row, image in enumerate(images):
+        rows.setdefault(_key(image, merge_copies=False), []).append(row)
+    return list(rows.values())
+
+
 def _key(image: ImageLike, merge_copies: bool) -> Hashable:
     if not isinstance(image, str | os.PathLike):
         return id(image)

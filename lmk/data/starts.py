@@ -12,27 +12,35 @@ import torch
 from torch import Tensor
 
 from lmk.data.examples import Examples
-from lmk.errors import require
+from lmk.errors import require, require_within
 from lmk.geometry import affine, compose
 
 
 @dataclass(frozen=True)
-class Starts:
-    """How training starts are drawn. Each range is uniform, and reaches as far on both sides."""
+class Jitter:
+    """How far a frame strays. Each range is uniform, and reaches as far on both sides."""
 
-    per_image: int
-    at_least: int  # in all; small sets get more for each image
     shift: float  # of the shape's size
     scale: float  # a natural logarithm
     rotation: float  # degrees
     shear: float
+
+    def check(self, key: str) -> None:
+        for name, most in ("shift", 1), ("scale", 1), ("rotation", 180), ("shear", 0.5):
+            require_within(f"{key}.{name}", getattr(self, name), 0, most)
+
+
+@dataclass(frozen=True)
+class Starts(Jitter):
+    """How training starts are drawn."""
+
+    per_image: int
+    at_least: int  # in all; small sets get more for each image
     mirror: bool  # every other start, where the scheme has mirror pairs
 
     def __post_init__(self) -> None:
         require(self.per_image >= 1, f"model.starts.per_image={self.per_image}: give 1 or more")
-        for name, most in ("shift", 1), ("scale", 1), ("rotation", 180), ("shear", 0.5):
-            value = getattr(self, name)
-            require(0 <= value <= most, f"model.starts.{name}={value}: give a number from 0 to {most}")
+        self.check("model.starts")
 
 
 class Views(NamedTuple):
@@ -44,24 +52,29 @@ class Views(NamedTuple):
 
 
 def draw_views(examples: Examples, size: float, settings: Starts, generator: torch.Generator) -> Views:
-    """Draw on the CPU, so that a seed gives the same starts on every device. ``size`` is the shape's, in box units."""
-    shapes, mean, order = examples.shapes, examples.mean, examples.mirror_order
+    """``size`` is the shape's, in box units."""
+    shapes, order = examples.shapes, examples.mirror_order
     per_image = max(settings.per_image, math.ceil(settings.at_least / len(shapes)))
     number = torch.arange(per_image).repeat(len(shapes))
-    noise = (torch.rand(len(number), 6, generator=generator, dtype=torch.float32) * 2 - 1) * (number > 0)[:, None]
-
-    # Loose boxes, and whole images above all, need starts at least as scattered as the labels are.
-    reach = shapes.mean(1).std(0).clamp(min=settings.shift * size)
-    scale, angle = (noise[:, 2] * settings.scale).exp(), noise[:, 3] * math.radians(settings.rotation)
-    stretch, skew = (noise[:, 4:] * settings.shear).unbind(1)
-    zero, centre = torch.zeros_like(skew), mean.mean(0).expand(len(number), 2)
-    shear = torch.stack([1 + stretch, skew, zero, skew, 1 - stretch, zero], 1).unflatten(1, (2, 3))
-    pose = affine(scale * angle.cos(), centre + noise[:, :2] * reach, scale * angle.sin())
-    frames = compose(pose, compose(shear, affine(zero + 1, -centre)))
-
-    truth = shapes.repeat_interleave(per_image, 0)
+    frames, truth = draw_frames(examples, size, settings, number > 0, generator), shapes.repeat_interleave(per_image, 0)
     if order is not None:
         flipped = number % 2 == 1
         frames[flipped, 0] *= -1
         truth[flipped] = truth[flipped][:, order]
     return Views(per_image, frames, truth)
+
+
+def draw_frames(
+    examples: Examples, size: float, jitter: Jitter, amounts: Tensor, generator: torch.Generator, scatter: bool = True
+) -> Tensor:
+    """``(n, 2, 3)``, each straying by its share of the ranges. Drawn on the CPU, so alike on every device."""
+    noise = (torch.rand(len(amounts), 6, generator=generator, dtype=torch.float32) * 2 - 1) * amounts[:, None]
+
+    # Loose boxes, and whole images above all, need starts at least as scattered as the labels are.
+    reach = (examples.shapes.mean(1).std(0) * scatter).clamp(min=jitter.shift * size)
+    scale, angle = (noise[:, 2] * jitter.scale).exp(), noise[:, 3] * math.radians(jitter.rotation)
+    stretch, skew = (noise[:, 4:] * jitter.shear).unbind(1)
+    zero, centre = torch.zeros_like(skew), examples.mean.mean(0).expand(len(amounts), 2)
+    shear = torch.stack([1 + stretch, skew, zero, skew, 1 - stretch, zero], 1).unflatten(1, (2, 3))
+    pose = affine(scale * angle.cos(), centre + noise[:, :2] * reach, scale * angle.sin())
+    return compose(pose, compose(shear, affine(zero + 1, -centre)))

@@ -22,6 +22,8 @@ NOISE_FLOOR = 256 * 0.05 * WHITE / 255
 # Frame coordinates are clamped to this, so that no value can send a kernel outside its buffers.
 FARTHEST = 1e6
 
+LATTICE = 16  # points along each side of a bend's grid
+
 
 def gain(dtype: torch.dtype) -> float:
     """From an image's values to a crop's."""

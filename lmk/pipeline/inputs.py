@@ -1,21 +1,38 @@
 """The forms in which ``predict`` takes images and boxes, brought to one."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lmk.data.boxes import as_numbers, check_boxes, whole_image_boxes
+from lmk.data.boxes import as_numbers, check_boxes, to_corners, whole_image_boxes
 from lmk.data.images import ImageLike, is_one_image, to_tensors
 from lmk.errors import require
 
 _DECODED_BYTES = 256 << 20
 
 
-class Request(NamedTuple):
+@dataclass(frozen=True)
+class Photos:
+    """Images that are decoded as they are needed, to RGB."""
+
     images: list[ImageLike]
+    bgr: bool
+
+    def __iter__(self) -> Iterator[Tensor]:
+        for given, image in zip(self.images, to_tensors(self.images), strict=True):
+            yield image.flip(0) if self.bgr and isinstance(given, np.ndarray | Tensor) else image
+
+
+def listed(images: Any, bgr: bool = False) -> Photos:
+    return Photos([images] if is_one_image(images) else list(images), bgr)
+
+
+class Request(NamedTuple):
+    photos: Photos
     counts: list[int]  # of boxes in each image
     boxes: Tensor  # (sum of counts, 4)
 
@@ -23,7 +40,7 @@ class Request(NamedTuple):
         """Up to ``size`` rows of boxes at a time, each with its image. Files are decoded as they are needed."""
         batch: list[Tensor] = []
         done = held = 0
-        for image, count in zip(to_tensors(self.images), self.counts, strict=True):
+        for image, count in zip(self.photos, self.counts, strict=True):
             held += image.nbytes
             for _ in range(count):
                 batch.append(image)
@@ -32,27 +49,27 @@ class Request(NamedTuple):
                     done, batch, held = done + len(batch), [], 0
 
 
-def make_request(images: Any, boxes: Any, whole_image: bool) -> Request:
-    single = is_one_image(images)
-    images = [images] if single else list(images)
-    if not images and (boxes is None or not as_numbers(boxes, "boxes").numel()):
-        return Request([], [], torch.zeros(0, 4, dtype=torch.float32))
+def make_request(images: Any, boxes: Any, whole_image: bool, bgr: bool = False, box_format: str = "xyxy") -> Request:
+    single, photos = is_one_image(images), listed(images, bgr)
+    count = len(photos.images)
+    if not count and (boxes is None or not as_numbers(boxes, "boxes").numel()):
+        return Request(photos, [], torch.zeros(0, 4, dtype=torch.float32))
     if boxes is None:
         require(whole_image, "this model was trained on boxes, and has no locator; pass boxes as x0, y0, x1, y1")
-        return Request(images, [1] * len(images), whole_image_boxes(images))
+        return Request(photos, [1] * count, whole_image_boxes(photos.images))
 
-    if single:
-        each = [_rows(boxes)]
+    if not single:
+        many = isinstance(boxes, Sequence) or (isinstance(boxes, np.ndarray | Tensor) and boxes.ndim > 0)
+        need = f"{count} images need a list of {count} arrays of (n, 4) boxes, or one ({count}, 4)"
+        require(many and len(boxes) == count, need)
+    if not single and getattr(boxes, "shape", None) == (count, 4):
+        counts, rows = [1] * count, as_numbers(boxes, "boxes")
     else:
-        listed = isinstance(boxes, Sequence) or (isinstance(boxes, np.ndarray | Tensor) and boxes.ndim > 0)
-        require(
-            listed and len(boxes) == len(images),
-            f"{len(images)} images need a list of {len(images)} arrays of (n, 4) boxes, or one ({len(images)}, 4)",
-        )
-        if getattr(boxes, "shape", None) == (len(images), 4):
-            return _checked(images, [1] * len(images), as_numbers(boxes, "boxes"))
-        each = [_rows(entry) for entry in boxes]
-    return _checked(images, [len(rows) for rows in each], torch.cat(each))
+        each = [_rows(entry) for entry in ([boxes] if single else boxes)]
+        counts, rows = [len(entry) for entry in each], torch.cat(each)
+    rows = to_corners(rows, box_format)
+    check_boxes(rows)
+    return Request(photos, counts, rows)
 
 
 def _rows(boxes: Any) -> Tensor:
@@ -62,11 +79,6 @@ def _rows(boxes: Any) -> Tensor:
         f"an image's boxes are (4,) or (n, 4), as x0, y0, x1, y1, not {tuple(rows.shape)}",
     )
     return rows.reshape(-1, 4)
-
-
-def _checked(images: list[ImageLike], counts: list[int], boxes: Tensor) -> Request:
-    check_boxes(boxes)
-    return Request(images, counts, boxes)
 
 
 def check_batch(images: Tensor, boxes: Tensor, image_index: Tensor | None, device: torch.device) -> None:

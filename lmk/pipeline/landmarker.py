@@ -1,6 +1,6 @@
 """The model as users hold it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,16 +8,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lmk.backend import Device, batch_size, resolve_device, without_autocast
+from lmk.backend import Device, resolve_device, without_autocast
 from lmk.errors import require
-from lmk.features.crops import cut, cut_each
+from lmk.features.crops import cut
+from lmk.features.framing import Crop
 from lmk.files import PathLike, as_path
-from lmk.geometry import box_to_image, transform
-from lmk.pipeline.inputs import Request, check_batch, make_request
+from lmk.locate.locator import Locator
+from lmk.pipeline import fitting
+from lmk.pipeline.fitting import Cutter, Method
+from lmk.pipeline.inputs import Request, check_batch, listed, make_request
 from lmk.pipeline.model_file import MODEL_FILE, Contents, read_model, write_model
-from lmk.pipeline.structures import Method
-from lmk.pruning.pruner import Pruner
+from lmk.pipeline.search import Search, search
 from lmk.scheme import Scheme
+
+BUNDLED = Path(__file__).parent / "bundled"
+THRESHOLD = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +30,7 @@ class Prediction:
     """The n instances of one image, as float32 tensors on the CPU."""
 
     points: Tensor  # (n, K, 2)
-    boxes: Tensor  # (n, 4)
+    boxes: Tensor  # (n, 4) as x0, y0, x1, y1
     scores: Tensor  # (n,) from 0 to 1: is the object there? NaN where the model has no such estimate
     expected_errors: Tensor  # (n, K) in pixels; likewise
 
@@ -41,10 +46,17 @@ class Landmarker(nn.Module):
     """
 
     def __init__(
-        self, method: Method, scheme: Scheme, whole_image: bool, origin: dict[str, Any], terms: str | None
+        self,
+        method: Method,
+        locator: Locator | None,
+        scheme: Scheme,
+        whole_image: bool,
+        origin: dict[str, Any],
+        terms: str | None,
     ) -> None:
         super().__init__()
         self.method = method
+        self.locator = locator
         self.scheme = scheme
         self.whole_image = whole_image
         self.origin = origin
@@ -55,17 +67,40 @@ class Landmarker(nn.Module):
     def device(self) -> torch.device:
         return self.method.mean.device
 
-    def predict(self, images: Any, boxes: Any = None) -> list[Prediction]:
-        """Find the landmarks in each box, and return one ``Prediction`` for each image.
+    @torch.no_grad()
+    def predict(
+        self,
+        images: Any,
+        boxes: Any = None,
+        *,
+        bgr: bool = False,
+        box_format: str = "xyxy",
+        min_size: float | None = None,
+        threshold: float = THRESHOLD,
+        max_count: int | None = None,
+        locator: str | None = None,
+    ) -> list[Prediction]:
+        """Find the landmarks in each box, or in all that the locator finds. Returns a ``Prediction`` for each image.
 
         Args:
-            images: one or a list, of any sizes: paths, PIL images, NumPy ``(H, W[, C])`` in RGB, ``(C, H, W)`` tensors.
-            boxes: as x0, y0, x1, y1. For one image, ``(4,)`` or ``(n, 4)``. For N, N arrays of ``(n, 4)``, or one
-                ``(N, 4)``. A model trained on whole images needs none.
+            images: one or a list, of any sizes: paths, PIL images, NumPy ``(H, W[, C])``, ``(C, H, W)`` tensors.
+            boxes: for one image, ``(4,)`` or ``(n, 4)``. For N, N arrays of ``(n, 4)``, or one ``(N, 4)``.
+            bgr: whether arrays and tensors have blue first, as OpenCV's do.
+            box_format: ``xyxy``, ``xywh``, ``cxcywh`` or ``yxyx``. Results are always x0, y0, x1, y1.
+            min_size: without boxes, the least side to look for: by default 28 pixels, or 2% of the longer side.
+            threshold: without boxes, the least score to keep.
+            max_count: without boxes, the most instances of an image, best first.
+            locator: ``yunet`` finds faces with kornia's detector, in place of the model's own.
         """
-        request = make_request(images, boxes, self.whole_image)
-        (points,) = self._run(request, lambda crops: [self.method(crops)], [(len(self.scheme), 2)])
-        scores, errors = (points.new_full(points.shape[:rank], torch.nan) for rank in (1, 2))
+        options = Search(min_size, threshold, max_count, locator)
+        if boxes is None and self.searches(options):
+            with without_autocast(self.device):
+                finds = (search(self.method, self.locator, image, options) for image in listed(images, bgr))
+                return [
+                    Prediction(*(each.cpu() for each in (points, found, *rest))) for found, (points, *rest) in finds
+                ]
+        request, landmarks = make_request(images, boxes, self.whole_image, bgr, box_format), len(self.scheme)
+        points, scores, errors = self._run(request, fitting.fit, [(landmarks, 2), (), (landmarks,)])
         fields = (field.split(request.counts) for field in (points, request.boxes, scores, errors))
         return [Prediction(*parts) for parts in zip(*fields, strict=True)]
 
@@ -73,8 +108,11 @@ class Landmarker(nn.Module):
         """For each image, ``{stage: (n, K, C, 2)}`` in running order: what each stage kept.
 
         A cascade's stages are ``start``, ``r1``, ``r2``, …, with C = 1. Pruning's are ``s1``, ``s2``, ``s3``, with each
-        landmark's candidates best first, and then NaN.
+        landmark's candidates best first, and then NaN. A hybrid has both.
         """
+        if boxes is None and self.locator is not None:
+            images = listed(images).images
+            boxes = [found.boxes for found in self.predict(images)]
         request = make_request(images, boxes, self.whole_image)
         stages = {name: kept.split(request.counts) for name, (_, kept) in self._stages(request).items()}
         return [dict(zip(stages, parts, strict=True)) for parts in zip(*stages.values(), strict=True)]
@@ -99,42 +137,49 @@ class Landmarker(nn.Module):
         else:
             index = image_index.long().clamp(0, max(len(images) - 1, 0))
             boxes = boxes.masked_fill((index != image_index)[:, None], torch.nan)
-        points, crop = boxes.new_empty(len(boxes), len(self.scheme), 2), self.method.crop
+        points, size = boxes.new_empty(len(boxes), len(self.scheme), 2), fitting.at_once(self.method)
+
+        def cut_rows(crop: Crop, around: Tensor) -> Tensor:
+            return cut(images, index[rows], crop.windows(around), crop.size)
+
         with without_autocast(self.device):
-            for start in range(0, len(boxes), self._at_once):
-                rows = slice(start, start + self._at_once)
-                crops = cut(images, index[rows], crop.windows(boxes[rows]), crop.size)
-                points[rows] = transform(box_to_image(boxes[rows]), self.method(crops))
+            for start in range(0, len(boxes), size):
+                rows = slice(start, start + size)
+                points[rows] = fitting.fit(self.method, cut_rows, boxes[rows], judged=False).shapes
         return points
 
     def save(self, path: PathLike) -> None:
         """Write the model file, atomically. In a folder, it is named ``model.safetensors``."""
-        write_model(_model_file(path), Contents(self.method, self.scheme, self.whole_image, self.origin, self.terms))
+        contents = Contents(self.method, self.locator, self.scheme, self.whole_image, self.origin, self.terms)
+        write_model(_model_file(path), contents)
 
-    @property
-    def _at_once(self) -> int:
-        return batch_size(self.device) // (4 if isinstance(self.method, Pruner) else 1)  # its scans are large
+    def searches(self, options: Search) -> bool:
+        """Whether, with no boxes, a locator finds them."""
+        return self.locator is not None or options.locator is not None
 
     def _stages(self, request: Request) -> dict[str, tuple[Tensor, Tensor]]:
-        def flat_trace(crops: Tensor) -> list[Tensor]:
-            return [part for pair in self.method.trace(crops) for part in pair]
+        def flat_trace(method: Method, cutter: Cutter, boxes: Tensor) -> list[Tensor]:
+            return [part for pair in fitting.trace(method, cutter, boxes) for part in pair]
 
-        names, landmarks = self.method.stage_names, len(self.scheme)
-        parts = self._run(request, flat_trace, [(landmarks, 2), (landmarks, self.method.kept, 2)] * len(names))
-        return dict(zip(names, zip(parts[::2], parts[1::2], strict=True), strict=True))
+        stages, landmarks = fitting.stages(self.method), len(self.scheme)
+        shapes = [shape for kept in stages.values() for shape in ((landmarks, 2), (landmarks, kept, 2))]
+        parts = self._run(request, flat_trace, shapes)
+        return dict(zip(stages, zip(parts[::2], parts[1::2], strict=True), strict=True))
 
     @torch.no_grad()
     def _run(
-        self, request: Request, work: Callable[[Tensor], list[Tensor]], shapes: list[tuple[int, ...]]
+        self,
+        request: Request,
+        work: Callable[[Method, Cutter, Tensor], Iterable[Tensor]],
+        shapes: Sequence[tuple[int, ...]],
     ) -> list[Tensor]:
-        """What ``work`` makes of each box's crop in box units, with these shapes, in pixels on the CPU."""
-        results, crop = [request.boxes.new_empty(len(request.boxes), *shape) for shape in shapes], self.method.crop
+        """What ``work`` makes of each box, with these shapes, on the CPU."""
+        results = [request.boxes.new_empty(len(request.boxes), *shape) for shape in shapes]
         with without_autocast(self.device):
-            for images, rows in request.batches(self._at_once):
-                boxes = request.boxes[rows].to(self.device)
-                to_image = box_to_image(boxes)
-                for result, part in zip(results, work(cut_each(images, crop.windows(boxes), crop.size)), strict=True):
-                    result[rows] = transform(to_image, part.flatten(1, -2)).reshape(part.shape).cpu()
+            for images, rows in request.batches(fitting.at_once(self.method)):
+                parts = work(self.method, fitting.cutter(images), request.boxes[rows].to(self.device))
+                for result, part in zip(results, parts, strict=True):
+                    result[rows] = part.cpu()
         return results
 
 
@@ -144,9 +189,13 @@ def run_stages(model: Landmarker, images: Any, boxes: Any) -> dict[str, tuple[Te
 
 
 def load(source: PathLike, device: Device = None) -> Landmarker:
-    """Open a model file, or the one in a run's folder. ``device=None`` takes CUDA if there is one."""
+    """Open a model file, a run's folder, or else a bundled model. ``device=None`` takes CUDA if there is one."""
     target, path = resolve_device(device), _model_file(source)
-    require(path.is_file(), f"{path}: no such model; give a model file, or the folder of a finished run")
+    if not path.is_file():
+        bundled = {file.stem: file for file in sorted(BUNDLED.glob("*.safetensors"), key=lambda file: file.stem)}
+        choices = ", ".join(["a model file", "the folder of a finished run", *bundled])
+        require(str(source) in bundled, f"{path}: no such model; give one of: {choices}")
+        path = bundled[str(source)]
     return Landmarker(*read_model(path)).to(target)
 
 

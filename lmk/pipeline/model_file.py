@@ -11,7 +11,9 @@ from torch import Tensor
 
 from lmk.errors import LmkError, require
 from lmk.files import write_atomically
+from lmk.locate.locator import Locator
 from lmk.pipeline import structures
+from lmk.pipeline.fitting import Method
 from lmk.scheme import Scheme
 
 FORMAT_VERSION = 1
@@ -21,7 +23,8 @@ _KEY = "lmk"  # one key alone, since safetensors orders several at random, and e
 
 
 class Contents(NamedTuple):
-    method: structures.Method
+    method: Method
+    locator: Locator | None
     scheme: Scheme
     whole_image: bool
     origin: dict[str, Any]
@@ -29,7 +32,7 @@ class Contents(NamedTuple):
 
 
 def write_model(path: Path, contents: Contents) -> None:
-    structure, tensors = structures.describe(contents.method)
+    structure, tensors = structures.describe(contents.method, contents.locator)
     document = {
         "format_version": FORMAT_VERSION,
         "scheme": asdict(contents.scheme),
@@ -79,5 +82,5 @@ def _build(document: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:
     require(document["format_version"] == FORMAT_VERSION, "its format version is unknown")
     require(document["checksum"] == _checksum(tensors), "its weights do not match their checksum")
     scheme, structure = Scheme(**document["scheme"]), document["structure"]
-    method = structures.build(structure, tensors, len(scheme))
-    return Contents(method, scheme, bool(structure["whole_image"]), dict(document["origin"]), document["terms"])
+    parts = structures.build(structure, tensors, len(scheme))
+    return Contents(*parts, scheme, bool(structure["whole_image"]), dict(document["origin"]), document["terms"])

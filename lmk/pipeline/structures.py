@@ -1,7 +1,7 @@
 """Each method as plain data beside its tensors, and back. What is read is checked, since the kernels trust it."""
 
 from dataclasses import asdict
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -10,41 +10,74 @@ from lmk.boosting.detectors import Detectors
 from lmk.errors import require
 from lmk.features.constants import FEATURES
 from lmk.features.framing import Crop
+from lmk.locate.locator import Locator
+from lmk.pipeline.fitting import Method
+from lmk.pipeline.hybrid import Hybrid
 from lmk.pruning.descriptors import Hog, PyramidLbp
 from lmk.pruning.pruner import MAX_CANDIDATES, MAX_SPAN, Fusion, Proposer, Pruner, StructureClassifier
 from lmk.pruning.tree import Tree
 from lmk.regression.cascade import Cascade, Descriptor, Stage
-from lmk.regression.heads import LinearHead, ProjectedHead
+from lmk.regression.heads import Head, LinearHead, NeuralHead, ProjectedHead, Quantised
 
-Method = Cascade | Pruner
 Tensors = dict[str, Tensor]
 
-_HEADS = {"linear": LinearHead, "projected": ProjectedHead}
-_INTEGERS = (".features", ".origins")
+_HEADS: dict[str, type[Head]] = {"linear": LinearHead, "projected": ProjectedHead, "neural": NeuralHead}
+_INTEGERS = {"features": torch.long, "origins": torch.long, "sites": torch.long, "codes": torch.int8}
 
 
-def describe(method: Method) -> tuple[dict[str, Any], Tensors]:
-    """The structure, under the method's name, and the tensors, whose names begin with it."""
-    if isinstance(method, Cascade):
-        name, structure = "cascade", _describe_cascade(method)
-    else:
-        name, structure = "pruner", _describe_pruner(method)
-    tensors = {
-        key: tensor.to("cpu", _dtype(key)).contiguous() for key, tensor in method.state_dict(prefix=f"{name}.").items()
-    }
-    return {name: {"crop": asdict(method.crop), **structure}}, tensors
+def describe(method: Method, locator: Locator | None) -> tuple[dict[str, Any], Tensors]:
+    """Each part's structure under its name, and the tensors, whose names begin with that."""
+    structure, tensors = dict[str, Any](), Tensors()
+    for part in *([method.pruner, method.cascade] if isinstance(method, Hybrid) else [method]), locator:
+        if isinstance(part, Cascade):
+            name, entry = "cascade", _describe_cascade(part)
+        elif isinstance(part, Pruner):
+            name, entry = "pruner", _describe_pruner(part)
+        elif isinstance(part, Locator):
+            sizes = {"window": part.detectors.window, "levels": part.detectors.levels}
+            name, entry = "locator", {**sizes, "side": part.side, "aspect": part.aspect}
+        else:
+            continue
+        structure[name] = entry
+        tensors |= part.state_dict(prefix=f"{name}.")
+    if isinstance(method, Hybrid):
+        structure["anchors"] = method.anchors.cpu().tolist()
+    return structure, {key: tensor.to("cpu", _dtype(key)).contiguous() for key, tensor in tensors.items()}
 
 
-def build(structure: dict[str, Any], tensors: Tensors, landmarks: int) -> Method:
+def build(structure: dict[str, Any], tensors: Tensors, landmarks: int) -> tuple[Method, Locator | None]:
     require(all(tensor.dtype == _dtype(key) for key, tensor in tensors.items()), "a tensor is of the wrong type")
-    name = "pruner" if "pruner" in structure else "cascade"
-    tensors, crop = _under(f"{name}.", tensors), Crop(**structure[name]["crop"])
-    require(tensors["mean"].shape == (landmarks, 2), "its mean shape does not match its scheme")
-    return (_build_pruner if name == "pruner" else _build_cascade)(structure[name], tensors, crop)
+
+    def part(name: str, count: int) -> tuple[dict[str, Any], Tensors, Crop]:
+        require(tensors[f"{name}.mean"].shape == (count, 2), "its mean shape does not match its scheme")
+        return structure[name], _under(f"{name}.", tensors), Crop(**structure[name]["crop"])
+
+    locator = _build_locator(structure["locator"], tensors) if "locator" in structure else None
+    if "anchors" in structure:
+        anchors = _numbers(torch.tensor(structure["anchors"]), landmarks)
+        pruner, cascade = _build_pruner(*part("pruner", len(anchors))), _build_cascade(*part("cascade", landmarks))
+        return Hybrid(pruner, cascade, anchors), locator
+    if "pruner" in structure:
+        return _build_pruner(*part("pruner", landmarks)), locator
+    return _build_cascade(*part("cascade", landmarks)), locator
 
 
 def _dtype(key: str) -> torch.dtype:
-    return torch.long if key.endswith(_INTEGERS) else torch.float32
+    return _INTEGERS.get(key.rpartition(".")[2], torch.float32)
+
+
+def _numbers(chosen: Tensor, landmarks: int) -> Tensor:
+    """Of some landmarks, in order."""
+    rising = chosen.dtype == torch.long and chosen.ndim == 1 and (chosen.diff() > 0).all()
+    require(rising and chosen[0] >= 0 and chosen[-1] < landmarks, "it names landmarks that its scheme lacks")
+    return chosen
+
+
+def _build_locator(structure: dict[str, Any], tensors: Tensors) -> Locator:
+    detectors = Detectors(structure["window"], structure["levels"], **_under("locator.detectors.", tensors))
+    detectors.check()
+    require(len(detectors.features) == 1, "its locator is not one cascade")
+    return Locator(detectors, structure["side"], structure["aspect"])
 
 
 def _under(prefix: str, tensors: Tensors) -> Tensors:
@@ -54,19 +87,34 @@ def _under(prefix: str, tensors: Tensors) -> Tensors:
 def _describe_cascade(cascade: Cascade) -> dict[str, Any]:
     names = {kind: name for name, kind in _HEADS.items()}
     stages = [{"descriptor": "hog", **asdict(stage.descriptor), "head": names[type(stage.head)]} for stage in cascade]
-    return {"aligns": cascade.aligns, "stages": stages}
+    judge = {"judge": "neural"} if cascade.judge else {}
+    return {"crop": asdict(cascade.crop), "aligns": cascade.aligns, "stages": stages, **judge}
 
 
 def _build_cascade(structure: dict[str, Any], tensors: Tensors, crop: Crop) -> Cascade:
-    offsets, stages = torch.zeros_like(tensors["mean"])[None], []
+    mean, stages, judge = tensors["mean"], [], None
     for number, entry in enumerate(structure["stages"]):
-        require(entry["descriptor"] == "hog" and entry["head"] in _HEADS, "a stage is of an unknown kind")
-        head = _HEADS[entry["head"]](**_under(f"stages.{number}.head.", tensors))
-        moves = head(offsets.new_zeros(1, offsets.shape[1], FEATURES), offsets)
-        require(moves.shape == offsets.shape, "a stage's weights do not match its scheme")
+        require(entry["descriptor"] == "hog", "a stage is of an unknown kind")
+        head = _build_head(entry["head"], _under(f"stages.{number}.head.", tensors), mean)
         stages.append(Stage(Descriptor(entry["patch"], entry["level"]), head))
     require(stages, "it has no stages")
-    return Cascade(tensors["mean"], crop, bool(structure["aligns"]), stages)
+    if "judge" in structure:
+        judge, last = _build_head(structure["judge"], _under("judge.", tensors), mean), stages[-1].head.sites
+        read = torch.arange(len(mean)) if last is None else last
+        require(isinstance(judge, NeuralHead) and judge.sites.equal(read), "its judge does not match its last stage")
+    return Cascade(mean, crop, bool(structure["aligns"]), stages, cast(NeuralHead | None, judge))
+
+
+def _build_head(kind: str, tensors: Tensors, mean: Tensor) -> Head:
+    require(kind in _HEADS, "a stage is of an unknown kind")
+    parts: dict[str, Any] = tensors
+    if kind == "neural":
+        parts = {layer: Quantised(**_under(f"{layer}.", tensors)) for layer in NeuralHead.LAYERS}
+        parts["sites"] = _numbers(tensors["sites"], len(mean))
+    head = _HEADS[kind](**parts)
+    features = mean.new_zeros(1, len(mean if head.sites is None else head.sites), FEATURES)
+    require(head(features, mean[None]).shape == (1, *mean.shape), "a stage's weights do not match its scheme")
+    return head
 
 
 def _describe_pruner(pruner: Pruner) -> dict[str, Any]:
@@ -82,6 +130,7 @@ def _describe_pruner(pruner: Pruner) -> dict[str, Any]:
         for each in pruner
     ]
     return {
+        "crop": asdict(pruner.crop),
         "window": proposer.detectors.window,
         "levels": proposer.detectors.levels,
         "span": proposer.span,

@@ -11,7 +11,7 @@ from lmk.boosting.detectors import Detectors, is_accepted
 from lmk.errors import require
 from lmk.features.framing import Crop
 from lmk.pruning.descriptors import Hog, PyramidLbp, Scene, to_8_bits
-from lmk.pruning.tree import Inference, Tree, pick
+from lmk.pruning.tree import Tree, infer, pick
 
 MAX_CANDIDATES = 256
 MAX_SPAN = 512
@@ -75,7 +75,8 @@ class Proposer(nn.Module):
 
     def scan(self, scene: Scene) -> Tensor:
         """``(N, K, span²)``."""
-        return self.detectors(scene.integrals, self.origins - self.detectors.window // 2, self.span).flatten(2)
+        corners = self.origins - self.detectors.window // 2
+        return self.detectors(scene.integrals, corners, (self.span, self.span)).flatten(2)
 
     def pixels(self, places: Tensor) -> Tensor:
         """``(…, K, C, 2)``, of ``(…, K, C)`` places in the scan."""
@@ -131,10 +132,9 @@ class StructureClassifier(nn.Module):
         return self.classify(self.descriptor.describe(scene, candidates.pixels), candidates)
 
     def classify(self, described: Tensor, candidates: Candidates) -> Candidates:
-        inference = Inference(
-            self.tree, self.unary(described, candidates), self.positions(candidates), self.deformation
-        )
-        return Candidates(candidates.pixels, inference.max_marginals(), inference.best()[1])
+        unary, positions = self.unary(described, candidates), self.positions(candidates)
+        winners, scores = infer(self.tree, unary, positions, self.deformation, marginals=True)
+        return Candidates(candidates.pixels, scores, winners)
 
 
 class Pruner(nn.Module):

@@ -3,14 +3,10 @@
 from dataclasses import dataclass
 
 from lmk.boosting.detectors import MAX_WINDOW
+from lmk.data.looks import Looks
 from lmk.data.starts import Starts
-from lmk.errors import require
+from lmk.errors import require_within
 from lmk.pruning.pruner import MAX_CANDIDATES
-
-
-def _require_within(key: str, values: float | list[float] | list[int], least: float, most: float) -> None:
-    each = values if isinstance(values, list) else [values]
-    require(each and all(least <= value <= most for value in each), f"{key}={values}: give from {least:g} to {most:g}")
 
 
 @dataclass(frozen=True)
@@ -24,13 +20,13 @@ class DetectorSettings:
     keep: int
 
     def check(self, key: str) -> None:
-        _require_within(f"{key}.window", self.window, 5, MAX_WINDOW)
-        _require_within(f"{key}.search", self.search, 0.05, 1)
-        _require_within(f"{key}.levels", self.levels, 1, 10_000)
-        _require_within(f"{key}.features", self.features, 1, 100_000)
-        _require_within(f"{key}.smoothing", self.smoothing, 1e-9, 1)
-        _require_within(f"{key}.recall", self.recall, 0.5, 1)
-        _require_within(f"{key}.keep", self.keep, 1, MAX_CANDIDATES)
+        require_within(f"{key}.window", self.window, 5, MAX_WINDOW)
+        require_within(f"{key}.search", self.search, 0.05, 1)
+        require_within(f"{key}.levels", self.levels, 1, 10_000)
+        require_within(f"{key}.features", self.features, 1, 100_000)
+        require_within(f"{key}.smoothing", self.smoothing, 1e-9, 1)
+        require_within(f"{key}.recall", self.recall, 0.5, 1)
+        require_within(f"{key}.keep", self.keep, 1, MAX_CANDIDATES)
 
 
 @dataclass(frozen=True)
@@ -42,11 +38,11 @@ class StructureSettings:
     recall: float  # of the landmarks that still have a good candidate, the share that must keep one; it sets the radius
 
     def check(self, key: str) -> None:
-        _require_within(f"{key}.regularisation", self.regularisation, 1e-9, 1e3)
-        _require_within(f"{key}.gap", self.gap, 0, 1)
-        _require_within(f"{key}.carries", self.carries, 0, 100)
-        _require_within(f"{key}.passes", self.passes, 1, 5000)
-        _require_within(f"{key}.recall", self.recall, 0.5, 1)
+        require_within(f"{key}.regularisation", self.regularisation, 1e-9, 1e3)
+        require_within(f"{key}.gap", self.gap, 0, 1)
+        require_within(f"{key}.carries", self.carries, 0, 100)
+        require_within(f"{key}.passes", self.passes, 1, 5000)
+        require_within(f"{key}.recall", self.recall, 0.5, 1)
 
 
 @dataclass(frozen=True)
@@ -55,7 +51,7 @@ class HogStructureSettings(StructureSettings):
 
     def check(self, key: str) -> None:
         super().check(key)
-        _require_within(f"{key}.patches", self.patches, 4, 256)
+        require_within(f"{key}.patches", self.patches, 4, 256)
 
 
 @dataclass(frozen=True)
@@ -65,14 +61,15 @@ class PruningSettings:
     tolerance: float  # a candidate is good within this share of the eyes' distance, or of the scheme's like measure
     folds: int  # one in this many training photos is held out for validation
     starts: Starts
+    looks: Looks
     s1: DetectorSettings
     s2: StructureSettings
     s3: HogStructureSettings
 
     def __post_init__(self) -> None:
-        _require_within("pruning.stages", self.stages, 1, 3)
-        _require_within("model.side", self.side, 16, 256)
-        _require_within("model.tolerance", self.tolerance, 1e-3, 1)
-        _require_within("model.folds", self.folds, 2, 1000)
-        for name in "s1", "s2", "s3":
+        require_within("pruning.stages", self.stages, 1, 3)
+        require_within("model.side", self.side, 16, 256)
+        require_within("model.tolerance", self.tolerance, 1e-3, 1)
+        require_within("model.folds", self.folds, 2, 1000)
+        for name in "looks", "s1", "s2", "s3":
             getattr(self, name).check(f"model.{name}")

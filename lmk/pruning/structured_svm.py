@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lmk.pruning.pruner import Candidates, StructureClassifier
-from lmk.pruning.tree import Inference, pick
+from lmk.pruning.tree import infer, pick
 
 _LOSS_UNIT = 0.1  # of the eyes' distance
 
@@ -38,7 +38,7 @@ class Risk:
         set_weights(classifier, weights)
         for at, (batch, losses) in enumerate(zip(self._batches, self._losses, strict=True)):
             unary = classifier.descriptor.scores(batch.described, classifier.texture) + losses
-            _, worst = Inference(classifier.tree, unary, self._positions[at], classifier.deformation).best()
+            worst = infer(classifier.tree, unary, self._positions[at], classifier.deformation, marginals=False).choice
             loss, slope = loss + pick(losses, worst).sum(), slope + self._features(at, worst)
         return (loss + slope @ weights) / self._count, slope / self._count
 

@@ -51,7 +51,7 @@ def train_pruner(
 
     # Every instance's first view, then every second one, and so on: any head of this list covers the instances evenly.
     numbers = torch.arange(len(views.frames)).view(-1, views.per_image).T
-    pictures = Pictures.render(examples, views, crop, device, observer)
+    pictures = Pictures.render(examples, views, settings.looks, crop, device, generator, observer)
     training, validation = (pictures[numbers[:, chosen].flatten().to(device)] for chosen in (~held_out, held_out))
     del pictures
     fusions = []

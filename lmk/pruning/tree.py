@@ -5,6 +5,7 @@ Each of N instances has C candidates for each of K landmarks. A score of -inf ma
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -50,71 +51,46 @@ class Tree:
         return torch.cat([steps, steps.square()], 2)
 
 
-class Inference:
-    """The upward pass, done once, and what can be read from it.
+class Inference(NamedTuple):
+    choice: Tensor  # (N, K): the candidates of the best shapes
+    beliefs: Tensor  # (N, K, C): the best score of a candidate's subtree or, if asked for, of any shape that has it
 
-    The quadratic weights may be positive, which rules out a distance transform, so every pair of candidates is tried.
+
+def infer(tree: Tree, unary: Tensor, positions: Tensor, weights: Tensor, marginals: bool) -> Inference:
+    """Infer with the device's fused kernel. ``infer_reference`` defines the result."""
+    if kernels_for(unary.device) == "numba":
+        from lmk.pruning.kernels import tree_cpu
+
+        return tree_cpu.infer(tree, unary, positions, weights, marginals)
+    return infer_reference(tree, unary, positions, weights, marginals)
+
+
+def infer_reference(tree: Tree, unary: Tensor, positions: Tensor, weights: Tensor, marginals: bool) -> Inference:
+    """The quadratic weights may be positive, which rules out a distance transform, so every pair is tried.
 
     Args:
         unary: ``(N, K, C)``.
         positions: ``(N, K, C, 2)``.
         weights: ``(K - 1, 4)``, on each edge's deformation.
+        marginals: whether to pass messages down again, which turns the beliefs into max-marginals.
     """
+    beliefs, places, upward = list(unary.unbind(1)), positions.unbind(1), []
+    for (child, parent), weight in zip(tree.edges, weights, strict=True):
+        upward.append(_pairs(beliefs[child], places[child], places[parent], weight).amax(1))
+        beliefs[parent] = beliefs[parent] + upward[-1]
 
-    def __init__(self, tree: Tree, unary: Tensor, positions: Tensor, weights: Tensor) -> None:
-        self._tree, self._positions, self._weights = tree, positions, weights
-        self._beliefs, self._messages = list(unary.unbind(1)), []  # a belief is the best score of a landmark's subtree
-        for edge, (child, parent) in enumerate(tree.edges):
-            self._messages.append(
-                message(self._beliefs[child], positions[:, child], positions[:, parent], weights[edge])
-            )
-            self._beliefs[parent] = self._beliefs[parent] + self._messages[edge]
-
-    def best(self) -> tuple[Tensor, Tensor]:
-        """The ``(N,)`` highest scores, and the ``(N, K)`` candidates that have them."""
-        score, top = self._beliefs[self._tree.root].max(1)
-        choice, rows = {self._tree.root: top}, torch.arange(len(top), device=top.device)
-        for edge, (child, parent) in reversed(list(enumerate(self._tree.edges))):
-            above = self._positions[rows, parent, choice[parent]][:, None]
-            choice[child] = _pairs(self._beliefs[child], self._positions[:, child], above, self._weights[edge])[
-                ..., 0
-            ].argmax(1)
-        return score, torch.stack([choice[landmark] for landmark in range(len(choice))], 1)
-
-    def max_marginals(self) -> Tensor:
-        """``(N, K, C)``: the highest score of any shape that has this candidate."""
-        marginals = list(self._beliefs)
-        for edge, (child, parent) in reversed(list(enumerate(self._tree.edges))):
-            rest = marginals[parent] - self._messages[edge]
-            linear, quadratic = self._weights[edge].split(2)
-            from_above = message(
-                rest, self._positions[:, parent], self._positions[:, child], torch.cat([-linear, quadratic])
-            )
-            marginals[child] = marginals[child] + from_above
-        return torch.stack(marginals, 1)
-
-
-def message(scores: Tensor, sources: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-    """Pass a message with the device's fused kernel. ``message_reference`` defines the result."""
-    if kernels_for(scores.device) == "numba":
-        from lmk.pruning.kernels import messages_cpu
-
-        return messages_cpu.message(scores, sources, targets, weights)
-    return message_reference(scores, sources, targets, weights)
-
-
-def message_reference(scores: Tensor, sources: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-    """``(N, P)``: for each target, the most that a source's score and the deformation from it add up to.
-
-    Args:
-        scores: ``(N, C)``, of the ``(N, C, 2)`` sources.
-        targets: ``(N, P, 2)``.
-        weights: ``(4,)``, on (dx, dy, dx², dy²) of source - target.
-    """
-    return _pairs(scores, sources, targets, weights).amax(1)
+    choice, rows = {tree.root: beliefs[tree.root].argmax(1)}, torch.arange(len(unary), device=unary.device)
+    for edge, (child, parent) in reversed(list(enumerate(tree.edges))):
+        above = places[parent][rows, choice[parent]][:, None]
+        choice[child] = _pairs(beliefs[child], places[child], above, weights[edge])[..., 0].argmax(1)
+        if marginals:
+            back, rest = torch.cat([-weights[edge, :2], weights[edge, 2:]]), beliefs[parent] - upward[edge]
+            beliefs[child] = beliefs[child] + _pairs(rest, places[parent], places[child], back).amax(1)
+    return Inference(torch.stack([choice[landmark] for landmark in range(len(choice))], 1), torch.stack(beliefs, 1))
 
 
 def _pairs(scores: Tensor, sources: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+    """``(N, C, P)``: each source's score, plus the weights on (dx, dy, dx², dy²) of source - target."""
     dx, dy = (sources[:, :, None, axis] - targets[:, None, :, axis] for axis in range(2))
     return scores[..., None] + dx * (weights[0] + weights[2] * dx) + dy * (weights[1] + weights[3] * dy)
 

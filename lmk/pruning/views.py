@@ -7,11 +7,13 @@ import torch
 from torch import Tensor
 
 from lmk.data.examples import Examples
+from lmk.data.looks import Looks, restyle
 from lmk.data.starts import Views
+from lmk.features.constants import WHITE
 from lmk.features.framing import Crop
 from lmk.geometry import box_side, invert, transform
 from lmk.progress import Observer
-from lmk.pruning.descriptors import Scene, to_8_bits
+from lmk.pruning.descriptors import Scene
 
 AT_ONCE = 512
 
@@ -26,8 +28,16 @@ class Pictures:
 
     @classmethod
     def render(
-        cls, examples: Examples, views: Views, crop: Crop, device: torch.device, observer: Observer
+        cls,
+        examples: Examples,
+        views: Views,
+        looks: Looks,
+        crop: Crop,
+        device: torch.device,
+        generator: torch.Generator,
+        observer: Observer,
     ) -> "Pictures":
+        """An instance's first view keeps the looks that it has."""
         crops = crop.cut_pyramids(examples.images, examples.boxes.to(device), 1, observer)[0]
         frames = views.frames.to(device, copy=True)
         truth = crop.to_pixels(transform(invert(frames), views.truth.to(device)))
@@ -37,10 +47,12 @@ class Pictures:
         frames[..., 2] *= 2 / crop.extent  # grid_sample's coordinates run from -1 to 1
         grey = torch.empty(len(frames), crop.size, crop.size, dtype=torch.uint8, device=device)
         for rows in torch.arange(len(frames), device=device).split(AT_ONCE):
-            sources = crops[rows // views.per_image, None].float()
+            sources = crops[rows // views.per_image, None].float() / WHITE
             grid = torch.nn.functional.affine_grid(frames[rows], list(sources.shape), align_corners=False)
-            warped = torch.nn.functional.grid_sample(sources, grid, padding_mode="border", align_corners=False)
-            grey[rows] = to_8_bits(warped[:, 0].round().to(torch.int16))
+            warped = torch.nn.functional.grid_sample(sources, grid, padding_mode="border", align_corners=False)[:, 0]
+            styled = restyle(warped, truth[rows], crop.size / crop.extent, looks, generator)
+            first = (rows % views.per_image == 0)[:, None, None]
+            grey[rows] = (255 * torch.where(first, warped, styled)).round().to(torch.uint8)
         return cls(grey, truth, units * crop.size / crop.extent)
 
     def __len__(self) -> int:

@@ -1,6 +1,7 @@
 """The cascade: one loop of stages, each a descriptor and a head."""
 
 import math
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,7 +14,8 @@ from lmk.features.constants import PATCH
 from lmk.features.crops import pyramid
 from lmk.features.framing import MAX_LEVEL, Crop
 from lmk.features.hog import hog
-from lmk.geometry import compose, fit_similarity, invert, transform
+from lmk.geometry import compose, fit_similarity, identity, invert, scale_of, transform
+from lmk.regression.heads import Head, NeuralHead
 
 
 class Estimate(NamedTuple):
@@ -37,17 +39,41 @@ class Descriptor:
         sound = isinstance(self.level, int) and 0 <= self.level <= MAX_LEVEL
         require(sound and 0 < self.patch < math.inf, f"{self} is out of range")
 
-    def __call__(self, crop: Crop, levels: Sequence[Tensor], index: Tensor, estimate: Estimate) -> Tensor:
-        """``(N, K, 128)``."""
+    @classmethod
+    def planned(cls, patch: float, crop: Crop) -> "Descriptor":
+        """A frame's pixels lie 1.4 to 2.8 of its level's apart. Blur costs more accuracy than a little aliasing."""
+        level = math.floor(math.log2(patch / PATCH * crop.size / crop.extent) - 0.5)
+        return cls(patch, min(max(level, 0), MAX_LEVEL))
+
+    def __call__(
+        self, crop: Crop, levels: Sequence[Tensor], index: Tensor, estimate: Estimate, sites: Tensor | None = None
+    ) -> Tensor:
+        """``(N, S, 128)``, at the landmarks numbered in ``sites``, or at all."""
+        points = estimate.shapes if sites is None else estimate.shapes.index_select(1, sites)
         pixel, size = self.patch / PATCH, crop.size >> self.level
         frames = estimate.frames * (size / crop.extent)
         frames[..., :2] *= pixel
         frames[..., 2] += (size - 1) / 2
-        return hog(levels[self.level], index, frames, estimate.shapes / pixel)
+        return hog(levels[self.level], index, frames, points / pixel)
+
+
+class Verdict(NamedTuple):
+    """What a method makes of N instances. An estimate that it lacks is NaN."""
+
+    shapes: Tensor  # (N, K, 2)
+    scores: Tensor  # (N,)
+    errors: Tensor  # (N, K)
+
+    @classmethod
+    def unjudged(cls, shapes: Tensor) -> "Verdict":
+        return cls(shapes, shapes.new_full(shapes.shape[:1], torch.nan), shapes.new_full(shapes.shape[:2], torch.nan))
+
+    def of(self, rows: Tensor) -> "Verdict":
+        return Verdict(self.shapes[rows], self.scores[rows], self.errors[rows])
 
 
 class Stage(nn.Module):
-    def __init__(self, descriptor: Descriptor, head: nn.Module) -> None:
+    def __init__(self, descriptor: Descriptor, head: Head) -> None:
         super().__init__()
         self.descriptor = descriptor
         self.head = head
@@ -59,17 +85,21 @@ class Cascade(nn.Module):
     Args:
         mean: ``(K, 2)``, the start, in box units.
         aligns: whether each stage first turns and scales its frame to the current shape. That takes three points.
+        judge: gives each landmark the log of its expected error, and a vote on whether the object is there.
     """
 
     mean: Tensor
     kept = 1  # shapes, after each stage
 
-    def __init__(self, mean: Tensor, crop: Crop, aligns: bool, stages: Sequence[Stage] = ()) -> None:
+    def __init__(
+        self, mean: Tensor, crop: Crop, aligns: bool, stages: Sequence[Stage] = (), judge: NeuralHead | None = None
+    ) -> None:
         super().__init__()
         self.register_buffer("mean", mean)
         self.crop = crop
         self.aligns = aligns
         self.stages = nn.ModuleList(stages)
+        self.judge = judge
 
     def __iter__(self) -> Iterator[Stage]:
         return (stage for stage in self.stages if isinstance(stage, Stage))
@@ -88,25 +118,42 @@ class Cascade(nn.Module):
         pose = fit_similarity(self.mean, estimate.shapes)
         return Estimate(compose(estimate.frames, pose), transform(invert(pose), estimate.shapes))
 
-    def steps(self, crops: Tensor) -> Iterator[Estimate]:
-        """The start, then each stage's estimate, for ``(N, size, size)`` crops."""
-        levels = pyramid(crops, 1 + max(stage.descriptor.level for stage in self))
-        index = torch.arange(len(crops), device=crops.device)
-        estimate = self.start(torch.eye(2, 3, dtype=torch.float32, device=crops.device).expand(len(crops), 2, 3))
-        yield estimate
-        for stage in self:
-            estimate = self.align(estimate)
-            features = stage.descriptor(self.crop, levels, index, estimate)
-            estimate = Estimate(estimate.frames, estimate.shapes + stage.head(features, estimate.shapes - self.mean))
-            yield estimate
+    def pyramid(self, crops: Tensor, *more: Descriptor) -> list[Tensor]:
+        """As deep as the stages, and these descriptors, read."""
+        return pyramid(crops, 1 + max(each.level for each in (*(stage.descriptor for stage in self), *more)))
 
-    def trace(self, crops: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each stage's ``(N, K, 2)`` shapes, and what it kept: the same, as ``(N, K, 1, 2)``."""
-        for estimate in self.steps(crops):
+    def advance(self, stage: Stage, levels: list[Tensor], index: Tensor, estimate: Estimate) -> tuple[Estimate, Tensor]:
+        """One stage's estimate, and the descriptors that it saw."""
+        frames, shapes = estimate = self.align(estimate)
+        features = stage.descriptor(self.crop, levels, index, estimate, stage.head.sites)
+        return Estimate(frames, shapes + stage.head(features, shapes - self.mean)), features
+
+    def steps(
+        self, crops: Tensor, start: Estimate | None = None, skip: int = 0, index: Tensor | None = None
+    ) -> Iterator[tuple[Estimate, Tensor]]:
+        """``advance`` through the stages after the first ``skip``, from the box or from starts on the indexed crops."""
+        levels, index = self.pyramid(crops), torch.arange(len(crops), device=crops.device) if index is None else index
+        estimate = start or self.start(identity(len(crops), crops.device))
+        for stage in list(self)[skip:]:
+            estimate, features = self.advance(stage, levels, index, estimate)
+            yield estimate, features
+
+    def trace(self, crops: Tensor, start: Estimate | None = None) -> Iterator[tuple[Tensor, Tensor]]:
+        """The ``(N, K, 2)`` shapes at the start and after each stage, and the same as ``(N, K, 1, 2)`` candidates."""
+        start = start or self.start(identity(len(crops), crops.device))
+        for estimate in start, *(estimate for estimate, _ in self.steps(crops, start)):
             shapes = estimate.in_box_units()
             yield shapes, shapes[:, :, None]
 
-    def forward(self, crops: Tensor) -> Tensor:
-        """``(N, K, 2)``."""
-        *_, last = self.steps(crops)
-        return last.in_box_units()
+    def forward(self, crops: Tensor, start: Estimate | None = None) -> Tensor:
+        """``(N, K, 2)``, from ``(N, size, size)`` crops."""
+        return deque(self.steps(crops, start), 1)[0][0].in_box_units()
+
+    def verdict(self, crops: Tensor, start: Estimate | None = None, skip: int = 0) -> Verdict:
+        """The judge reads the last stage's descriptors, so it costs no pass over the picture."""
+        estimate, features = deque(self.steps(crops, start, skip), 1)[0]
+        if self.judge is None:
+            return Verdict.unjudged(estimate.in_box_units())
+        log_errors, votes = self.judge(features, estimate.shapes - self.mean).unbind(2)
+        errors = log_errors.clamp(max=0).exp() * scale_of(estimate.frames)[:, None]
+        return Verdict(estimate.in_box_units(), votes.mean(1).sigmoid(), errors)

@@ -2,6 +2,9 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+
+OFFSET_GAIN = 16  # brings a shape's offsets to the size of a network's other inputs
 
 
 class LinearHead(nn.Module):
@@ -14,6 +17,7 @@ class LinearHead(nn.Module):
 
     weight: Tensor
     bias: Tensor
+    sites = None  # it reads every landmark
 
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
         super().__init__()
@@ -36,6 +40,7 @@ class ProjectedHead(nn.Module):
     projection: Tensor
     weight: Tensor
     bias: Tensor
+    sites = None
 
     def __init__(self, projection: Tensor, weight: Tensor, bias: Tensor) -> None:
         super().__init__()
@@ -46,6 +51,62 @@ class ProjectedHead(nn.Module):
     def forward(self, features: Tensor, offsets: Tensor) -> Tensor:
         inputs = project(features, offsets, self.projection)
         return torch.addmm(self.bias, inputs, self.weight).unflatten(1, (-1, 2))
+
+
+class Quantised(nn.Module):
+    """``x @ weight + bias``, for a weight that is stored as 8-bit codes and a scale for each output.
+
+    Args:
+        codes: ``(…, inputs, outputs)`` int8.
+        scale: ``(…, 1, outputs)``, as the bias is.
+    """
+
+    codes: Tensor
+    scale: Tensor
+    bias: Tensor
+    weight: Tensor
+
+    def __init__(self, codes: Tensor, scale: Tensor, bias: Tensor) -> None:
+        super().__init__()
+        for name, tensor in ("codes", codes), ("scale", scale), ("bias", bias):
+            self.register_buffer(name, tensor.contiguous())
+        self.register_buffer("weight", self.codes * self.scale, persistent=False)
+
+    @classmethod
+    def of(cls, weight: Tensor, bias: Tensor) -> "Quantised":
+        scale = weight.abs().amax(-2, keepdim=True).clamp(min=1e-20) / 127
+        return cls((weight / scale).round().to(torch.int8), scale, bias.clone())
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return (torch.baddbmm if inputs.ndim == 3 else torch.addmm)(self.bias, inputs, self.weight)
+
+
+class NeuralHead(nn.Module):
+    """A ReLU layer for each site, then two GELU layers over those and the shape. A site also moves its own landmark.
+
+    Args:
+        sites: ``(S,)``, the landmarks whose descriptors it reads.
+    """
+
+    LAYERS = "local", "wide", "deep", "out", "direct"
+    sites: Tensor
+
+    def __init__(
+        self, sites: Tensor, local: Quantised, wide: Quantised, deep: Quantised, out: Quantised, direct: Quantised
+    ) -> None:
+        super().__init__()
+        self.register_buffer("sites", sites)
+        self.local, self.wide, self.deep, self.out, self.direct = local, wide, deep, out, direct
+
+    def forward(self, features: Tensor, offsets: Tensor) -> Tensor:
+        seen = self.local(features.transpose(0, 1)).relu_()
+        hidden = self.wide(torch.cat([seen.transpose(0, 1).flatten(1), offsets.flatten(1) * OFFSET_GAIN], 1))
+        hidden = functional.gelu(hidden)
+        outputs = self.out(hidden + functional.gelu(self.deep(hidden))).unflatten(1, (-1, 2))
+        return outputs.index_add_(1, self.sites, self.direct(seen).transpose(0, 1))
+
+
+Head = LinearHead | ProjectedHead | NeuralHead
 
 
 def project(features: Tensor, offsets: Tensor, projection: Tensor) -> Tensor:

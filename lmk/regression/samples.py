@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from lmk.regression.heads import Head
 from lmk.regression.least_squares import Regressor
 from lmk.regression.sparsity import Components, block_correlation
 
@@ -68,7 +69,7 @@ class Findings:
 
 
 class Fit(NamedTuple):
-    head: nn.Module
+    head: Head
     moves: Tensor  # (V, 2 * K), for the training shapes; the validation fold's by a regressor that never saw it
     findings: Findings | None = None
     refit: "Solver | None" = None  # if the head left the validation fold out: this stage of a second cascade, on all

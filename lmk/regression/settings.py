@@ -3,14 +3,15 @@
 import math
 from dataclasses import dataclass
 
-from lmk.data.starts import Starts
-from lmk.errors import require
+from lmk.data.looks import Looks
+from lmk.data.starts import Jitter, Starts
+from lmk.errors import require, require_within
+from lmk.features.framing import CROP_STEP, MAX_CROP
 
 
 @dataclass(frozen=True)
 class CascadeSettings:
     patches: list[float]  # one for each stage, as a share of the shape's size
-    ridges: list[float]  # each stage takes the best on held-out images
     borrowed_error: float  # between stages, a training shape gets this share of another's error as well
     folds: int  # the training photos are dealt into these, and the first is for validation
     starts: Starts
@@ -18,14 +19,22 @@ class CascadeSettings:
     def __post_init__(self) -> None:
         patches_fit = self.patches and all(0.01 <= patch <= 4 for patch in self.patches)
         require(patches_fit, f"model.patches={self.patches}: give one number from 0.01 to 4 for each stage")
-        ridges_fit = self.ridges and all(0 < ridge < math.inf for ridge in self.ridges)
-        require(ridges_fit, f"model.ridges={self.ridges}: give one or more numbers above 0")
         require(0 <= self.borrowed_error <= 1, f"model.borrowed_error={self.borrowed_error}: give a share from 0 to 1")
         require(self.folds >= 3, f"model.folds={self.folds}: give 3 or more")
 
 
 @dataclass(frozen=True)
-class LinearSettings(CascadeSettings):
+class ClosedFormSettings(CascadeSettings):
+    ridges: list[float]  # each stage takes the best on held-out images
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        ridges_fit = self.ridges and all(0 < ridge < math.inf for ridge in self.ridges)
+        require(ridges_fit, f"model.ridges={self.ridges}: give one or more numbers above 0")
+
+
+@dataclass(frozen=True)
+class LinearSettings(ClosedFormSettings):
     dimensions: int  # kept of each landmark's 128
 
     def __post_init__(self) -> None:
@@ -34,7 +43,7 @@ class LinearSettings(CascadeSettings):
 
 
 @dataclass(frozen=True)
-class SdmSettings(CascadeSettings):
+class SdmSettings(ClosedFormSettings):
     energy: float  # the share of the variance that PCA keeps
 
     def __post_init__(self) -> None:
@@ -43,7 +52,7 @@ class SdmSettings(CascadeSettings):
 
 
 @dataclass(frozen=True)
-class SparseSettings(CascadeSettings):
+class SparseSettings(ClosedFormSettings):
     thetas: list[list[float]]  # for each stage, those to try
 
     def __post_init__(self) -> None:
@@ -55,3 +64,71 @@ class SparseSettings(CascadeSettings):
         )
         for thetas in self.thetas:
             require(thetas and all(0 <= theta <= 1 for theta in thetas), f"sparsity: θ is from 0 to 1, not {thetas}")
+
+
+@dataclass(frozen=True)
+class Copying:
+    """How the copies that networks learn from differ from their instances."""
+
+    framing: Jitter  # of a copy's box from the given one
+    looks: Looks
+    turn: float  # how far a copy is bent along the shapes' leading modes, in standard deviations
+    wobble: float  # the σ of a smooth random bend, in shape sizes
+    balance: float  # an instance one standard deviation from the usual pose is copied this much more often
+
+    def __post_init__(self) -> None:
+        self.framing.check("model.copying.framing")
+        self.looks.check("model.copying.looks")
+        for name, most in ("turn", 2), ("wobble", 0.05), ("balance", 100):
+            require_within(f"model.copying.{name}", getattr(self, name), 0, most)
+
+
+@dataclass(frozen=True)
+class Descent:
+    passes: int
+    batch: int
+    rate: float  # the highest learning rate
+    decay: float
+    dropout: float  # the share of the sites that a view loses
+
+    def __post_init__(self) -> None:
+        for name, least, most in ("passes", 1, 1e4), ("batch", 1, 1e6), ("rate", 1e-6, 0.1), ("decay", 0, 5):
+            require_within(f"model.descent.{name}", getattr(self, name), least, most)
+        require_within("model.descent.dropout", self.dropout, 0, 0.9)
+
+
+@dataclass(frozen=True)
+class JudgeSettings:
+    copies: int  # framed as a detector might
+    decoys: int  # framed on something else
+    local: int
+    width: int
+
+    def __post_init__(self) -> None:
+        for name, most in ("copies", 10**7), ("decoys", 10**7), ("local", 256), ("width", 4096):
+            require_within(f"model.judge.{name}", getattr(self, name), 1, most)
+
+
+@dataclass(frozen=True)
+class NeuralSettings(CascadeSettings):
+    sites: list[int]  # for each stage, the most landmarks that it reads,
+    locals: list[int]  # the width of each one's own layer,
+    widths: list[int]  # that of the shared layers,
+    copies: list[int]  # and the copies that it learns from, each with ``starts.per_image`` starts
+    dimensions: int  # principal components of a descriptor that the network learns from
+    extent: float  # the crop's side, in sides of a box that fits its shape
+    crop: int  # and in pixels
+    copying: Copying
+    descent: Descent
+    judge: JudgeSettings
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, most in ("sites", 2000), ("locals", 256), ("widths", 4096), ("copies", 10**7):
+            values = getattr(self, name)
+            require_within(f"model.{name}", values, 1, most)
+            require(len(values) == len(self.patches), f"model.{name}={values}: give one for each of model.patches")
+        require_within("model.dimensions", self.dimensions, 1, 128)
+        require_within("model.extent", self.extent, 1, 4)
+        steps = range(CROP_STEP, MAX_CROP // 2 + 1, CROP_STEP)
+        require(self.crop in steps, f"model.crop={self.crop}: give a multiple of {steps.step}, up to {steps[-1]}")

@@ -1,4 +1,4 @@
-"""The training loop that every cascade shares."""
+"""The training loop that the closed-form cascades share."""
 
 import math
 from dataclasses import dataclass
@@ -12,14 +12,14 @@ from lmk.data.examples import Examples
 from lmk.data.starts import draw_views
 from lmk.errors import require
 from lmk.features.constants import FEATURES, PATCH
-from lmk.features.framing import CROP_STEP, MAX_CROP, MAX_LEVEL, Crop
+from lmk.features.framing import CROP_STEP, MAX_CROP, Crop
 from lmk.geometry import invert, transform
 from lmk.progress import Observer, Progress, ignore
 from lmk.regression.cascade import Cascade, Descriptor, Estimate, Stage
 from lmk.regression.linear import fit_linear
 from lmk.regression.paper import fit_sdm, fit_sparse
 from lmk.regression.samples import Findings, Samples, Solver
-from lmk.regression.settings import CascadeSettings, LinearSettings, SdmSettings, SparseSettings
+from lmk.regression.settings import ClosedFormSettings, LinearSettings, SdmSettings, SparseSettings
 
 MAX_PAPER_LANDMARKS = 128  # whose dense covariance is 1 GB
 
@@ -34,19 +34,17 @@ class StageSolved:
 
 
 def train_cascade(
-    examples: Examples, settings: CascadeSettings, device: torch.device, seed: int, observer: Observer = ignore
+    examples: Examples, settings: ClosedFormSettings, device: torch.device, seed: int, observer: Observer = ignore
 ) -> Cascade:
     """Train the kind of cascade that the settings' class stands for."""
     _check(examples, settings)
     generator = torch.Generator().manual_seed(seed)
-    shapes, mean = examples.shapes, examples.mean
-    span = float((mean.amax(0) - mean.amin(0)).max())
-    aligns = len(mean) >= 3 and span > 0.01
-    size = span if aligns else 1.0
-    crop, descriptors = _plan_crop(shapes, [patch * size for patch in settings.patches])
+    mean, patches = examples.mean, [patch * examples.size for patch in settings.patches]
+    crop = _plan_crop(examples.reach, patches)
+    descriptors = [Descriptor.planned(patch, crop) for patch in patches]
 
     fold_of = examples.deal(settings.folds, generator)  # first, so that other starts keep the same folds
-    views = draw_views(examples, size, settings.starts, generator)
+    views = draw_views(examples, examples.size, settings.starts, generator)
     fold_of_view = fold_of.repeat_interleave(views.per_image)
     folds = [(fold_of_view == fold).nonzero()[:, 0].to(device) for fold in fold_of.unique()]
     held_out, truth = (fold_of == 0).nonzero()[:, 0], views.truth.to(device)
@@ -61,7 +59,7 @@ def train_cascade(
         return Samples(describe, estimate.shapes - mean.to(device), targets.flatten(1), folds)
 
     def run(solvers: list[Solver], task: str) -> Cascade:
-        cascade, refits = Cascade(mean, crop, aligns).to(device), []
+        cascade, refits = Cascade(mean, crop, examples.aligns).to(device), []
         estimate = cascade.start(views.frames.to(device))
         observer(Progress(task, 0, len(solvers)))
         for descriptor, solver in zip(descriptors, solvers, strict=True):
@@ -85,7 +83,7 @@ def train_cascade(
         return run(_solvers(settings), "training stages")
 
 
-def _check(examples: Examples, settings: CascadeSettings) -> None:
+def _check(examples: Examples, settings: ClosedFormSettings) -> None:
     landmarks = examples.points.shape[1]
     require(
         isinstance(settings, LinearSettings) or landmarks <= MAX_PAPER_LANDMARKS,
@@ -94,7 +92,7 @@ def _check(examples: Examples, settings: CascadeSettings) -> None:
     )
 
 
-def _solvers(settings: CascadeSettings) -> list[Solver]:
+def _solvers(settings: ClosedFormSettings) -> list[Solver]:
     if isinstance(settings, SparseSettings):
         return [partial(fit_sparse, thetas=thetas, ridges=settings.ridges) for thetas in settings.thetas]
     if isinstance(settings, SdmSettings):
@@ -113,14 +111,7 @@ def _lend_errors(
     return Estimate(estimate.frames, shapes)
 
 
-def _plan_crop(shapes: Tensor, patches: list[float]) -> tuple[Crop, list[Descriptor]]:
-    """A crop that holds nearly every shape with room for its patches, as sharp as the smallest patch can use."""
-    reach = float(shapes.abs().amax((1, 2)).quantile(0.99))
+def _plan_crop(reach: float, patches: list[float]) -> Crop:
+    """It holds nearly every shape with room for its patches, as sharp as the smallest patch can use."""
     extent = 2 * reach + max(patches) / 2
-    size = min(CROP_STEP * math.ceil(extent / min(patches) * PATCH / CROP_STEP), MAX_CROP)
-    # A frame's pixels lie 1.4 to 2.8 of its level's apart. Blur costs more accuracy than a little aliasing does.
-    levels = [math.floor(math.log2(patch / PATCH * size / extent) - 0.5) for patch in patches]
-    descriptors = [
-        Descriptor(patch, min(max(level, 0), MAX_LEVEL)) for patch, level in zip(patches, levels, strict=True)
-    ]
-    return Crop(extent, size), descriptors
+    return Crop(extent, min(CROP_STEP * math.ceil(extent / min(patches) * PATCH / CROP_STEP), MAX_CROP))

@@ -22,10 +22,13 @@ def results_table(results: Mapping[str, Evaluation]) -> str:
         failures, auc = f"{result.failure_rate:.1%}", f"{result.auc:.3f}"
         rows.append((split, str(result.count), error, result.normaliser, result.boxes, threshold, failures, auc))
     flattered = any(result.boxes == "labels" for result in results.values())
-    return (
-        aligned(rows)
-        + flattered * "\nBoxes made from the labels flatter a model: expect larger errors with a detector's."
-    )
+    notes = flattered * ["Boxes made from the labels flatter a model: expect larger errors with a detector's."]
+    notes += [
+        f"{split}: the locator missed {result.missed}. They count as failures, and are not in the mean error."
+        for split, result in results.items()
+        if result.missed
+    ]
+    return "\n".join([aligned(rows), *notes])
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:

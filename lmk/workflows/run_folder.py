@@ -78,12 +78,18 @@ def write_results(folder: Path, board: Board, splits: Mapping[str, Scored]) -> N
         write_atomically(folder / "table1.txt", "\n".join(map(_table1_text, pruned, pruned.values())).encode())
         _write_json(folder / "table1.json", {split: _table1(scored) for split, scored in pruned.items()})
     _write_json(folder / "errors.json", {split: _errors(scored) for split, scored in splits.items()})
-    _write_json(folder / METRICS_FILE, {split: scored.result.summary() for split, scored in splits.items()})
+    _write_json(folder / METRICS_FILE, {split: _summary(scored) for split, scored in splits.items()})
 
 
 def _plain(value: float) -> float | None:
     """JSON has no NaN."""
     return round(value, 6) if math.isfinite(value) else None
+
+
+def _summary(scored: Scored) -> dict[str, Any]:
+    """A locator that finds nothing leaves no mean."""
+    error = scored.result.mean_error
+    return scored.result.summary() | {"mean_error": error if math.isfinite(error) else None}
 
 
 def _rms_within(scored: Scored, stage: str) -> float:

@@ -4,16 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from lmk.data.annotations import Annotations, require_annotations
 from lmk.data.boxes import boxes_from_labels, whole_image_boxes
+from lmk.data.photos import rows_by_image
 from lmk.errors import require
-from lmk.metrics import CandidateStatistics, Evaluation, Normaliser, cross_fitted_offsets, find_normaliser
+from lmk.geometry import pair_off
+from lmk.metrics import LOCATOR, CandidateStatistics, Evaluation, Normaliser, cross_fitted_offsets, find_normaliser
 from lmk.pipeline.landmarker import Landmarker, run_stages
 from lmk.progress import Observer, Progress
 from lmk.pruning.pruner import Pruner
 from lmk.scheme import Scheme
+
+_FOUND = 0.5
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class MetricSettings:
     normaliser: str | None
     threshold: float | None
     remove_offsets: bool
+    locate: bool
 
 
 @dataclass(frozen=True)
@@ -66,10 +72,11 @@ def evaluate(
     normaliser: str | None = None,
     threshold: float | None = None,
     remove_offsets: bool = False,
+    locate: bool = False,
 ) -> Evaluation:
     """Score a model's predictions against the labels.
 
-    If the model needs boxes and the data has none, they are made from the labels, and the result says so.
+    If the data has no boxes, the model's locator finds them, or else they are made from the labels. The result says so.
 
     Args:
         normaliser: one of the scheme's distances (for faces, ``outer_corners`` and ``eye_centres``), ``mm``, ``box`` or
@@ -77,10 +84,11 @@ def evaluate(
         threshold: of failure; by default 0.08 of the normaliser, 4 mm or 10 pixels.
         remove_offsets: for labels that sit differently from those that the model learned. Each landmark is moved by one
             fixed offset, fitted on the other half of the instances.
+        locate: use the locator even if the data has boxes. An instance that it misses is a failure.
     """
     require(isinstance(model, Landmarker), "evaluate takes a model first; lmk.load(path) gives one")
     require_annotations(data, "data")
-    scored = score(model, data, normaliser, threshold)
+    scored = score(model, data, normaliser, threshold, locate)
     return (scored.without_offsets() if remove_offsets else scored).result
 
 
@@ -91,18 +99,25 @@ def score_splits(
     scored = {}
     for done, (name, data) in enumerate(splits.items()):
         observer(Progress("testing", done, len(splits)))
-        scored[name] = score(model, data, settings.normaliser, settings.threshold)
+        scored[name] = score(model, data, settings.normaliser, settings.threshold, settings.locate)
         if settings.remove_offsets:
             scored[f"{name}_offsets_removed"] = scored[name].without_offsets()
     return scored
 
 
 def score(
-    model: Landmarker, data: Annotations, normaliser: str | None = None, threshold: float | None = None
+    model: Landmarker,
+    data: Annotations,
+    normaliser: str | None = None,
+    threshold: float | None = None,
+    locate: bool = False,
 ) -> Scored:
     measure, shared = normaliser_for(data, model.scheme, normaliser, threshold), shared_points(model.scheme, data)
+    require(model.locator or not locate, "this model has no locator to measure; model=fast trains one")
     if model.whole_image:
         boxes, source = whole_image_boxes(data.images), "whole_image"
+    elif model.locator and (locate or data.boxes is None):
+        return _located(model, data, measure, shared)
     elif data.boxes is None:
         boxes, source = boxes_from_labels(data.points, model.method.mean.cpu()[shared]), "labels"
     else:
@@ -111,6 +126,17 @@ def score(
     points = {name: shapes[:, shared] for name, (shapes, _) in stages.items()}
     candidates = {name: kept[:, shared] for name, (_, kept) in stages.items() if isinstance(model.method, Pruner)}
     return Scored(data, measure, source, points, candidates)
+
+
+def _located(model: Landmarker, data: Annotations, measure: Normaliser, shared: list[int]) -> Scored:
+    """A find overlaps its instance's box by half or more, one to one. A missed instance's points are NaN."""
+    labelled = boxes_from_labels(data.points, model.method.mean.cpu()[shared]) if data.boxes is None else data.boxes
+    points = torch.full_like(data.points, torch.nan)
+    for rows in rows_by_image(data.images):
+        found = model.predict(data.images[rows[0]])[0]
+        matches = pair_off(labelled[rows], found.boxes, _FOUND)
+        points[torch.tensor(rows)[matches >= 0]] = found.points[matches[matches >= 0]][:, shared]
+    return Scored(data, measure, LOCATOR, {"located": points}, {})
 
 
 def normaliser_for(data: Annotations, trained: Scheme, name: str | None, threshold: float | None) -> Normaliser:

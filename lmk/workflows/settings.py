@@ -1,7 +1,7 @@
 """From a composed config to checked settings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, TypeVar, cast
 
 from omegaconf import DictConfig, OmegaConf
@@ -10,14 +10,33 @@ from omegaconf.errors import OmegaConfBaseException
 from lmk.data.face9 import Face9
 from lmk.data.face_sets import Lfpw, ThreeHundredW
 from lmk.data.sets import Custom, DataSet, Synthetic
-from lmk.errors import LmkError, require
+from lmk.errors import LmkError, require, require_within
+from lmk.locate.settings import LocatorSettings
 from lmk.pruning.settings import PruningSettings
-from lmk.regression.settings import CascadeSettings, LinearSettings, SdmSettings, SparseSettings
+from lmk.regression.settings import ClosedFormSettings, LinearSettings, NeuralSettings, SdmSettings, SparseSettings
 from lmk.workflows.composition import first_line, one_line_errors
 from lmk.workflows.scoring import MetricSettings
 
 T = TypeVar("T")
-ModelSettings = CascadeSettings | PruningSettings
+
+
+@dataclass(frozen=True)
+class LocatingSettings(NeuralSettings):
+    locates: bool
+    locator: LocatorSettings
+
+
+@dataclass(frozen=True)
+class HybridSettings(LocatingSettings):
+    anchors: int
+    pruner: PruningSettings
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_within("model.anchors", self.anchors, 3, 100)
+
+
+ModelSettings = ClosedFormSettings | LocatingSettings | PruningSettings
 
 _DATA_SETS: dict[str, type[DataSet]] = {
     "synthetic": Synthetic,
@@ -31,6 +50,9 @@ _MODELS: dict[str, type[ModelSettings]] = {
     "linear": LinearSettings,
     "sparse": SparseSettings,
     "sdm": SdmSettings,
+    "fast": LocatingSettings,
+    "accurate": LocatingSettings,
+    "hybrid": HybridSettings,
 }
 
 
@@ -86,16 +108,22 @@ def data_set(job: Job) -> DataSet:
 def model_settings(job: TrainJob) -> ModelSettings:
     kind = _chosen(_MODELS, job.model, "model")
     values = {key: value for key, value in job.model.items() if key != "name"}
-    for group, owner in ("sparsity", "sparse"), ("pruning", "pruning"):
-        fits = not getattr(job, group) or job.model["name"] == owner
-        require(fits, f"{group}= does not apply to model={job.model['name']}; use it with model={owner}")
+    for group, owners in ("sparsity", ["sparse"]), ("pruning", ["pruning", "hybrid"]):
+        fits, cure = not getattr(job, group) or job.model["name"] in owners, " or model=".join(owners)
+        require(fits, f"{group}= does not apply to model={job.model['name']}; use it with model={cure}")
     if kind is SparseSettings:
         patches = values.get("patches")
         values["thetas"] = _thetas(job.sparsity, len(patches) if isinstance(patches, list) else 1)
     elif kind is PruningSettings:
-        require(isinstance(job.pruning, dict), "model=pruning needs its stages; choose some, such as pruning=s1_s2_s3")
-        values["stages"] = _checked(_Pruning, job.pruning, "pruning.").stages
+        values["stages"] = _stages(job.pruning)
+    elif kind is HybridSettings and isinstance(values.get("pruner"), dict):
+        values["pruner"] = values["pruner"] | {"stages": _stages(job.pruning), "folds": values.get("folds")}
     return _checked(kind, values, "model.")
+
+
+def _stages(pruning: Any) -> int:
+    require(isinstance(pruning, dict), "this model needs pruning's stages; choose some, such as pruning=s1_s2_s3")
+    return _checked(_Pruning, pruning, "pruning.").stages
 
 
 def _thetas(sparsity: Any, stages: int) -> list[list[float]]:
@@ -118,15 +146,20 @@ def _chosen(kinds: Mapping[str, T], values: Any, group: str) -> T:
 def _checked(kind: type[T], values: Mapping[str, Any], prefix: str) -> T:
     """An instance of a dataclass, whose fields say which keys there are, and of which types."""
     try:
-        return cast(T, OmegaConf.to_object(OmegaConf.merge(_schema(kind), _literal(values))))
+        return cast(T, OmegaConf.to_object(OmegaConf.merge(_schema(kind, values, prefix), _literal(values))))
     except OmegaConfBaseException as error:
         raise LmkError(f"{prefix}{error.full_key}: {first_line(error)}; see docs/configuration.md") from error
 
 
-def _schema(kind: type) -> DictConfig:
+def _schema(kind: type, values: Mapping[str, Any], prefix: str) -> DictConfig:
+    """Frozen dataclasses, at any depth, as a config that values can be merged into."""
     schema = OmegaConf.structured(kind)
-    for node in schema, *(child for _, child in schema.items_ex(resolve=False) if OmegaConf.is_config(child)):
-        OmegaConf.set_readonly(node, False)
+    OmegaConf.set_readonly(schema, False)
+    for field in fields(kind):
+        if isinstance(field.type, type) and is_dataclass(field.type):
+            key, inner = prefix + field.name, values.get(field.name, {})
+            require(isinstance(inner, Mapping), f"{key}={inner}: this is a group; set one of its keys, as {key}.KEY=")
+            schema[field.name] = _schema(field.type, inner, f"{key}.")
     return schema
 
 

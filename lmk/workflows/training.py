@@ -13,22 +13,20 @@ from lmk.backend import Device, resolve_device
 from lmk.data.annotations import Annotations, instance_name, require_annotations
 from lmk.data.boxes import whole_image_boxes
 from lmk.data.examples import Examples, Validated
-from lmk.data.images import to_tensors
 from lmk.data.photos import source_photos
 from lmk.errors import LmkError, require
 from lmk.files import PathLike
 from lmk.geometry import box_side
 from lmk.metrics import Evaluation
+from lmk.pipeline.hybrid import Hybrid
+from lmk.pipeline.inputs import listed
 from lmk.pipeline.landmarker import Landmarker
-from lmk.pipeline.structures import Method
 from lmk.progress import Observer, ignore
-from lmk.pruning.settings import PruningSettings
-from lmk.pruning.training import train_pruner
-from lmk.regression.training import train_cascade
 from lmk.report.board import Board
 from lmk.workflows import run_folder
 from lmk.workflows.composition import compose_config, flattened, keys_of_groups
-from lmk.workflows.scoring import Scored, normaliser_for, score_splits, shared_points
+from lmk.workflows.methods import train_method
+from lmk.workflows.scoring import Scored, normaliser_for, score, score_splits, shared_points
 from lmk.workflows.settings import ModelSettings, TrainJob, data_set, model_settings, read_job
 
 _SET_BY_ARGUMENTS = ("data", "device", "output", "seed")
@@ -47,7 +45,8 @@ def train(
     """Train the model that the command would.
 
     Args:
-        model: a choice of ``model=``: ``linear``, ``sparse``, ``sdm`` or ``pruning``.
+        model: a choice of ``model=``: ``linear``, ``fast``, ``accurate``, ``hybrid``, ``sparse``, ``sdm`` or
+            ``pruning``.
         validation: never trained on; its error is the one reported in ``output``. Without it, that is the error on the
             training photos that were held out while the stages' settings were chosen.
         device: ``None`` takes CUDA if there is one.
@@ -104,19 +103,17 @@ def _train(
             if isinstance(event, Validated):
                 stages.append(event)
 
-        context = resolve_device(job.device), job.seed, observe
-        method: Method = (
-            train_pruner(examples, settings, *context)
-            if isinstance(settings, PruningSettings)
-            else train_cascade(examples, settings, *context)
-        )
+        boxed = data.boxes is not None
+        parts = train_method(examples, settings, boxed, resolve_device(job.device), job.seed, observe)
         origin = {"lmk": lmk.__version__, "model": job.model["name"], "seed": job.seed, "instances": len(data)}
-        model = Landmarker(method, data.scheme, data.boxes is None, origin | asdict(settings), job.data["terms"])
+        model = Landmarker(*parts, data.scheme, not boxed, origin | asdict(settings), job.data["terms"])
         if folder is None or board is None:
             return model, {}
 
         run_folder.write_model(folder, job, model)
-        scored = {"validation": _held_out(data, stages, *metrics)} | score_splits(model, splits, job.metrics, observer)
+        joined = isinstance(model.method, Hybrid)  # its trainers saw only its parts at work
+        held_out = score(model, data[stages[-1].rows], *metrics) if joined else _held_out(data, stages, *metrics)
+        scored = {"validation": held_out} | score_splits(model, splits, job.metrics, observer)
         results = {name: each.result for name, each in scored.items()}
         board.hyperparameters(_hyperparameters(job), results)
         run_folder.write_results(folder, board, scored)
@@ -131,7 +128,7 @@ def _examples(data: Annotations, mirror: bool) -> Examples:
     order = data.scheme.mirror_order()
     twins = torch.tensor(order) if mirror and order else None
     units = normaliser_for(data, data.scheme, None, None).lengths if data.scheme.distances else box_side(boxes) / 2
-    return Examples(to_tensors(data.images), boxes, data.points, source_photos(data.images), twins, units)
+    return Examples(listed(data.images), boxes, data.points, source_photos(data.images), twins, units)
 
 
 def _held_out(data: Annotations, stages: list[Validated], normaliser: str | None, threshold: float | None) -> Scored:

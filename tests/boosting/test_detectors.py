@@ -30,6 +30,6 @@ def test_a_scan_equals_scoring_each_window_alone(device, monkeypatch, kernels):
 
     monkeypatch.setenv("LMK_KERNELS", kernels)
     detectors = Detectors(11, [3, 4], *learners, thresholds).to(device)
-    found = detectors(integral_images(grey.to(device)), origins.to(device), 32).cpu()
+    found = detectors(integral_images(grey.to(device)), origins.to(device), (29, 32)).cpu()
     assert 0.05 < is_accepted(expected).float().mean() < 0.95
-    assert ((found - expected).abs() > 1e-3).sum() <= 2  # rounding can tip a response over a bin's edge
+    assert ((found - expected[:, :, :29]).abs() > 1e-3).sum() <= 2  # rounding can tip a response over a bin's edge

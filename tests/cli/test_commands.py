@@ -120,7 +120,7 @@ def test_a_sweep_gives_each_run_a_folder(tmp_path):
         ("train --seed 1", "--seed: no such flag"),
         ("train modle=sdm", "modle: no such option; did you mean model?"),
         ("train model.patchs=[1]", "did you mean model.patches?"),
-        ("train model=linaer", "model=linaer: no such choice; use one of linear,"),
+        ("train model=linaer", "model=linaer: no such choice; use one of accurate,"),
         ("train +model.depth=3", "model.depth"),
         ("train +speed=3", "speed"),
         ("train seed=one", "seed: Value 'one'"),

@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 import lmk
-from lmk.pipeline import inputs, landmarker
+from lmk.pipeline import fitting, inputs
 from tests.support.samples import QUICK
 
 
@@ -94,7 +94,7 @@ def test_every_form_of_boxes(model, new_faces):
 def test_batches_do_not_change_the_answer(model, new_faces, monkeypatch):
     boxes = [box.expand(3, 4) for box in new_faces.boxes]
     expected = points_of(model, new_faces.images, boxes)
-    monkeypatch.setattr(landmarker, "batch_size", lambda device: 5)
+    monkeypatch.setattr(fitting, "batch_size", lambda device: 5)
     assert_near(points_of(model, new_faces.images, boxes), expected)
     assert_near(model(as_batch(new_faces), new_faces.boxes), expected[::3])
     monkeypatch.setattr(inputs, "_DECODED_BYTES", 1)

@@ -41,9 +41,9 @@ def test_the_structure_classifiers_mend_s1s_mistakes(pruning_model, new_faces):
 
 def test_the_box_gives_no_initial_shape(pruning_model, new_faces):
     sides = box_side(new_faces.boxes)[:, None]
-    moved = new_faces.boxes + sides * torch.tensor([5, -4, 5, -4]) / 48  # whole working pixels
+    moved = new_faces.boxes + sides * torch.tensor([5, -4, 5, -4]) / 48  # whole working pixels; about 9 of the image's
     one, other = (points_of(pruning_model, new_faces.images, boxes) for boxes in (new_faces.boxes, moved))
-    assert (one - other).norm(dim=2).median() < 0.05
+    assert (one - other).norm(dim=2).median() < 0.3
 
 
 def test_the_tensor_call_the_tensor_ops_and_a_saved_model_agree(

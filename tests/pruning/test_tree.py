@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from lmk.pruning.descriptors import Hog
 from lmk.pruning.pruner import DEFORMATION_UNIT, Candidates, StructureClassifier
 from lmk.pruning.structured_svm import Batch, Risk
-from lmk.pruning.tree import Inference, Tree, message, message_reference
+from lmk.pruning.tree import Tree, infer, infer_reference
 
 COUNT, CANDIDATES = 3, 3
 
@@ -39,12 +39,10 @@ def every_score(tree, unary, positions, weights):
 def test_dynamic_programming_equals_brute_force(landmarks, device, kernels, monkeypatch):
     monkeypatch.setenv("LMK_KERNELS", kernels)
     tree, *tensors = random_problem(landmarks)
-    inference = Inference(tree, *(tensor.to(device) for tensor in tensors))
-    (best, choice), marginals = inference.best(), inference.max_marginals()
+    choice, marginals = infer(tree, *(tensor.to(device) for tensor in tensors), marginals=True)
     for n in range(COUNT):
         scores = every_score(tree, tensors[0][n], tensors[1][n], tensors[2])
         assert tuple(choice[n].tolist()) == max(scores, key=scores.get)
-        assert float(best[n]) == pytest.approx(max(scores.values()), abs=1e-4)
         for k, c in itertools.product(range(landmarks), range(CANDIDATES)):
             expected = max(score for shape, score in scores.items() if shape[k] == c)
             assert float(marginals[n, k, c]) == pytest.approx(expected, abs=1e-4)
@@ -82,7 +80,9 @@ def test_the_learned_tree_is_the_minimum_spanning_tree():
     assert set(map(frozenset, Tree.learn(shapes).edges)) == set(map(frozenset, zip(*expected, strict=True)))
 
 
-def test_the_fused_message_equals_the_tensor_ops_past_one_vector():
+def test_the_fused_kernel_equals_the_tensor_ops_past_one_vector():
     generator = torch.Generator().manual_seed(0)
-    inputs = [torch.randn(shape, generator=generator) for shape in [(130, 50), (130, 50, 2), (130, 37, 2), (4,)]]
-    torch.testing.assert_close(message(*inputs), message_reference(*inputs))
+    inputs = [torch.randn(shape, generator=generator) for shape in [(30, 3, 37), (30, 3, 37, 2), (2, 4)]]
+    for marginals in False, True:
+        found, expected = (each(Tree(((2, 1), (1, 0))), *inputs, marginals) for each in (infer, infer_reference))
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-5)

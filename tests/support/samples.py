@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import torch
 from PIL import Image
 
@@ -12,6 +13,16 @@ QUICK = ["model.patches=[0.5,0.3,0.2]", "model.starts.at_least=0", "model.starts
 QUICK_PRUNING = ["model.side=48", "model.starts.at_least=0", "model.starts.per_image=4", "model.s1.window=15"]
 QUICK_PRUNING += ["model.s1.levels=[6,12]", "model.s1.features=120", "model.s1.keep=16", "model.s3.patches=[12]"]
 QUICK_PRUNING += ["model.s2.regularisation=0.01", "model.s3.regularisation=0.01"]
+QUICK_NEURAL = ["model.crop=96", "model.patches=[0.6,0.35,0.2]", "model.sites=[8,18,18]", "model.locals=[8,8,8]"]
+QUICK_NEURAL += [
+    "model.widths=[48,48,48]",
+    "model.copies=[700,500,500]",
+    "model.dimensions=24",
+    "model.descent.batch=64",
+]
+QUICK_NEURAL += ["model.judge={copies:400,decoys:500,local:6,width:32}", "model.descent.rate=0.006"]
+QUICK_NEURAL += ["model.locator.levels=[6,12,20]", "model.locator.features=200", "model.locator.samples=600"]
+QUICK_HYBRID = [*QUICK_NEURAL, "model.anchors=5", *(each.replace("model.", "model.pruner.") for each in QUICK_PRUNING)]
 
 
 def pts_text(points):
@@ -54,3 +65,14 @@ def hog_case(landmarks, spread):
 
 
 WILD = [float("nan"), float("inf"), -float("inf"), 1e30, -1e30, 0.0]
+
+
+def collage(data, placings, size=(300, 480)):
+    """Instances pasted at (row, x, y, scale). Returns the picture, and their points and boxes in it."""
+    picture, points, boxes = Image.new("RGB", size[::-1], (120, 120, 120)), [], []
+    for row, x, y, scale in placings:
+        side = round(128 * scale)
+        picture.paste(Image.fromarray(data.images[row]).resize((side, side), Image.BILINEAR), (x, y))
+        points.append((data.points[row] + 0.5) * side / 128 - 0.5 + torch.tensor([x, y]))
+        boxes.append((data.boxes[row] + 0.5) * side / 128 - 0.5 + torch.tensor([x, y] * 2))
+    return np.asarray(picture), torch.stack(points), torch.stack(boxes)

@@ -11,15 +11,18 @@ from lmk.features.kernels import simd
 from lmk.features.kernels.haar_cpu import difference, flatten_features
 from lmk.features.kernels.simd import LANES, kernel
 
+_FEWEST_ROWS = 32  # that are worth a thread
 
-def scan(detectors: Detectors, integrals: Tensor, origins: Tensor, span: int) -> Tensor:
-    scores = torch.empty(len(integrals), len(origins), span, span, dtype=torch.float32)
+
+def scan(detectors: Detectors, integrals: Tensor, origins: Tensor, spans: tuple[int, int]) -> Tensor:
+    scores = torch.empty(len(integrals), len(origins), *spans, dtype=torch.float32)
     offsets, weights = flatten_features(detectors.features.flatten(0, 1), integrals.shape[3])
     binning = detectors.binning.flatten(0, 1)
     learners = offsets, torch.cat([weights * binning[:, :1], binning[:, 1:]], 1), detectors.tables
     arrays = [tensor.contiguous().numpy() for tensor in (integrals, origins, *learners, detectors.thresholds, scores)]
     levels, window = np.array(detectors.levels), detectors.window
-    split_over_threads(lambda start, stop: _scan(*arrays, levels, window, start, stop), len(integrals) * len(origins))
+    rows = len(integrals) * len(origins) * spans[0]
+    split_over_threads(lambda start, stop: _scan(*arrays, levels, window, start, stop), rows, _FEWEST_ROWS)
     return scores
 
 
@@ -37,13 +40,13 @@ def _scan(
     start: int,
     stop: int,
 ) -> None:
-    stride, span = integrals.shape[3], out.shape[3]
+    stride, rows, columns = integrals.shape[3], out.shape[2], out.shape[3]
     plane, down, share = integrals.shape[2] * stride, window * stride, 1 / window**2
     zero = simd.lane_numbers() * 0
     for task in range(start, stop):
-        n, g = divmod(task, len(origins))
-        for place in range(0, span * span, LANES):
-            at = 2 * n * plane + (origins[g, 1] + place // span) * stride + origins[g, 0] + place % span
+        n, g = divmod(task // rows, len(origins))
+        for column in range(0, columns, LANES):
+            at = 2 * n * plane + (origins[g, 1] + task % rows) * stride + origins[g, 0] + column
             mean = simd.box_sums(integrals, at, at + window, at + down, at + down + window) * share
             on = at + plane
             square = simd.box_sums(integrals, on, on + window, on + down, on + down + window) * share
@@ -59,4 +62,4 @@ def _scan(
                     score, first = score + gain * alive, first + levels[level]
                     alive = alive * simd.at_least(score, thresholds[g, level])
                 score = score - (1 - alive) * REJECTION
-            simd.store(out, task * span * span + place, score)
+            simd.store(out, task * columns + column, score)

@@ -61,8 +61,7 @@ def _warp(
 
     Plane ``2 * p + q`` holds, at ``row * width + column``, frame pixel ``(2 * column + q - 1, 2 * row + p - 1)``.
     """
-    size = crops.shape[1]
-    origin, plane = crop * size * size, len(phases) // 4
+    plane = len(phases) // 4
     xx, xy, x0, yx, yy, y0 = frame[0, 0], frame[0, 1], frame[0, 2], frame[1, 0], frame[1, 1], frame[1, 2]
     for at in range(0, width * height + LANES, LANES):
         column = simd.lane_numbers() + at % width
@@ -71,14 +70,7 @@ def _warp(
         for phase in range(4):
             u = column * 2 + (2 * left + (phase & 1) - 1)
             v = row * 2 + (2 * top + (phase >> 1) - 1)
-            x = simd.minimum(simd.maximum(u * xx + x0 + v * xy, 0), size - 1)
-            y = simd.minimum(simd.maximum(u * yx + y0 + v * yy, 0), size - 1)
-            corner_x, corner_y = simd.minimum(simd.floor(x), size - 2), simd.minimum(simd.floor(y), size - 2)
-            places, right = corner_y * size + corner_x, x - corner_x
-            a, b = simd.gather_pairs(crops, origin, places)
-            c, d = simd.gather_pairs(crops, origin + size, places)
-            upper, lower = a + (b - a) * right, c + (d - c) * right
-            simd.store(phases, phase * plane + at, upper + (lower - upper) * (y - corner_y))
+            simd.store(phases, phase * plane + at, simd.sample(crops, crop, u * xx + x0 + v * xy, u * yx + y0 + v * yy))
 
 
 @inlined

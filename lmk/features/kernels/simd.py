@@ -229,6 +229,19 @@ def gather_pairs(_: Any, array: Any, offset: Any, places: Any) -> Any:
 
 
 @inlined
+def sample(crops: Any, crop: int, x: Vector, y: Vector) -> Vector:
+    """Bilinear values from one of ``(M, S, S)`` int16. The border repeats outward."""
+    size = crops.shape[1]
+    x, y = minimum(maximum(x, 0), size - 1), minimum(maximum(y, 0), size - 1)
+    corner_x, corner_y = minimum(floor(x), size - 2), minimum(floor(y), size - 2)
+    places, right = corner_y * size + corner_x, x - corner_x
+    a, b = gather_pairs(crops, crop * size * size, places)
+    c, d = gather_pairs(crops, crop * size * size + size, places)
+    upper, lower = a + (b - a) * right, c + (d - c) * right
+    return upper + (lower - upper) * (y - corner_y)
+
+
+@inlined
 def interleave(v: tuple[Vector, ...]) -> tuple[Vector, ...]:
     """Of eight vectors: all their first lanes, then all their second lanes, and so on."""
     for _ in range(3):

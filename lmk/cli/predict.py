@@ -1,0 +1,60 @@
+"""``lmk predict``."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from lmk.errors import LmkError
+
+
+class Parser(argparse.ArgumentParser):
+    """Its errors take one line, as all others do."""
+
+    def __init__(self, command: str, description: str) -> None:
+        super().__init__(f"lmk {command}", description=description, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise LmkError(f"{message}; see {self.prog} --help")
+
+
+def run(arguments: Sequence[str]) -> int:
+    parser = Parser("predict", "Find the landmarks in photos, folders and videos.")
+    add = parser.add_argument
+    add("paths", nargs="+", metavar="PATH")
+    add("--model", default="face68", metavar="NAME|PATH", help="face68 (default), face68-fast, a model file or a run")
+    add("--output", metavar="FILE", help="the points: .json for COCO, or .csv. By default, CSV is printed")
+    add("--draw", metavar="DIR", help="a folder for copies with the points drawn on them")
+    add("--device", help="cpu, cuda, cuda:N or mps; by default CUDA if there is one")
+    add("--min-size", type=float, metavar="PIXELS", help="the least side of a box to look for")
+    add("--threshold", type=float, metavar="SCORE", help="the least score to keep, from 0 to 1")
+    add("--max-count", type=int, metavar="N", help="the most instances in an image")
+    add("--locator", choices=["yunet"], help="find faces with kornia's detector")
+    add("--smoothing", type=float, default=1.0, help="how hard a video's points are held still; 0 turns it off")
+    options = parser.parse_intermixed_args(arguments)
+
+    # Not at the top: --help should not wait for torch.
+    from lmk.pipeline.landmarker import THRESHOLD, load
+    from lmk.pipeline.search import Search
+    from lmk.report.progress_bar import progress_bar
+    from lmk.workflows.prediction import PredictJob, run_prediction
+
+    threshold = THRESHOLD if options.threshold is None else options.threshold
+    search = Search(options.min_size, threshold, options.max_count, options.locator)
+    job = PredictJob(options.paths, options.output, options.draw, search, options.smoothing)
+    with progress_bar() as observer:
+        tally = run_prediction(load(options.model, options.device), job, _warn, observer)
+    summary = f"{_counted(tally.instances, 'instance')} in {_counted(tally.files, 'file')}"
+    places = " and ".join(place for place in (options.output, options.draw) if place)
+    print(summary + f", written to {places}" * bool(places), file=sys.stderr)
+    if tally.skipped:
+        print(f"error: {_counted(len(tally.skipped), 'file')} could not be read", file=sys.stderr)
+    return 1 if tally.skipped else 0
+
+
+def _warn(message: str) -> None:
+    print("skipped", " ".join(message.splitlines()), file=sys.stderr)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,1 @@
+"""The annotation formats. Their conventions end here."""

@@ -1,0 +1,1 @@
+"""From a photo to the boxes that may hold an instance."""

@@ -1,0 +1,48 @@
+"""A picture at ever smaller scales, so that one window fits instances of every size."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lmk.boosting.detectors import Detectors
+from lmk.features.haar import integral_images
+
+STEP = 2 ** (1 / 3)  # from one level to the next
+_INSET = 4  # no window is centred on a pixel this near the edge
+_LEAST = 12  # pixels across the last level
+
+
+@dataclass(frozen=True)
+class Level:
+    """N pictures at one scale, padded so that windows can reach over their edges."""
+
+    grey: Tensor  # (N, H, W) uint8
+    rows: int  # of windows
+    columns: int
+    scale: float  # the first level's pixels to one of its own
+
+    def scan(self, detectors: Detectors) -> Tensor:
+        """``(N, rows, columns)``."""
+        origin = torch.zeros(1, 2, dtype=torch.long, device=self.grey.device)
+        spans = self.rows, self.columns + -self.columns % 16
+        return detectors(integral_images(self.grey), origin, spans)[:, 0, :, : self.columns]
+
+    def centres(self, rows: Tensor, columns: Tensor) -> Tensor:
+        """``(…, 2)``: those windows' centres, in the first level's pixels from its top left edge."""
+        return (torch.stack([columns, rows], -1) + _INSET + 0.5) * self.scale
+
+
+def levels(pictures: Tensor, window: int) -> Iterator[Level]:
+    """Of ``(N, H, W)`` floats from 0 to 255, for a window of an odd side."""
+    pictures, scale, margin = pictures[:, None], 1.0, window // 2 - _INSET
+    while min(pictures.shape[2:]) >= _LEAST:
+        rows, columns = (side - 2 * _INSET for side in pictures.shape[2:])
+        padded = functional.pad(pictures, [margin, margin + -columns % 16, margin, margin], "replicate")
+        yield Level(padded[:, 0].add_(0.5).to(torch.uint8), rows, columns, scale)
+        pictures = functional.interpolate(
+            pictures, scale_factor=1 / STEP, mode="bilinear", recompute_scale_factor=False
+        )
+        scale *= STEP

@@ -1,0 +1,113 @@
+"""Running any method on a batch of instances, from boxes or from shapes. All is in pixels, on the method's device."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from lmk.backend import batch_size
+from lmk.features.crops import cut_each
+from lmk.features.framing import Crop
+from lmk.geometry import (
+    affine,
+    box_side,
+    box_to_image,
+    boxes_around,
+    compose,
+    fit_similarity,
+    invert,
+    scale_of,
+    transform,
+)
+from lmk.pipeline.hybrid import Hybrid
+from lmk.pruning.pruner import Pruner
+from lmk.regression.cascade import Cascade, Estimate, Verdict
+
+Method = Cascade | Pruner | Hybrid
+Cutter = Callable[[Crop, Tensor], Tensor]  # cuts that crop around each of the batch's (N, 4) boxes
+
+
+def cutter(images: Sequence[Tensor]) -> Cutter:
+    """For a batch with one image for each instance."""
+    return lambda crop, boxes: cut_each(images, crop.windows(boxes), crop.size)
+
+
+def at_once(method: Method) -> int:
+    return batch_size(method.mean.device) // (1 if isinstance(method, Cascade) else 4)  # pruning's scans are large
+
+
+def cascade_of(method: Method) -> Cascade | None:
+    return None if isinstance(method, Pruner) else method if isinstance(method, Cascade) else method.cascade
+
+
+def fit(method: Method, cut: Cutter, boxes: Tensor, judged: bool = True) -> Verdict:
+    if isinstance(method, Hybrid):
+        start = method.placed(fit(method.pruner, cut, boxes).shapes)
+        return refit(method.cascade, cut, start, boxes, judged=judged)
+    crops = cut(method.crop, boxes)
+    if judged and isinstance(method, Cascade):
+        return _in_pixels(method.verdict(crops), boxes)
+    return _in_pixels(Verdict.unjudged(method(crops)), boxes)
+
+
+def refit(cascade: Cascade, cut: Cutter, points: Tensor, near: Tensor, skip: int = 0, judged: bool = True) -> Verdict:
+    """From these points, through the stages after the first ``skip``. ``near`` is as in ``poses``."""
+    boxes, start = _start(cascade, points, near, skip)
+    crops = cut(cascade.crop, boxes)
+    return _in_pixels(cascade.verdict(crops, start, skip) if judged else Verdict.unjudged(cascade(crops, start)), boxes)
+
+
+def poses(method: Method, points: Tensor, near: Tensor) -> Tensor:
+    """The maps from box units that lay the mean shape over these points.
+
+    Too few landmarks tell only where it lies; its size is then that of the ``(N, 4)`` boxes ``near`` them.
+    """
+    cascade = cascade_of(method)
+    if cascade.aligns if cascade else len(method.mean) >= 3:
+        return fit_similarity(method.mean, points)
+    sides = box_side(near)
+    return affine(sides, points.mean(1) - sides[:, None] * method.mean.mean(0))
+
+
+def reframed(method: Method, points: Tensor, near: Tensor, aspect: float = 1.0) -> Tensor:
+    """``(N, 4)``: boxes that frame these points as the training boxes did theirs."""
+    pose = poses(method, points, near)
+    return boxes_around(pose[..., 2], scale_of(pose), aspect)
+
+
+def stages(method: Method) -> dict[str, int]:
+    """Each stage's name, and how many candidates it keeps for a landmark."""
+    if isinstance(method, Hybrid):
+        return stages(method.pruner) | stages(method.cascade)
+    return dict.fromkeys(method.stage_names, method.kept)
+
+
+def trace(method: Method, cut: Cutter, boxes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """For each stage, the ``(N, K, 2)`` points of a model that ended there, and the ``(N, K, C, 2)`` that it kept."""
+    if isinstance(method, Hybrid):
+        for found, kept in trace(method.pruner, cut, boxes):
+            yield (placed := method.placed(found)), method.among_all(kept)
+        boxes, start = _start(method.cascade, placed, boxes, 0)
+        steps = method.cascade.trace(cut(method.cascade.crop, boxes), start)
+    else:
+        steps = method.trace(cut(method.crop, boxes))
+    to_image = box_to_image(boxes)
+    for shapes, kept in steps:
+        yield transform(to_image, shapes), transform(to_image, kept.flatten(1, 2)).reshape(kept.shape)
+
+
+def joined(verdicts: Sequence[Verdict]) -> Verdict:
+    return Verdict(*map(torch.cat, zip(*verdicts, strict=True)))
+
+
+def _start(cascade: Cascade, points: Tensor, near: Tensor, skip: int) -> tuple[Tensor, Estimate]:
+    """The first stage has only ever met the mean shape, so it takes the points' pose alone."""
+    pose = poses(cascade, points, near)
+    boxes = boxes_around(pose[..., 2], scale_of(pose))
+    frames = compose(invert(box_to_image(boxes)), pose)
+    return boxes, Estimate(frames, transform(invert(pose), points)) if skip else cascade.start(frames)
+
+
+def _in_pixels(verdict: Verdict, boxes: Tensor) -> Verdict:
+    errors = verdict.errors * box_side(boxes)[:, None]
+    return Verdict(transform(box_to_image(boxes), verdict.shapes), verdict.scores, errors)

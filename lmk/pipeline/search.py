@@ -1,0 +1,81 @@
+"""Finding every instance in a photo: a locator proposes, and the landmark model confirms."""
+
+import math
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lmk.errors import require
+from lmk.geometry import box_side, survivors
+from lmk.locate import yunet
+from lmk.locate.locator import Locator
+from lmk.pipeline.fitting import Cutter, Method, at_once, cascade_of, cutter, fit, joined, reframed
+from lmk.regression.cascade import Verdict
+
+SAME_INSTANCE = 0.35  # boxes that overlap by more hold one
+_SMALLEST = 28  # pixels, unless the caller says otherwise,
+_SMALLEST_SHARE = 0.02  # or this share of the photo's longer side
+_LEAST_SIZE = 12
+_SECOND_LOOK = 0.05  # a proposal that scores this much is framed anew, and judged again
+
+
+@dataclass(frozen=True)
+class Search:
+    """The options of ``predict`` that apply without boxes."""
+
+    min_size: float | None
+    threshold: float
+    max_count: int | None
+    locator: str | None
+
+    def __post_init__(self) -> None:
+        size, count = self.min_size, self.max_count
+        sized = size is None or (isinstance(size, numbers.Real) and _LEAST_SIZE <= float(size) < math.inf)
+        require(sized, f"min_size={size!r}: give {_LEAST_SIZE} pixels or more")
+        shared = isinstance(self.threshold, numbers.Real) and 0 <= float(self.threshold) <= 1
+        require(shared, f"threshold={self.threshold!r}: give a number from 0 to 1")
+        counted = count is None or (isinstance(count, numbers.Integral) and int(count) >= 1)
+        require(counted, f"max_count={count!r}: give a whole number from 1 up")
+        require(self.locator in (None, "yunet"), f"locator={self.locator!r}: give 'yunet', or none for the model's own")
+
+
+def search(method: Method, locator: Locator | None, image: Tensor, options: Search) -> tuple[Tensor, Verdict]:
+    """The ``(n, 4)`` boxes, best first, and what the method makes of them."""
+    device, smallest = method.mean.device, options.min_size or max(_SMALLEST, _SMALLEST_SHARE * max(image.shape[1:]))
+    if options.locator is None:
+        assert locator is not None
+        boxes = locator(image.to(device), min(smallest, max(min(image.shape[1:]), _LEAST_SIZE)))
+    else:
+        boxes = yunet.propose(image, smallest, device)
+
+    screen = cascade_of(method) or method  # a hybrid's pruner is too slow for every proposal
+    first = fit_in(screen, image, boxes)
+    boxes = reframed(method, first.shapes, boxes, locator.aspect if locator else 1.0)
+    boxes = boxes[_best(boxes, first.scores, min(options.threshold, _SECOND_LOOK), 2 * SAME_INSTANCE)]
+
+    verdict = fit_in(method, image, boxes)
+    kept = _best(reframed(method, verdict.shapes, boxes), verdict.scores, options.threshold, SAME_INSTANCE)
+    kept = kept[box_side(boxes[kept]) >= (options.min_size or 0)][: options.max_count]
+    return boxes[kept], verdict.of(kept)
+
+
+def fit_in(method: Method, image: Tensor, boxes: Tensor) -> Verdict:
+    """Of any number of boxes in one image."""
+    return in_batches(method, image, len(boxes), lambda cut, rows: fit(method, cut, boxes[rows]))
+
+
+def in_batches(method: Method, image: Tensor, count: int, work: Callable[[Cutter, slice], Verdict]) -> Verdict:
+    """``work`` on ``count`` instances of one image, some rows at a time."""
+    parts, size = [Verdict.unjudged(method.mean.new_zeros(0, *method.mean.shape))], at_once(method)
+    for start in range(0, count, size):
+        parts.append(work(cutter([image] * min(size, count - start)), slice(start, start + size)))
+    return joined(parts)
+
+
+def _best(boxes: Tensor, scores: Tensor, threshold: float, overlap: float) -> Tensor:
+    """The numbers of those to keep. A model with no scores trusts the locator, and its order."""
+    rows = (~(scores < threshold) & (box_side(boxes) > 0)).nonzero()[:, 0]
+    return rows[survivors(boxes[rows], torch.nan_to_num(scores[rows]), overlap)]

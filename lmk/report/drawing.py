@@ -1,0 +1,63 @@
+"""Predictions drawn onto a copy of their photo. It uses Pillow alone, since matplotlib is slow to import."""
+
+import math
+
+import torch
+from PIL import Image, ImageDraw, ImageFont
+from torch import Tensor
+
+from lmk.geometry import bounding_boxes, box_side
+from lmk.pipeline.landmarker import Prediction
+from lmk.pipeline.tracker import Tracked
+from lmk.scheme import Scheme
+
+_SURE, _UNSURE, _BOX = (38, 255, 110), (255, 59, 60), (255, 255, 255)
+_DOUBT = 0.025, 0.06  # expected errors, in box sides, from fully sure to fully unsure
+_LARGEST_FINER = 600  # an instance up to this many pixels wide is drawn three times as large, to smooth its edges
+
+
+def draw(image: Tensor, found: Prediction, scheme: Scheme) -> Image.Image:
+    """A point turns from green to red as its expected error grows, and a ring around an unsure one is that long."""
+    pixels = image if image.dtype == torch.uint8 else (image * 255).round().to(torch.uint8)
+    picture = Image.fromarray(pixels.expand(3, -1, -1).permute(1, 2, 0).contiguous().cpu().numpy())
+    for row, score in enumerate(found.scores.tolist()):
+        words = [f"#{int(found.ids[row])}"] if isinstance(found, Tracked) else []
+        words += [f"{score:.2f}"] * math.isfinite(score)
+        _draw_instance(
+            picture, found.points[row], found.boxes[row], found.expected_errors[row], " ".join(words), scheme
+        )
+    return picture
+
+
+def _draw_instance(
+    picture: Image.Image, points: Tensor, box: Tensor, errors: Tensor, label: str, scheme: Scheme
+) -> None:
+    side = float(box_side(box[None]))
+    line, letters = max(side / 260, 0.6), max(side / 11, 10)
+    reach = bounding_boxes(torch.cat([points, box.view(2, 2)])[None])[0] + torch.tensor([-1, -1, 3, 1]) * 2 * letters
+    left, top, right, bottom = reach.clamp(min=0).minimum(torch.tensor(picture.size * 2)).long().tolist()
+    if left >= right or top >= bottom:
+        return
+    finer = 3 if side <= _LARGEST_FINER else 1
+    layer = Image.new("RGBA", ((right - left) * finer, (bottom - top) * finer))
+    pen, width = ImageDraw.Draw(layer), round(line * finer)
+
+    def placed(some: Tensor) -> list[tuple[float, float]]:
+        return [((x - left + 0.5) * finer - 0.5, (y - top + 0.5) * finer - 0.5) for x, y in some.tolist()]
+
+    corners = placed(box.view(2, 2))
+    pen.rectangle(corners, outline=(*_BOX, 150), width=width)
+    for outline in scheme.outlines:
+        pen.line(placed(points[list(outline)]), (*_SURE, 170), width, "curve")
+    doubts = ((errors.nan_to_num() / side - _DOUBT[0]) / (_DOUBT[1] - _DOUBT[0])).clamp(0, 1)
+    for spot, error, doubt in zip(placed(points), errors.tolist(), doubts.tolist(), strict=True):
+        colour = tuple(round(a + (b - a) * doubt) for a, b in zip(_SURE, _UNSURE, strict=True))
+        if doubt > 0:
+            pen.circle(spot, error * finer, outline=(*colour, round(60 + 150 * doubt)), width=width)
+        pen.circle(spot, 1.9 * line * finer, colour)
+    if label:
+        place = max(corners[0][0], 0), max(corners[0][1] - 2 * width, letters * finer)
+        font = ImageFont.load_default(letters * finer)
+        pen.text(place, label, _BOX, font, "ls", stroke_width=width, stroke_fill=(0, 0, 0))
+    layer = layer.reduce(finer)
+    picture.paste(layer, (left, top), layer)

@@ -1,0 +1,67 @@
+"""Which trainers make each kind of model."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from lmk.data.examples import Examples, Validated
+from lmk.errors import require
+from lmk.geometry import farthest_points
+from lmk.locate.locator import Locator
+from lmk.locate.training import train_locator
+from lmk.pipeline.fitting import Method
+from lmk.pipeline.hybrid import Hybrid
+from lmk.progress import Observer
+from lmk.pruning.settings import PruningSettings
+from lmk.pruning.training import train_pruner
+from lmk.regression.neural import train_neural
+from lmk.regression.training import train_cascade
+from lmk.workflows.settings import HybridSettings, LocatingSettings, ModelSettings
+
+
+def train_method(
+    examples: Examples, settings: ModelSettings, boxed: bool, device: torch.device, seed: int, observer: Observer
+) -> tuple[Method, Locator | None]:
+    """Only instances that came with boxes can train a locator."""
+    if isinstance(settings, PruningSettings):
+        return train_pruner(examples, settings, device, seed, observer), None
+    if not isinstance(settings, LocatingSettings):
+        return train_cascade(examples, settings, device, seed, observer), None
+
+    hybrid = isinstance(settings, HybridSettings)
+    require(examples.aligns or not hybrid, "model=hybrid needs three or more landmarks; use model=fast")
+    locator = decoys = None
+    if boxed and settings.locates:
+        locator, decoys = train_locator(examples, settings.locator, settings.folds, device, seed, observer)
+    validated = list[Validated]()
+
+    def observe(event: object) -> None:
+        observer(event)
+        if isinstance(event, Validated):
+            validated.append(event)
+
+    def without_validation(event: object) -> None:
+        if not isinstance(event, Validated):
+            observer(event)
+
+    cascade = train_neural(examples, settings, device, seed, observe, decoys)
+    if not isinstance(settings, HybridSettings):
+        return cascade, locator
+    anchors = _anchors(examples, validated[-1], settings.anchors)
+    order = None if examples.mirror_order is None else torch.searchsorted(anchors, examples.mirror_order[anchors])
+    reduced = replace(examples, points=examples.points[:, anchors], mirror_order=order)
+    pruner = train_pruner(reduced, settings.pruner, device, seed, without_validation)
+    return Hybrid(pruner, cascade, anchors.to(device)), locator
+
+
+def _anchors(examples: Examples, validated: Validated, count: int) -> Tensor:
+    """About ``count``, with their mirror twins: spread out, among the half that the cascade places best."""
+    errors = (validated.points - examples.points[validated.rows]).norm(dim=2) / examples.units[validated.rows, None]
+    best = errors.mean(0).argsort()[: max(len(examples.mean) // 2, count)]
+    for fewer in range(count, 0, -1):
+        chosen = best[farthest_points(examples.mean[best], fewer)]
+        twins = chosen if examples.mirror_order is None else examples.mirror_order[chosen]
+        if len(anchors := torch.cat([chosen, twins]).unique()) <= count + 1:
+            break
+    return anchors

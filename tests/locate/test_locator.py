@@ -1,0 +1,41 @@
+import torch
+from torch.nn import functional
+
+from lmk.data.examples import Examples
+from lmk.data.looks import Looks
+from lmk.data.starts import Jitter
+from lmk.geometry import boxes_around, overlaps, scale_of, transform
+from lmk.locate.canvases import Canvases
+from lmk.locate.levels import levels
+from lmk.locate.settings import LocatorSettings
+from lmk.progress import ignore
+
+
+def test_a_windows_centre_is_where_its_pixels_came_from():
+    ramp = (torch.arange(120) + 0.5).expand(1, 90, 120) * 2
+    sizes = []
+    for level in levels(ramp, 25):
+        columns = torch.arange(level.columns)
+        middles = level.grey[0, 12, columns + 12].float()
+        torch.testing.assert_close(middles, 2 * level.centres(columns * 0, columns)[:, 0], atol=0.51, rtol=0)
+        sizes.append(level.scale)
+    assert sizes[-1] > 90 / 18  # an instance that fills the picture has its level
+
+
+def test_a_negative_is_what_its_frame_shows_and_is_no_labelled_instance():
+    generator = torch.Generator().manual_seed(0)
+    image = functional.interpolate(torch.rand(1, 1, 40, 40, generator=generator), 400, mode="bicubic")[0].clamp(0, 1)
+    boxes = torch.tensor([[150.0, 150, 250, 250], [60, 150, 140, 230]])
+    examples = Examples(
+        [image] * 3, boxes[[0, 1, 0]], torch.full((3, 1, 2), 200.0), torch.tensor([0, 0, 1]), None, torch.ones(3)
+    )
+    settings = LocatorSettings(25, 18, [1], 1, 0.1, 1, 16, Jitter(0, 0, 0, 0), Looks(0, 0, 0, 0))
+    found = Canvases(examples, settings, torch.device("cpu"), ignore).mine(torch.tensor([0]), None, 10**6, generator)
+    centres, sides = found.frames[..., 2] * 100 + 200, scale_of(found.frames) * 100
+    assert overlaps(boxes_around(centres, sides)[:, None], boxes).max() < 0.301
+    assert len(found.frames[:, 0, :2].sign().unique(dim=0)) == 4
+
+    small = sides < 40
+    places = transform(found.frames[small], torch.tensor([[[3 / 18, -1 / 18]]]).expand(int(small.sum()), 1, 2))
+    x, y = (places[:, 0] * 100 + 200).round().long().T
+    assert (found.patches[small, 11, 15] - 255 * image[0, y, x]).abs().mean() < 6
