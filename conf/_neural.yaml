@@ -1,9 +1,13 @@
 # What model=fast, model=accurate and model=hybrid share.
-borrowed_error: 0.6
+defaults:
+  - /_finding@_here_
+  - _self_
+
+locates: true
+borrowed_error: 0.4
 folds: 6
-dimensions: 56
 starts:
-  per_image: 4
+  per_image: 2
   at_least: 0
   shift: 0.04
   scale: 0.06
@@ -12,20 +16,8 @@ starts:
   mirror: true
 copying:
   framing: {shift: 0.16, scale: 0.36, rotation: 36, shear: 0.0}
-  looks: {blur: 1.5, gamma: 0.5, noise: 0.03, occlusion: 0.3}
-  turn: 1.0
-  wobble: 0.01
+  looks: {blur: 1.2, gamma: 0.5, noise: 0.03, occlusion: 0.25}
+  turn: 0.8
+  wobble: 0.004
   balance: 0.4
-descent: {passes: 5, batch: 256, rate: 0.003, decay: 0.1, dropout: 0.1}
-judge: {copies: 5000, decoys: 7000, local: 12, width: 96}
-locates: true
-locator:
-  window: 25
-  side: 18
-  levels: [8, 16, 24, 40, 60, 80, 100, 120]
-  features: 2500
-  smoothing: 0.002
-  recall: 0.985
-  samples: 10000
-  framing: {shift: 0.04, scale: 0.13, rotation: 20, shear: 0.04}
-  looks: {blur: 2.5, gamma: 0.5, noise: 0.03, occlusion: 0.15}
+descent: {dimensions: 56, passes: 10, batch: 256, rate: 0.003, decay: 0.2, dropout: 0.2, blend: 0.5, noise: 0.4}

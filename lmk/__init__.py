@@ -8,6 +8,7 @@ from lmk.errors import LmkError
 if TYPE_CHECKING:
     from lmk.data.annotations import Annotations
     from lmk.data.reading import read_annotations
+    from lmk.data.writing import write_annotations
     from lmk.metrics import Evaluation
     from lmk.pipeline.alignment import align
     from lmk.pipeline.landmarker import Landmarker, Prediction, load
@@ -31,6 +32,7 @@ __all__ = [
     "load",
     "read_annotations",
     "train",
+    "write_annotations",
 ]
 
 # Imported at first use, so that predicting never pays for Hydra or matplotlib, nor `lmk --help` for torch.
@@ -46,6 +48,7 @@ _HOMES = {
     "load": "lmk.pipeline.landmarker",
     "read_annotations": "lmk.data.reading",
     "train": "lmk.workflows.training",
+    "write_annotations": "lmk.data.writing",
 }
 
 

@@ -13,6 +13,7 @@ from lmk.scheme import Scheme
 
 # Above these an instance is a failure, unless the caller says otherwise.
 _THRESHOLDS = {"pixels": 10.0, "mm": 4.0}
+_UNNAMED_UNIT = "scale_units"  # its threshold is as many pixels long
 _FRACTION_THRESHOLD = 0.08
 _FRACTION_TOLERANCE = 0.1
 
@@ -152,26 +153,35 @@ def find_normaliser(
     pixel_size: Tensor | None,
     name: str | None = None,
     threshold: float | None = None,
+    unit: str = "mm",
 ) -> Normaliser:
-    """The one of that name. By default, the first known of: the scheme's distances, ``mm``, ``box``, ``pixels``."""
+    """The one of that name. By default, the first known of: the scheme's distances, ``unit``, ``box``, ``pixels``."""
     known = {
         distance: (truth[:, list(one)].mean(1) - truth[:, list(other)].mean(1)).norm(dim=1)
         for distance, (one, other) in scheme.distances.items()
     }
-    if pixel_size is not None:
-        known["mm"] = 1 / pixel_size
+    if pixel_size is not None and pixel_size.isfinite().all():
+        known[unit] = 1 / pixel_size
     if boxes is not None:
         known["box"] = box_side(boxes)
     known["pixels"] = truth.new_ones(len(truth))
+    if pixel_size is not None:  # if only some are known, it is no default, since it would score only those
+        known.setdefault(unit, 1 / pixel_size)
 
     name = next(iter(known)) if name is None else name
     require(name in known, f"the normaliser {name!r} is not known for this data; use {' or '.join(known)}")
     if len(empty := (known[name] == 0).nonzero()):
         raise LmkError(f"instance {int(empty[0])}: its {name} distance is 0; correct its labels, or use pixels")
-    threshold = _THRESHOLDS.get(name, _FRACTION_THRESHOLD) if threshold is None else threshold
+    if threshold is None:
+        scaled = name == _UNNAMED_UNIT
+        threshold = (
+            float(f"{_THRESHOLDS['pixels'] / known[name].nanmedian():.2g}")
+            if scaled
+            else _THRESHOLDS.get(name, _FRACTION_THRESHOLD)
+        )
     require(0 < threshold < math.inf, f"the failure threshold is {threshold}; give a number above 0")
     return Normaliser(name, known[name], threshold)
 
 
 def is_fraction(normaliser: str) -> bool:
-    return normaliser not in _THRESHOLDS
+    return normaliser not in (*_THRESHOLDS, _UNNAMED_UNIT)

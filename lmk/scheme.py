@@ -62,6 +62,11 @@ class Scheme:
         """Of landmarks of which only the count is known."""
         return cls([str(index) for index in range(count)])
 
+    @property
+    def is_numbered(self) -> bool:
+        """Whether the names only count, from 0 or from 1."""
+        return any(self.names == tuple(map(str, range(first, first + len(self)))) for first in (0, 1))
+
     def mirror_order(self) -> list[int] | None:
         """Each landmark's twin, or None if no pairs are known."""
         order = list(range(len(self)))

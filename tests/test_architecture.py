@@ -14,7 +14,7 @@ ROWS = [
     ["locate", "pruning", "regression"],
     ["boosting"],
     ["features", "data"],
-    ["metrics"],
+    ["metrics", "morphometry"],
     ["scheme", "geometry"],
     ["backend", "files", "progress"],
     ["errors"],

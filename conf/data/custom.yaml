@@ -1,6 +1,11 @@
-# Your own folders of images and .pts files.
+# Your own labels, in any format.
 name: custom
 root: null  # unused
 terms: null  # stored in the model file
-train: null
+train: null  # a file, a folder, or a list of them
 test: null
+scheme: null  # a file with the points' names and mirror pairs
+pixel_size: null  # millimetres to a pixel, where the labels give no scale
+y_up: false  # a CSV's y counts from the bottom
+curves: false  # take a TPS file's curves as semilandmarks
+skip_uneven: false  # leave out records with another count of points

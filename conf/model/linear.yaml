@@ -1,13 +1,18 @@
 # The best closed-form cascade.
+defaults:
+  - /_finding@_here_
+  - _self_
+
 name: linear
-patches: [0.38, 0.3, 0.24, 0.19, 0.15, 0.12]
+patches: []  # as the data needs
+locates: null  # if some image holds several instances
 dimensions: 48
 ridges: [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100]
 borrowed_error: 0.5
 folds: 6
 starts:
   per_image: 14
-  at_least: 4000
+  at_least: 8000
   shift: 0.05
   scale: 0.08
   rotation: 15

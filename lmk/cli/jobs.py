@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -19,12 +19,14 @@ from lmk.report.progress_bar import progress_bar
 from lmk.report.tables import results_table
 from lmk.workflows.composition import config_folder, one_line_errors
 from lmk.workflows.evaluation import run_evaluation
+from lmk.workflows.scoring import Scored
 from lmk.workflows.settings import EvalJob, Job, TrainJob, read_job
 from lmk.workflows.training import run_training
 
 J = TypeVar("J", bound=Job)
 
-_PATH_KEYS = ("checkpoint", "data.root", "data.test", "data.train", "output")
+_PATH_KEYS = ("checkpoint", "data.root", "data.scheme", "data.test", "data.train", "output")
+_LIST_KEYS = ("data.test", "data.train")
 _SWEEP_FLAGS = ("-m", "--multirun")
 _FLAGS = (
     *_SWEEP_FLAGS,
@@ -61,7 +63,7 @@ def run(command: str, options: Sequence[str]) -> None:
 
 
 def quote_path(option: str, sweep: bool) -> str:
-    """Let a path pass Hydra's parser as it was typed. In a sweep, commas still part the paths.
+    """Let a path pass Hydra's parser as it was typed. In a sweep or in [a list], commas part the paths.
 
     >>> quote_path("output=Flügel (1)", sweep=False)
     "output='Flügel (1)'"
@@ -72,8 +74,13 @@ def quote_path(option: str, sweep: bool) -> str:
     if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":  # already quoted for Hydra
         return option
     require(value, f"{key}=: the path is empty; give one")
-    paths = [os.path.expanduser(path).replace("${", "\\${") for path in (value.split(",") if sweep else [value])]
-    return f"{key}=" + ",".join(QuotedString(path, Quote.single).with_quotes() for path in paths)
+    several = key in _LIST_KEYS and value[0] + value[-1] == "[]" and not os.path.exists(value)
+    names = (
+        [name.strip(" '\"") for name in value[1:-1].split(",")] if several else value.split(",") if sweep else [value]
+    )
+    paths = [os.path.expanduser(name).replace("${", "\\${") for name in names]
+    quoted = ",".join(QuotedString(path, Quote.single).with_quotes() for path in paths)
+    return f"{key}=[{quoted}]" if several else f"{key}={quoted}"
 
 
 @contextmanager
@@ -94,17 +101,25 @@ def _read(kind: type[J], config: DictConfig) -> J:
     return replace(job, output=str(state.run.dir))
 
 
+def _report(splits: Mapping[str, Scored]) -> str:
+    """Specimens that are measured, unlike faces, get the spread and each point's bias too."""
+    lines = [results_table({name: scored.result for name, scored in splits.items()})]
+    measured = {name: scored.accuracy for name, scored in splits.items() if not scored.data.scheme.distances}
+    lines += [accuracy.headline(name) for name, accuracy in measured.items()]
+    return "\n".join(lines + ["Each point's error and bias are in accuracy.txt."] * bool(measured))
+
+
 def _train(config: DictConfig) -> float:
     """Returns the validation error, for sweepers."""
     job = _read(TrainJob, config)
     with progress_bar() as observer:
         results = run_training(job, observer)
-    print(f"{results_table(results)}\nThe model, its metrics and pictures are in {job.output}")
-    return results["validation"].mean_error
+    print(f"{_report(results)}\nThe model, its metrics and pictures are in {job.output}")
+    return results["validation"].result.mean_error
 
 
 def _eval(config: DictConfig) -> None:
     job = _read(EvalJob, config)
     with progress_bar() as observer:
         results = run_evaluation(job, observer)
-    print(f"{results_table(results)}\nThe metrics and pictures are in {job.output}")
+    print(f"{_report(results)}\nThe metrics and pictures are in {job.output}")

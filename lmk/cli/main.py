@@ -1,16 +1,21 @@
 """The ``lmk`` command."""
 
 import sys
+import warnings
 from collections.abc import Sequence
 
 import lmk
-from lmk.cli import predict
-from lmk.errors import LmkError
+from lmk.cli import labels, predict
+from lmk.errors import LmkError, LmkWarning
+
+_WITH_FLAGS = {"predict": predict.run, "convert": labels.convert, "check": labels.check}
 
 _USAGE = """\
 usage: lmk predict PATH... [--model NAME|PATH] [--output FILE] [--draw DIR]
        lmk train [data=NAME] [model=NAME] [device=NAME] [seed=N] [output=DIR] [KEY=VALUE ...]
        lmk eval checkpoint=DIR|FILE|NAME data=NAME [output=DIR] [KEY=VALUE ...]
+       lmk check ANNOTATIONS
+       lmk convert IN OUT
 
 Find landmarks on faces, or on anything else that is labelled.
 `lmk COMMAND --help` lists every option."""
@@ -18,20 +23,30 @@ Find landmarks on faces, or on anything else that is labelled.
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. A user's mistake ends in one line."""
-    command, *options = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", LmkWarning)
+        warnings.showwarning = _show_warning
+        return _run(*(sys.argv[1:] if arguments is None else arguments) or ["--help"])
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print("warning:", " ".join(str(message).splitlines()), file=sys.stderr)
+
+
+def _run(command: str, *options: str) -> int:
     try:
         if command in ("-h", "--help"):
             print(_USAGE)
         elif command == "--version":
             print(f"lmk {lmk.__version__}")
-        elif command == "predict":
-            return predict.run(options)
+        elif command in _WITH_FLAGS:
+            return _WITH_FLAGS[command](options)
         elif command in ("train", "eval"):
             from lmk.cli.jobs import run  # not at the top: --help should not wait for Hydra
 
             run(command, options)
         else:
-            raise LmkError(f"{command}: no such command; use predict, train or eval")
+            raise LmkError(f"{command}: no such command; use predict, train, eval, check or convert")
     except (LmkError, OSError) as error:
         print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
         return 1

@@ -1,29 +1,17 @@
 """``lmk predict``."""
 
-import argparse
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
 
-from lmk.errors import LmkError
-
-
-class Parser(argparse.ArgumentParser):
-    """Its errors take one line, as all others do."""
-
-    def __init__(self, command: str, description: str) -> None:
-        super().__init__(f"lmk {command}", description=description, allow_abbrev=False)
-
-    def error(self, message: str) -> NoReturn:
-        raise LmkError(f"{message}; see {self.prog} --help")
+from lmk.cli.parser import Parser, counted
 
 
 def run(arguments: Sequence[str]) -> int:
-    parser = Parser("predict", "Find the landmarks in photos, folders and videos.")
+    parser = Parser("predict", "Find the landmarks in photos, folders, videos, or the images that a TPS file lists.")
     add = parser.add_argument
     add("paths", nargs="+", metavar="PATH")
     add("--model", default="face68", metavar="NAME|PATH", help="face68 (default), face68-fast, a model file or a run")
-    add("--output", metavar="FILE", help="the points: .json for COCO, or .csv. By default, CSV is printed")
+    add("--output", metavar="FILE", help=".json for COCO, .csv, .tps, .xml for dlib, or a folder for .pts")
     add("--draw", metavar="DIR", help="a folder for copies with the points drawn on them")
     add("--device", help="cpu, cuda, cuda:N or mps; by default CUDA if there is one")
     add("--min-size", type=float, metavar="PIXELS", help="the least side of a box to look for")
@@ -43,18 +31,15 @@ def run(arguments: Sequence[str]) -> int:
     search = Search(options.min_size, threshold, options.max_count, options.locator)
     job = PredictJob(options.paths, options.output, options.draw, search, options.smoothing)
     with progress_bar() as observer:
-        tally = run_prediction(load(options.model, options.device), job, _warn, observer)
-    summary = f"{_counted(tally.instances, 'instance')} in {_counted(tally.files, 'file')}"
+        tally = run_prediction(load(options.model, options.device), job, observer)
     places = " and ".join(place for place in (options.output, options.draw) if place)
-    print(summary + f", written to {places}" * bool(places), file=sys.stderr)
-    if tally.skipped:
-        print(f"error: {_counted(len(tally.skipped), 'file')} could not be read", file=sys.stderr)
+    lines = [
+        f"{counted(tally.instances, 'instance')} in {counted(tally.files, 'file')}"
+        + f", written to {places}" * bool(places)
+    ]
+    if tally.files > 1 and tally.doubts:
+        lines.append("Least certain, with the expected error in pixels:")
+        lines += [f"  {name}: {error:.1f}" for _, error, name in tally.doubts]
+    lines += [f"error: {counted(tally.skipped, 'file')} could not be read"] * bool(tally.skipped)
+    print(*lines, sep="\n", file=sys.stderr)
     return 1 if tally.skipped else 0
-
-
-def _warn(message: str) -> None:
-    print("skipped", " ".join(message.splitlines()), file=sys.stderr)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

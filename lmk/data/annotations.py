@@ -10,6 +10,7 @@ from torch import Tensor
 
 from lmk.data.boxes import as_numbers, check_boxes
 from lmk.data.face_schemes import recognise
+from lmk.data.formats.records import Details
 from lmk.data.images import ImageLike, is_one_image, is_path
 from lmk.errors import require
 from lmk.scheme import Scheme
@@ -64,6 +65,8 @@ class Annotations:
         self.scheme: Scheme = scheme or recognise(self.points) or Scheme.numbered(landmarks)
         require(len(self.scheme) == landmarks, f"the scheme names {len(self.scheme)} points, but there are {landmarks}")
 
+        self.details = [Details()] * count  # what a file said besides, to be written again
+        self.unit = "mm"  # of pixel_size; a TPS file does not name its own
         self.pixel_size: Tensor | None = None
         if pixel_size is not None:
             sizes = as_numbers(pixel_size, "pixel_size")
@@ -81,6 +84,7 @@ class Annotations:
         rows = np.atleast_1d(np.arange(len(self))[indices]).tolist()
         part = copy.copy(self)
         part.images, part.points = [self.images[row] for row in rows], self.points[rows]
+        part.details = [self.details[row] for row in rows]
         part.boxes = None if self.boxes is None else self.boxes[rows]
         part.pixel_size = None if self.pixel_size is None else self.pixel_size[rows]
         return part

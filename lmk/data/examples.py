@@ -8,10 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from lmk.data.formats.records import MAX_LANDMARKS
 from lmk.errors import require
 from lmk.geometry import box_to_image, invert, mirrored, transform
-
-MAX_LANDMARKS = 2000
 
 
 @dataclass(frozen=True)
@@ -20,10 +19,11 @@ class Examples:
 
     images: Iterable[Tensor]  # one (1|3, H, W) for each; it may decode them anew at each reading
     boxes: Tensor  # (N, 4)
-    points: Tensor  # (N, K, 2)
+    points: Tensor  # (N, K, 2), with a guess for each missing one
     photos: Tensor  # (N,) from 0 up; instances of one photo stay in one fold
     mirror_order: Tensor | None  # (K,), each landmark's twin, if instances are to be mirrored
     units: Tensor  # (N,): the length in pixels that tolerances are shares of; on faces, between the eyes
+    known: Tensor | None = None  # (N, K): which points are labels and no guesses, unless all are
 
     def __post_init__(self) -> None:
         require(len(self.photos.unique()) >= 2, "training needs two or more different images, to validate on one")
@@ -59,6 +59,10 @@ class Examples:
     @property
     def _span(self) -> float:
         return float((self.mean.amax(0) - self.mean.amin(0)).max())
+
+    def labelled(self, shapes: Tensor) -> Tensor:
+        """``(N, K, 2)``, with NaN again where a point was missing."""
+        return shapes if self.known is None else shapes.masked_fill(~self.known[..., None], torch.nan)
 
     def deal(self, folds: int, generator: torch.Generator) -> Tensor:
         """``(N,)``: each instance's fold. Fold 0 is for validation."""

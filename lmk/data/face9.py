@@ -9,8 +9,8 @@ from torch import Tensor
 from lmk.data.annotations import Annotations
 from lmk.data.face_schemes import FACE9, FACE9_CORNERS, face9_from_68
 from lmk.data.face_sets import ThreeHundredW
+from lmk.data.formats.text import coordinate, read_lines
 from lmk.data.reading import read_annotations
-from lmk.data.text import coordinate, read_lines
 from lmk.errors import require
 
 _LFW_LABELS = "lfw_ffd_ann.txt"

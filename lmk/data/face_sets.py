@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import ClassVar
 
 import torch
@@ -12,8 +11,7 @@ from lmk.data.boxes import boxes_from_labels
 from lmk.data.face_schemes import FACE66_POINTS, FACE68
 from lmk.data.reading import read_annotations
 from lmk.data.sets import DataSet
-from lmk.errors import LmkError, require
-from lmk.files import as_path
+from lmk.errors import require
 
 _COMMON = ("lfpw/testset", "helen/testset")
 
@@ -34,16 +32,6 @@ class ThreeHundredW(DataSet):
     def test_splits(self) -> dict[str, Annotations]:
         read = cache(self._read)
         return {name: self._join([read(folder) for folder in folders]) for name, folders in self.tests.items()}
-
-    def folder(self, name: str, within: str = "") -> Path:
-        """``root/within/name``. The root may also be ``within`` itself."""
-        if self.root is None:
-            raise LmkError(f"data={self.name}: say where the data is, with data.root=FOLDER or the variable LMK_DATA")
-        root, wanted = as_path(self.root), Path(within, name)
-        require(root.is_dir(), f"{root}: no such folder; set data.root to the one that holds {wanted.parts[0]}")
-        path = root / (wanted if (root / within).is_dir() else name)
-        require(path.is_dir(), f"{path}: no such folder; set data.root to the one that holds {wanted}")
-        return path
 
     def _read(self, folder: str) -> Annotations:
         path = self.folder(folder, within="300w")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,15 @@ import torch
 from PIL import ExifTags, Image, ImageOps
 from torch import Tensor
 
+from lmk.data import dicom
 from lmk.errors import LmkError, require
 from lmk.files import as_path
 
 ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray | Tensor
 
-SUFFIXES = frozenset({".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+SUFFIXES = frozenset(
+    {".bmp", *dicom.SUFFIXES, ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+)
 
 
 def is_path(image: object) -> bool:
@@ -31,9 +35,11 @@ def is_one_image(images: object) -> bool:
 
 def to_tensor(image: ImageLike) -> Tensor:
     """Arrays of uint8 are not copied. Alpha is dropped."""
-    if isinstance(image, str | os.PathLike):
+    if isinstance(image, str | os.PathLike) and dicom.is_dicom(image):
+        image = dicom.read_pixels(_file(image))
+    elif isinstance(image, str | os.PathLike):
         with _opened(image) as picture:
-            image = _from_pillow(picture)
+            image = _deep_colour(picture, _file(image)) if _is_deep_colour(picture) else _from_pillow(picture)
     elif isinstance(image, Image.Image):
         image = _from_pillow(image)
     if isinstance(image, np.ndarray):
@@ -64,20 +70,63 @@ def image_size(image: ImageLike) -> tuple[int, int]:
     if not isinstance(image, str | os.PathLike):
         _, height, width = to_tensor(image).shape
         return height, width
+    if dicom.is_dicom(image):
+        return dicom.read_size(_file(image))
     with _opened(image) as picture:
         # Pillow reports a TIFF's size already turned.
         sideways = picture.format != "TIFF" and picture.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         return (picture.width, picture.height) if sideways else (picture.height, picture.width)
 
 
+def exif_orientation(image: Path) -> int:
+    if dicom.is_dicom(image):
+        return 1
+    with _opened(image) as picture:
+        return picture.getexif().get(ExifTags.Base.Orientation, 1)
+
+
+def pixel_spacing(image: Path) -> float:
+    """Millimetres to a pixel, if the file is DICOM and says so, or else NaN. Other files' resolutions are for print."""
+    return dicom.read_spacing(image) if dicom.is_dicom(image) else float("nan")
+
+
+def _file(name: str | os.PathLike[str]) -> Path:
+    path = as_path(name)
+    require(os.path.isfile(path), f"{path}: no such image file; check the path")
+    return path
+
+
+def _is_deep_colour(picture: Image.Image) -> bool:
+    tiles = getattr(picture, "tile", [])
+    return (
+        picture.mode in ("RGB", "RGBA")
+        and bool(tiles)
+        and ";16" in str(tiles[0][3])
+        and picture.format in ("PNG", "TIFF")
+    )
+
+
+def _deep_colour(picture: Image.Image, path: Path) -> np.ndarray:
+    """Pillow keeps only the upper 8 bits of these, which leaves 4 of a radiograph's 12."""
+    import av
+
+    with path.open("rb") as file, av.open(file, "r") as container:
+        pixels = next(container.decode(video=0)).to_ndarray(format="rgb48le")
+    planes = [Image.fromarray(plane) for plane in pixels.transpose(2, 0, 1)]
+    for plane in planes:
+        plane.getexif()[ExifTags.Base.Orientation] = picture.getexif().get(ExifTags.Base.Orientation, 1)
+    return np.stack([_from_pillow(plane) for plane in planes], 2)
+
+
 @contextmanager
 def _opened(name: str | os.PathLike[str]) -> Iterator[Image.Image]:
-    path = as_path(name)
-    require(path.is_file(), f"{path}: no such image file; check the path")
+    path = _file(name)
     try:
         with Image.open(path) as picture:
             yield picture
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError as error:
+        raise LmkError(f"{path}: more than the limit of {dicom.MAX_PIXELS // 10**6} megapixels; shrink it") from error
+    except (OSError, ValueError, SyntaxError, EOFError, StopIteration) as error:
         raise LmkError(f"{path}: cannot read it as an image ({error}); replace or remove it") from error
 
 

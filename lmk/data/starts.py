@@ -48,7 +48,25 @@ class Views(NamedTuple):
 
     per_image: int
     frames: Tensor  # (V, 2, 3), to box units
-    truth: Tensor  # (V, K, 2), in box units, renumbered where the frame mirrors
+    shapes: Tensor  # (N, K, 2), in box units
+    mirror_order: Tensor | None
+
+    @property
+    def truth(self) -> Tensor:
+        return self.oriented(self.shapes)
+
+    def oriented(self, shapes: Tensor) -> Tensor:
+        """``(V, K, 2)`` from ``(N, K, 2)``. In a mirrored view, each landmark has its twin's number."""
+        return self._twinned(shapes[:, None].repeat(1, self.per_image, 1, 1)).flatten(0, 1)
+
+    def consensus(self, found: Tensor) -> Tensor:
+        """``(N, K, 2)``: the median of what each instance's views found."""
+        return self._twinned(found.unflatten(0, (-1, self.per_image)).clone()).median(1).values
+
+    def _twinned(self, shapes: Tensor) -> Tensor:
+        if self.mirror_order is not None:
+            shapes[:, 1::2] = shapes[:, 1::2, self.mirror_order]
+        return shapes
 
 
 def draw_views(examples: Examples, size: float, settings: Starts, generator: torch.Generator) -> Views:
@@ -56,12 +74,10 @@ def draw_views(examples: Examples, size: float, settings: Starts, generator: tor
     shapes, order = examples.shapes, examples.mirror_order
     per_image = max(settings.per_image, math.ceil(settings.at_least / len(shapes)))
     number = torch.arange(per_image).repeat(len(shapes))
-    frames, truth = draw_frames(examples, size, settings, number > 0, generator), shapes.repeat_interleave(per_image, 0)
+    frames = draw_frames(examples, size, settings, number > 0, generator)
     if order is not None:
-        flipped = number % 2 == 1
-        frames[flipped, 0] *= -1
-        truth[flipped] = truth[flipped][:, order]
-    return Views(per_image, frames, truth)
+        frames[number % 2 == 1, 0] *= -1
+    return Views(per_image, frames, shapes, order)
 
 
 def draw_frames(

@@ -1,13 +1,13 @@
 """Each method as plain data beside its tensors, and back. What is read is checked, since the kernels trust it."""
 
 from dataclasses import asdict
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from lmk.boosting.detectors import Detectors
-from lmk.errors import require
+from lmk.errors import LmkError, require
 from lmk.features.constants import FEATURES
 from lmk.features.framing import Crop
 from lmk.locate.locator import Locator
@@ -18,6 +18,7 @@ from lmk.pruning.pruner import MAX_CANDIDATES, MAX_SPAN, Fusion, Proposer, Prune
 from lmk.pruning.tree import Tree
 from lmk.regression.cascade import Cascade, Descriptor, Stage
 from lmk.regression.heads import Head, LinearHead, NeuralHead, ProjectedHead, Quantised
+from lmk.regression.likeness import Likeness
 
 Tensors = dict[str, Tensor]
 
@@ -87,22 +88,33 @@ def _under(prefix: str, tensors: Tensors) -> Tensors:
 def _describe_cascade(cascade: Cascade) -> dict[str, Any]:
     names = {kind: name for name, kind in _HEADS.items()}
     stages = [{"descriptor": "hog", **asdict(stage.descriptor), "head": names[type(stage.head)]} for stage in cascade]
-    judge = {"judge": "neural"} if cascade.judge else {}
+    judge = {"judge": "likeness" if isinstance(cascade.judge, Likeness) else "neural"} if cascade.judge else {}
     return {"crop": asdict(cascade.crop), "aligns": cascade.aligns, "stages": stages, **judge}
 
 
 def _build_cascade(structure: dict[str, Any], tensors: Tensors, crop: Crop) -> Cascade:
-    mean, stages, judge = tensors["mean"], [], None
+    mean, stages = tensors["mean"], []
     for number, entry in enumerate(structure["stages"]):
         require(entry["descriptor"] == "hog", "a stage is of an unknown kind")
         head = _build_head(entry["head"], _under(f"stages.{number}.head.", tensors), mean)
         stages.append(Stage(Descriptor(entry["patch"], entry["level"]), head))
     require(stages, "it has no stages")
-    if "judge" in structure:
-        judge, last = _build_head(structure["judge"], _under("judge.", tensors), mean), stages[-1].head.sites
-        read = torch.arange(len(mean)) if last is None else last
-        require(isinstance(judge, NeuralHead) and judge.sites.equal(read), "its judge does not match its last stage")
-    return Cascade(mean, crop, bool(structure["aligns"]), stages, cast(NeuralHead | None, judge))
+    judge = (
+        _build_judge(structure["judge"], _under("judge.", tensors), mean, stages[-1].head.sites)
+        if "judge" in structure
+        else None
+    )
+    return Cascade(mean, crop, bool(structure["aligns"]), stages, judge)
+
+
+def _build_judge(kind: str, tensors: Tensors, mean: Tensor, sites: Tensor | None) -> NeuralHead | Likeness:
+    judge = Likeness(**tensors) if kind == "likeness" else _build_head(kind, tensors, mean)
+    if isinstance(judge, Likeness):
+        if sites is None and (judge.usual.shape, judge.bias.shape) == ((len(mean), FEATURES), (len(mean),)):
+            return judge
+    elif isinstance(judge, NeuralHead) and judge.sites.equal(torch.arange(len(mean)) if sites is None else sites):
+        return judge
+    raise LmkError("its judge does not match its last stage")
 
 
 def _build_head(kind: str, tensors: Tensors, mean: Tensor) -> Head:

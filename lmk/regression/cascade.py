@@ -16,6 +16,7 @@ from lmk.features.framing import MAX_LEVEL, Crop
 from lmk.features.hog import hog
 from lmk.geometry import compose, fit_similarity, identity, invert, scale_of, transform
 from lmk.regression.heads import Head, NeuralHead
+from lmk.regression.likeness import Likeness
 
 
 class Estimate(NamedTuple):
@@ -92,7 +93,12 @@ class Cascade(nn.Module):
     kept = 1  # shapes, after each stage
 
     def __init__(
-        self, mean: Tensor, crop: Crop, aligns: bool, stages: Sequence[Stage] = (), judge: NeuralHead | None = None
+        self,
+        mean: Tensor,
+        crop: Crop,
+        aligns: bool,
+        stages: Sequence[Stage] = (),
+        judge: NeuralHead | Likeness | None = None,
     ) -> None:
         super().__init__()
         self.register_buffer("mean", mean)

@@ -8,15 +8,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lmk.backend import batch_size
-from lmk.data.examples import Decoys
-from lmk.geometry import affine
+from lmk.backend import full_precision
+from lmk.data.examples import Decoys, Examples, Validated
+from lmk.data.starts import Starts
+from lmk.geometry import affine, box_side
 from lmk.progress import Observer, Progress
 from lmk.regression.cascade import Cascade
-from lmk.regression.copies import Copier, Copies
+from lmk.regression.copies import Copier
 from lmk.regression.heads import NeuralHead
+from lmk.regression.likeness import calibration
 from lmk.regression.network import Network, descend
-from lmk.regression.settings import NeuralSettings
+from lmk.regression.settings import JudgeSettings
 from lmk.regression.views import Attempts, Views, gathered
 
 # Mean errors, in shape sizes. Up to the first, the object counts as found; from the second on, as not there.
@@ -24,20 +26,48 @@ _FOUND, _LOST = 0.08, 0.16
 _LOST_WEIGHT = 0.1  # of such a view, in learning the errors
 _DECOY_SCALES = 0.25, 1.3
 _DECOY_REACH = 1.1  # box sides
-_TRUSTED_FROM = 30  # with this many validation instances, a landmark's own scale counts as much as the common one
+_STARTS = Starts(shift=0.03, scale=0.04, rotation=5, shear=0, per_image=2, at_least=0, mirror=True)
 
 
-def fit_judge(
+def train_judge(
+    cascade: Cascade,
+    examples: Examples,
+    validated: Validated,
+    decoys: Decoys | None,
+    settings: JudgeSettings,
+    seed: int,
+    observer: Observer,
+) -> None:
+    """Give the cascade its judge.
+
+    Args:
+        validated: what the cascade made of instances that it had not seen. They calibrate the expected errors.
+        decoys: places that hold no instance, but look as if they did.
+    """
+    generator, device = torch.Generator().manual_seed(seed), cascade.mean.device
+    rows = (~torch.isin(torch.arange(len(examples.boxes)), validated.rows)).nonzero()[:, 0]
+    with torch.no_grad(), full_precision(device):
+        copier = Copier(examples, cascade.crop, settings.copying, device, observer)
+        cascade.judge = judge = _fit(cascade, copier, rows, decoys, settings, generator, observer)
+        expected = torch.cat(
+            [cascade.verdict(copier.plain(some).crops).errors for some in validated.rows.split(copier.at_once)]
+        )
+        errors = (validated.points - examples.labelled(examples.points)[validated.rows]).norm(dim=2)
+        sides = box_side(examples.boxes[validated.rows])[:, None]
+        judge.out.bias[:, ::2] += calibration((errors / sides).to(device), expected)
+
+
+def _fit(
     cascade: Cascade,
     copier: Copier,
     rows: Tensor,
     decoys: Decoys | None,
-    settings: NeuralSettings,
+    plan: JudgeSettings,
     generator: torch.Generator,
     observer: Observer,
 ) -> NeuralHead:
     """Every view is labelled by where the cascade ends, so a decoy from which it reaches the instance is a find."""
-    examples, plan, device = copier.examples, settings.judge, cascade.mean.device
+    examples, device = copier.examples, cascade.mean.device
     true_rows = copier.choose(rows, plan.copies, generator)
     false = _mixed_decoys(rows, decoys, plan.decoys, generator)
     chosen, frames = (
@@ -51,39 +81,31 @@ def fit_judge(
             some = order[start : start + copier.at_once]
             observer(Progress("copying for the judge", start + len(some), len(order)))
             copies = copier.fresh(chosen[some], generator, frames[some])
-            attempts = Attempts.draw(copies, examples, settings.starts, generator)
+            attempts = Attempts.draw(copies, examples, _STARTS, generator)
             steps = cascade.steps(copies.crops, cascade.start(attempts.frames), index=attempts.copy)
             yield attempts.views(cascade, *deque(steps, 1)[0])
 
-    views, whitener = gathered(batches(), len(order) * settings.starts.per_image, settings.dimensions)
+    views, whitener = gathered(batches(), len(order) * _STARTS.per_image, plan.descent.dimensions)
     errors = views.targets.norm(dim=2).nan_to_num(torch.inf) / examples.size
     found = ((_LOST - errors.mean(1)) / (_LOST - _FOUND)).clamp(0, 1)
     errors, weights = errors.clamp(1e-4, 2 * _LOST), found.clamp(min=_LOST_WEIGHT)
     usual = float((errors.mean(1) * weights).sum() / weights.sum())
 
-    def loss(rows: Tensor, outputs: Tensor) -> Tensor:
+    def loss(outputs: Tensor, errors: Tensor, found: Tensor, weights: Tensor) -> Tensor:
         log_errors, votes = outputs.unbind(2)
-        misfit = log_errors + errors[rows] / usual * (-log_errors).clamp(max=8).exp()  # least at the mean error
-        presence = functional.binary_cross_entropy_with_logits(votes.mean(1), found[rows])
-        return (misfit.mean(1) * weights[rows]).mean() + presence
+        misfit = log_errors + errors / usual * (-log_errors).clamp(max=8).exp()  # least at the mean error
+        presence = functional.binary_cross_entropy_with_logits(votes.mean(1), found)
+        return (misfit.mean(1) * weights).mean() + presence
 
     sites = list(cascade)[-1].head.sites
     sites = torch.arange(len(cascade.mean), device=device) if sites is None else sites.clone()
     network = Network(whitener, sites, len(cascade.mean), plan.local, plan.width, generator)
-    descend(network, views.features, views.offsets, loss, settings.descent, generator, "training the judge", observer)
+    descend(
+        network, [*views[:2], errors, found, weights], loss, plan.descent, generator, "training the judge", observer
+    )
     judge = network.finished(1.0)
     judge.out.bias[:, ::2] += math.log(usual * examples.size)
     return judge
-
-
-def calibrate(cascade: Cascade, checks: Copies) -> None:
-    """Scale each landmark's expected error to its true mean on instances that nothing was trained on."""
-    assert cascade.judge is not None
-    verdicts = [cascade.verdict(crops) for crops in checks.crops.split(batch_size(checks.crops.device))]
-    shapes, _, expected = (torch.cat(parts) for parts in zip(*verdicts, strict=True))
-    ratios = (shapes - checks.truth).norm(dim=2).mean(0) / expected.mean(0)
-    trust = len(shapes) / (len(shapes) + _TRUSTED_FROM)
-    cascade.judge.out.bias[:, ::2] += ratios.mean().lerp(ratios, trust).clamp(min=1e-3).log()
 
 
 def _mixed_decoys(rows: Tensor, given: Decoys | None, count: int, generator: torch.Generator) -> Decoys:

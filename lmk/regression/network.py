@@ -1,7 +1,7 @@
 """Training a ``NeuralHead`` by gradient descent."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from lmk.progress import Observer, Progress
 from lmk.regression.heads import OFFSET_GAIN, NeuralHead, Quantised
 from lmk.regression.settings import Descent
 
+_NOISES = 1021
 _WARM_UP = 0.1  # of the steps
 _WHITENING = 0.35  # 0.5 would give every axis the same variance, and blow up the noisy ones
 
@@ -68,7 +69,7 @@ class Network(nn.Module):
     def forward(self, inputs: Tensor, offsets: Tensor, kept: Tensor) -> Tensor:
         """``kept`` is ``(S, n, 1)``: 0 for a site that is dropped, and a little over 1 for the others."""
         (local, wide, deep, out, direct), biases = self.weights, self.biases
-        seen = torch.baddbmm(biases[0], inputs.transpose(0, 1).float(), local).relu()
+        seen = torch.baddbmm(biases[0], inputs.transpose(0, 1).to(local.dtype), local).relu()
         seen, shape = seen * kept.to(seen.dtype), (offsets.flatten(1) * OFFSET_GAIN).to(seen.dtype)
         joined = torch.cat([seen.transpose(0, 1).flatten(1), shape], 1)
         hidden = functional.gelu(torch.addmm(biases[1], joined, wide))
@@ -95,29 +96,41 @@ class Network(nn.Module):
 
 def descend(
     network: Network,
-    inputs: Tensor,
-    offsets: Tensor,
-    loss: Callable[[Tensor, Tensor], Tensor],
+    lessons: Sequence[Tensor],
+    loss: Callable[..., Tensor],
     settings: Descent,
     generator: torch.Generator,
     task: str,
     observer: Observer,
 ) -> None:
-    """One cycle of AdamW. ``loss`` takes a batch's rows and outputs."""
-    batch = min(settings.batch, len(inputs))
-    steps, device = settings.passes * (len(inputs) // batch), inputs.device
+    """One cycle of AdamW. Blending and noise keep it from learning each instance's labels by heart.
+
+    Args:
+        lessons: each view's descriptors and offsets, and then what ``loss`` takes after the outputs.
+    """
+    count, device = len(lessons[0]), lessons[0].device
+    batch = min(settings.batch, count)
+    steps = settings.passes * (count // batch)
     groups: list[dict[str, Any]] = [{"params": network.weights}, {"params": network.biases, "weight_decay": 0.0}]
     optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=settings.decay, fused=device.type == "cpu")
-    order = torch.cat([torch.randperm(len(inputs), generator=generator) for _ in range(settings.passes)]).to(device)
+    order = torch.cat([torch.randperm(count, generator=generator) for _ in range(settings.passes)]).to(device)
+    noise = torch.randn(_NOISES + batch, *lessons[0].shape[1:], generator=generator).to(lessons[0])  # drawing is slow
     for step, rows in enumerate(order[: steps * batch].split(batch)):
         for group in optimiser.param_groups:
             group["lr"] = settings.rate * min((step + 1) / (_WARM_UP * steps), (1 - step / steps) / (1 - _WARM_UP))
-        lots = torch.rand(len(network.sites), batch, 1, generator=generator)
-        kept = (lots >= settings.dropout) / (1 - settings.dropout)
+        lots = torch.rand(len(network.sites) + 1, batch, 1, generator=generator).to(device)
+        kept, shares = (lots[1:] >= settings.dropout) / (1 - settings.dropout), lots[0] * settings.blend
+        inputs, offsets, *targets = (_blended(each.index_select(0, rows), shares) for each in lessons)
+        inputs.add_(noise[step % _NOISES :][:batch], alpha=settings.noise)
         with torch.enable_grad():
             with fast_products(device):
-                outputs = network(inputs[rows], offsets[rows], kept.to(device))
-            loss(rows, outputs.float()).backward()
+                outputs = network(inputs, offsets, kept)
+            loss(outputs.float(), *targets).backward()
         optimiser.step()
         optimiser.zero_grad()
         observer(Progress(task, step + 1, steps))
+
+
+def _blended(values: Tensor, shares: Tensor) -> Tensor:
+    """Each row with the one before it."""
+    return values.lerp_(values.roll(1, 0), shares.view(-1, *[1] * (values.ndim - 1)).to(values.dtype))

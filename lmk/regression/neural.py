@@ -6,13 +6,12 @@ import torch
 from torch import Tensor
 
 from lmk.backend import batch_size, full_precision
-from lmk.data.examples import Decoys, Examples
+from lmk.data.examples import Examples
 from lmk.features.framing import Crop
 from lmk.geometry import farthest_points
 from lmk.progress import Observer, Progress, ignore
 from lmk.regression.cascade import Cascade, Descriptor, Estimate, Stage
 from lmk.regression.copies import Copier, Copies
-from lmk.regression.judge import calibrate, fit_judge
 from lmk.regression.network import Network, descend
 from lmk.regression.settings import NeuralSettings
 from lmk.regression.views import Attempts, Views, gathered
@@ -26,13 +25,8 @@ def train_neural(
     device: torch.device,
     seed: int,
     observer: Observer = ignore,
-    decoys: Decoys | None = None,
 ) -> Cascade:
-    """The validation photos calibrate the expected errors, and are never trained on.
-
-    Args:
-        decoys: places that hold no instance but look as if they did, for the judge to learn from.
-    """
+    """The validation photos are never trained on."""
     generator = torch.Generator().manual_seed(seed)
     held_out = examples.deal(settings.folds, generator) == 0
     rows, checked = (~held_out).nonzero()[:, 0], held_out.nonzero()[:, 0]
@@ -45,8 +39,6 @@ def train_neural(
             cascade.stages.append(fit_stage(cascade, copier, rows, settings, generator, observer))
             shapes = torch.cat([cascade(crops) for crops in checks.crops.split(batch_size(device))])
             observer(examples.validated(cascade.stage_names[-1], checked, shapes))
-        cascade.judge = fit_judge(cascade, copier, rows, decoys, settings, generator, observer)
-        calibrate(cascade, checks)
     return cascade
 
 
@@ -82,13 +74,13 @@ def fit_stage(
             observer(Progress(f"copying for {name}", min(start + copier.at_once, len(chosen)), len(chosen)))
             yield views_of(copier.fresh(chosen[start : start + copier.at_once], generator))
 
-    views, whitener = gathered(batches(), len(chosen) * settings.starts.per_image, settings.dimensions)
+    views, whitener = gathered(batches(), len(chosen) * settings.starts.per_image, settings.descent.dimensions)
     network = Network(whitener, sites, len(cascade.mean), settings.locals[number], settings.widths[number], generator)
     gain, weights = float(views.targets.norm(dim=2).mean()) + 1e-6, views.units.mean() / views.units
 
-    def loss(rows: Tensor, moves: Tensor) -> Tensor:
-        distances = ((moves - views.targets[rows] / gain).square().sum(2) + 1e-4).sqrt()
-        return (distances.mean(1) * weights[rows]).mean()
+    def loss(moves: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+        squares = (moves - targets / gain).square()
+        return ((squares[..., 0] + squares[..., 1] + 1e-4).sqrt().mean(1) * weights).mean()
 
-    descend(network, views.features, views.offsets, loss, settings.descent, generator, f"training {name}", observer)
+    descend(network, [*views[:3], weights], loss, settings.descent, generator, f"training {name}", observer)
     return Stage(descriptor, network.finished(gain))

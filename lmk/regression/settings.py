@@ -17,7 +17,8 @@ class CascadeSettings:
     starts: Starts
 
     def __post_init__(self) -> None:
-        patches_fit = self.patches and all(0.01 <= patch <= 4 for patch in self.patches)
+        planned = self.patches or isinstance(self, LinearSettings)  # it can choose its own
+        patches_fit = planned and all(0.01 <= patch <= 4 for patch in self.patches)
         require(patches_fit, f"model.patches={self.patches}: give one number from 0.01 to 4 for each stage")
         require(0 <= self.borrowed_error <= 1, f"model.borrowed_error={self.borrowed_error}: give a share from 0 to 1")
         require(self.folds >= 3, f"model.folds={self.folds}: give 3 or more")
@@ -76,25 +77,29 @@ class Copying:
     wobble: float  # the σ of a smooth random bend, in shape sizes
     balance: float  # an instance one standard deviation from the usual pose is copied this much more often
 
-    def __post_init__(self) -> None:
-        self.framing.check("model.copying.framing")
-        self.looks.check("model.copying.looks")
+    def check(self, key: str) -> None:
+        self.framing.check(f"{key}.framing")
+        self.looks.check(f"{key}.looks")
         for name, most in ("turn", 2), ("wobble", 0.05), ("balance", 100):
-            require_within(f"model.copying.{name}", getattr(self, name), 0, most)
+            require_within(f"{key}.{name}", getattr(self, name), 0, most)
 
 
 @dataclass(frozen=True)
 class Descent:
+    dimensions: int  # principal components of a descriptor that a network learns from
     passes: int
     batch: int
     rate: float  # the highest learning rate
     decay: float
     dropout: float  # the share of the sites that a view loses
+    blend: float  # a view is blended with another by up to this share, in its inputs and its targets
+    noise: float  # the σ added to the whitened descriptors
 
-    def __post_init__(self) -> None:
-        for name, least, most in ("passes", 1, 1e4), ("batch", 1, 1e6), ("rate", 1e-6, 0.1), ("decay", 0, 5):
-            require_within(f"model.descent.{name}", getattr(self, name), least, most)
-        require_within("model.descent.dropout", self.dropout, 0, 0.9)
+    def check(self, key: str) -> None:
+        for name, least, most in ("dimensions", 1, 128), ("passes", 1, 1e4), ("batch", 1, 1e6), ("rate", 1e-6, 0.1):
+            require_within(f"{key}.{name}", getattr(self, name), least, most)
+        for name, most in ("decay", 5), ("dropout", 0.9), ("blend", 0.5), ("noise", 5):
+            require_within(f"{key}.{name}", getattr(self, name), 0, most)
 
 
 @dataclass(frozen=True)
@@ -103,10 +108,14 @@ class JudgeSettings:
     decoys: int  # framed on something else
     local: int
     width: int
+    copying: Copying
+    descent: Descent
 
     def __post_init__(self) -> None:
         for name, most in ("copies", 10**7), ("decoys", 10**7), ("local", 256), ("width", 4096):
             require_within(f"model.judge.{name}", getattr(self, name), 1, most)
+        self.copying.check("model.judge.copying")
+        self.descent.check("model.judge.descent")
 
 
 @dataclass(frozen=True)
@@ -115,12 +124,10 @@ class NeuralSettings(CascadeSettings):
     locals: list[int]  # the width of each one's own layer,
     widths: list[int]  # that of the shared layers,
     copies: list[int]  # and the copies that it learns from, each with ``starts.per_image`` starts
-    dimensions: int  # principal components of a descriptor that the network learns from
     extent: float  # the crop's side, in sides of a box that fits its shape
     crop: int  # and in pixels
     copying: Copying
     descent: Descent
-    judge: JudgeSettings
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -128,7 +135,8 @@ class NeuralSettings(CascadeSettings):
             values = getattr(self, name)
             require_within(f"model.{name}", values, 1, most)
             require(len(values) == len(self.patches), f"model.{name}={values}: give one for each of model.patches")
-        require_within("model.dimensions", self.dimensions, 1, 128)
+        self.copying.check("model.copying")
+        self.descent.check("model.descent")
         require_within("model.extent", self.extent, 1, 4)
         steps = range(CROP_STEP, MAX_CROP // 2 + 1, CROP_STEP)
         require(self.crop in steps, f"model.crop={self.crop}: give a multiple of {steps.step}, up to {steps[-1]}")

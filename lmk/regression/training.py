@@ -1,7 +1,7 @@
 """The training loop that the closed-form cascades share."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
@@ -9,19 +9,22 @@ from torch import Tensor
 
 from lmk.backend import full_precision
 from lmk.data.examples import Examples
+from lmk.data.imputation import imputed
 from lmk.data.starts import draw_views
 from lmk.errors import require
-from lmk.features.constants import FEATURES, PATCH
-from lmk.features.framing import CROP_STEP, MAX_CROP, Crop
-from lmk.geometry import invert, transform
+from lmk.features.constants import FEATURES
+from lmk.geometry import invert, scale_of, transform
 from lmk.progress import Observer, Progress, ignore
 from lmk.regression.cascade import Cascade, Descriptor, Estimate, Stage
+from lmk.regression.likeness import Likeness, calibration
 from lmk.regression.linear import fit_linear
 from lmk.regression.paper import fit_sdm, fit_sparse
-from lmk.regression.samples import Findings, Samples, Solver
+from lmk.regression.plans import Plan
+from lmk.regression.samples import Findings, Samples, Solver, thinned
 from lmk.regression.settings import ClosedFormSettings, LinearSettings, SdmSettings, SparseSettings
 
 MAX_PAPER_LANDMARKS = 128  # whose dense covariance is 1 GB
+_GUESSING_FROM = 2  # after this many stages, the cascade places a missing point better than the shape model does
 
 
 @dataclass(frozen=True)
@@ -39,48 +42,70 @@ def train_cascade(
     """Train the kind of cascade that the settings' class stands for."""
     _check(examples, settings)
     generator = torch.Generator().manual_seed(seed)
-    mean, patches = examples.mean, [patch * examples.size for patch in settings.patches]
-    crop = _plan_crop(examples.reach, patches)
-    descriptors = [Descriptor.planned(patch, crop) for patch in patches]
-
+    mean, plan = examples.mean, Plan.of(examples, settings.patches)
     fold_of = examples.deal(settings.folds, generator)  # first, so that other starts keep the same folds
     views = draw_views(examples, examples.size, settings.starts, generator)
     fold_of_view = fold_of.repeat_interleave(views.per_image)
     folds = [(fold_of_view == fold).nonzero()[:, 0].to(device) for fold in fold_of.unique()]
-    held_out, truth = (fold_of == 0).nonzero()[:, 0], views.truth.to(device)
-    depth = 1 + max(each.level for each in descriptors)
-    levels = crop.cut_pyramids(examples.images, examples.boxes.to(device), depth, observer)
+    held_out = (fold_of == 0).nonzero()[:, 0]
+    plain, checks = (held_out * views.per_image).to(device), examples.labelled(examples.shapes)[held_out].to(device)
+    depth = 1 + Descriptor.planned(plan.first, plan.crop).level
+    levels = plan.crop.cut_pyramids(examples.images, examples.boxes.to(device), depth, observer)
 
-    def stage_samples(descriptor: Descriptor, estimate: Estimate) -> Samples:
+    def stage_samples(descriptor: Descriptor, estimate: Estimate, truth: Tensor) -> Samples:
         def describe(rows: Tensor) -> Tensor:
-            return descriptor(crop, levels, rows // views.per_image, Estimate(*(part[rows] for part in estimate)))
+            return descriptor(plan.crop, levels, rows // views.per_image, Estimate(*(part[rows] for part in estimate)))
 
         targets = transform(invert(estimate.frames), truth) - estimate.shapes
         return Samples(describe, estimate.shapes - mean.to(device), targets.flatten(1), folds)
 
-    def run(solvers: list[Solver], task: str) -> Cascade:
-        cascade, refits = Cascade(mean, crop, examples.aligns).to(device), []
-        estimate = cascade.start(views.frames.to(device))
-        observer(Progress(task, 0, len(solvers)))
-        for descriptor, solver in zip(descriptors, solvers, strict=True):
-            estimate = cascade.align(estimate)
-            if settings.borrowed_error and cascade.stages:
+    def run(plan: Plan, solvers: list[Solver], task: str) -> Cascade:
+        cascade, refits, patches = Cascade(mean, plan.crop, examples.aligns).to(device), [], list[float]()
+        estimate, truth, error = cascade.start(views.frames.to(device)), views.truth.to(device), math.inf
+        while patch := plan.next_patch(patches, error):
+            observer(Progress(task, len(patches), max(plan.usual_stages, len(patches) + 1)))
+            estimate, descriptor = cascade.align(estimate), Descriptor.planned(patch, plan.crop)
+            if settings.borrowed_error and patches:
                 estimate = cascade.align(_lend_errors(estimate, truth, folds[1:], settings.borrowed_error, generator))
-            fit = solver(stage_samples(descriptor, estimate))
+            samples = stage_samples(descriptor, estimate, truth)
+            fit = solvers[len(patches) % len(solvers)](samples)
             cascade.stages.append(Stage(descriptor, fit.head))
+            patches.append(patch)
             estimate = Estimate(estimate.frames, estimate.shapes + fit.moves.unflatten(1, (-1, 2)))
+            found = estimate.in_box_units()
+            errors = (found[plain] - checks).norm(dim=2)
+            error = float(errors.nanmean(1).nanmedian())
+            if examples.known is not None and len(patches) >= _GUESSING_FROM:
+                truth = views.oriented(_guessed(examples, views.consensus(found.cpu()))).to(device)
             if fit.findings:
-                plain = estimate.in_box_units()[:: views.per_image].cpu()
-                observer(examples.validated(cascade.stage_names[-1], held_out, plain[held_out]))
-                observer(StageSolved(len(cascade.stages), mean, fit.findings))
+                observer(examples.validated(cascade.stage_names[-1], held_out, found[plain]))
+                observer(StageSolved(len(patches), mean, fit.findings))
             if fit.refit:
                 refits.append(fit.refit)
-            observer(Progress(task, len(cascade.stages), len(solvers)))
-        return run(refits, "refitting to all images") if refits else cascade
+        observer(Progress(task, len(patches), len(patches)))
+        judge = _fit_likeness(samples, plain, errors / scale_of(estimate.frames[plain])[:, None])
+        if refits:
+            cascade = run(replace(plan, given=patches), refits, "refitting to all images")
+        cascade.judge = judge
+        return cascade
 
     observer(examples.validated("start", held_out, mean.expand(len(held_out), -1, -1)))
     with torch.no_grad(), full_precision(device):
-        return run(_solvers(settings), "training stages")
+        return run(plan, _solvers(settings), "training stages")
+
+
+def _guessed(examples: Examples, found: Tensor) -> Tensor:
+    """The labels, with each missing one where the cascade finds it, moved as its neighbours' errors suggest."""
+    return found + imputed(examples.labelled(examples.shapes) - found)
+
+
+def _fit_likeness(samples: Samples, checked: Tensor, errors: Tensor) -> Likeness:
+    rows = thinned(torch.cat(list(samples.folds)))
+    usual = torch.stack([batch.features.sum(0) for batch in samples.batches(rows)]).sum(0) / len(rows)
+    judge = Likeness(usual, torch.zeros_like(usual[:, 0]))
+    expected = torch.cat([judge(batch.features, batch.offsets)[..., 0].exp() for batch in samples.batches(checked)])
+    judge.bias += calibration(errors, expected)
+    return judge
 
 
 def _check(examples: Examples, settings: ClosedFormSettings) -> None:
@@ -93,12 +118,13 @@ def _check(examples: Examples, settings: ClosedFormSettings) -> None:
 
 
 def _solvers(settings: ClosedFormSettings) -> list[Solver]:
+    """One for each stage, or one for all."""
     if isinstance(settings, SparseSettings):
         return [partial(fit_sparse, thetas=thetas, ridges=settings.ridges) for thetas in settings.thetas]
     if isinstance(settings, SdmSettings):
-        return [partial(fit_sdm, energy=settings.energy, ridges=settings.ridges)] * len(settings.patches)
+        return [partial(fit_sdm, energy=settings.energy, ridges=settings.ridges)]
     assert isinstance(settings, LinearSettings)
-    return [partial(fit_linear, settings=settings)] * len(settings.patches)
+    return [partial(fit_linear, settings=settings)]
 
 
 def _lend_errors(
@@ -109,9 +135,3 @@ def _lend_errors(
     errors = shapes - transform(invert(estimate.frames), truth)
     shapes[rows] += share * errors[rows[torch.randperm(len(rows), generator=generator).to(rows.device)]]
     return Estimate(estimate.frames, shapes)
-
-
-def _plan_crop(reach: float, patches: list[float]) -> Crop:
-    """It holds nearly every shape with room for its patches, as sharp as the smallest patch can use."""
-    extent = 2 * reach + max(patches) / 2
-    return Crop(extent, min(CROP_STEP * math.ceil(extent / min(patches) * PATCH / CROP_STEP), MAX_CROP))

@@ -16,22 +16,20 @@ _DOUBT = 0.025, 0.06  # expected errors, in box sides, from fully sure to fully 
 _LARGEST_FINER = 600  # an instance up to this many pixels wide is drawn three times as large, to smooth its edges
 
 
-def draw(image: Tensor, found: Prediction, scheme: Scheme) -> Image.Image:
+def draw(image: Tensor, found: Prediction, scheme: Scheme, boxes: bool) -> Image.Image:
     """A point turns from green to red as its expected error grows, and a ring around an unsure one is that long."""
     pixels = image if image.dtype == torch.uint8 else (image * 255).round().to(torch.uint8)
     picture = Image.fromarray(pixels.expand(3, -1, -1).permute(1, 2, 0).contiguous().cpu().numpy())
     for row, score in enumerate(found.scores.tolist()):
         words = [f"#{int(found.ids[row])}"] if isinstance(found, Tracked) else []
         words += [f"{score:.2f}"] * math.isfinite(score)
-        _draw_instance(
-            picture, found.points[row], found.boxes[row], found.expected_errors[row], " ".join(words), scheme
-        )
+        _draw_instance(picture, found, row, " ".join(words) if boxes else None, scheme)
     return picture
 
 
-def _draw_instance(
-    picture: Image.Image, points: Tensor, box: Tensor, errors: Tensor, label: str, scheme: Scheme
-) -> None:
+def _draw_instance(picture: Image.Image, found: Prediction, row: int, label: str | None, scheme: Scheme) -> None:
+    """With no label, it has no box either."""
+    points, box, errors = found.points[row], found.boxes[row], found.expected_errors[row]
     side = float(box_side(box[None]))
     line, letters = max(side / 260, 0.6), max(side / 11, 10)
     reach = bounding_boxes(torch.cat([points, box.view(2, 2)])[None])[0] + torch.tensor([-1, -1, 3, 1]) * 2 * letters
@@ -46,7 +44,8 @@ def _draw_instance(
         return [((x - left + 0.5) * finer - 0.5, (y - top + 0.5) * finer - 0.5) for x, y in some.tolist()]
 
     corners = placed(box.view(2, 2))
-    pen.rectangle(corners, outline=(*_BOX, 150), width=width)
+    if label is not None:
+        pen.rectangle(corners, outline=(*_BOX, 150), width=width)
     for outline in scheme.outlines:
         pen.line(placed(points[list(outline)]), (*_SURE, 170), width, "curve")
     doubts = ((errors.nan_to_num() / side - _DOUBT[0]) / (_DOUBT[1] - _DOUBT[0])).clamp(0, 1)

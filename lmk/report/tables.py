@@ -11,7 +11,7 @@ def in_units(error: float, normaliser: str) -> str:
     >>> in_units(0.04123, "outer_corners"), in_units(1.5, "mm")
     ('4.12%', '1.50 mm')
     """
-    return f"{error:.2%}" if is_fraction(normaliser) else f"{error:.2f} {normaliser}"
+    return f"{error:.2%}" if is_fraction(normaliser) else f"{error:{'.2f' if error >= 0.5 else '.3g'}} {normaliser}"
 
 
 def results_table(results: Mapping[str, Evaluation]) -> str:

@@ -15,26 +15,26 @@ from lmk.pipeline.hybrid import Hybrid
 from lmk.progress import Observer
 from lmk.pruning.settings import PruningSettings
 from lmk.pruning.training import train_pruner
+from lmk.regression.judge import train_judge
 from lmk.regression.neural import train_neural
 from lmk.regression.training import train_cascade
-from lmk.workflows.settings import HybridSettings, LocatingSettings, ModelSettings
+from lmk.workflows.settings import Finding, FindingNeural, HybridSettings, ModelSettings
 
 
 def train_method(
-    examples: Examples, settings: ModelSettings, boxed: bool, device: torch.device, seed: int, observer: Observer
+    examples: Examples,
+    settings: ModelSettings,
+    boxed: bool,
+    crowded: bool,
+    device: torch.device,
+    seed: int,
+    observer: Observer,
 ) -> tuple[Method, Locator | None]:
-    """Only instances that came with boxes can train a locator."""
+    """Only instances that are ``boxed`` can train a locator. Where some image is ``crowded`` with several, they do."""
     if isinstance(settings, PruningSettings):
         return train_pruner(examples, settings, device, seed, observer), None
-    if not isinstance(settings, LocatingSettings):
-        return train_cascade(examples, settings, device, seed, observer), None
-
-    hybrid = isinstance(settings, HybridSettings)
+    hybrid, validated = isinstance(settings, HybridSettings), list[Validated]()
     require(examples.aligns or not hybrid, "model=hybrid needs three or more landmarks; use model=fast")
-    locator = decoys = None
-    if boxed and settings.locates:
-        locator, decoys = train_locator(examples, settings.locator, settings.folds, device, seed, observer)
-    validated = list[Validated]()
 
     def observe(event: object) -> None:
         observer(event)
@@ -45,12 +45,21 @@ def train_method(
         if not isinstance(event, Validated):
             observer(event)
 
-    cascade = train_neural(examples, settings, device, seed, observe, decoys)
+    if isinstance(settings, FindingNeural):
+        cascade = train_neural(examples, settings, device, seed, observe)
+    else:
+        cascade = train_cascade(examples, settings, device, seed, observe)
+    locator = decoys = None
+    if isinstance(settings, Finding):
+        if boxed and (crowded if settings.locates is None else settings.locates):
+            locator, decoys = train_locator(examples, settings.locator, settings.folds, device, seed, observer)
+        if locator or isinstance(settings, FindingNeural):
+            train_judge(cascade, examples, validated[-1], decoys, settings.judge, seed, observer)
     if not isinstance(settings, HybridSettings):
         return cascade, locator
     anchors = _anchors(examples, validated[-1], settings.anchors)
     order = None if examples.mirror_order is None else torch.searchsorted(anchors, examples.mirror_order[anchors])
-    reduced = replace(examples, points=examples.points[:, anchors], mirror_order=order)
+    reduced = replace(examples, points=examples.points[:, anchors], mirror_order=order, known=None)
     pruner = train_pruner(reduced, settings.pruner, device, seed, without_validation)
     return Hybrid(pruner, cascade, anchors.to(device)), locator
 

@@ -1,27 +1,36 @@
-"""The job behind ``lmk predict``. It holds one photo or frame at a time."""
+"""The job behind ``lmk predict``. It holds a few photos or one frame at a time."""
 
-import os
+import heapq
+import math
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, nullcontext
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from lmk.data import images, video
-from lmk.data.formats import coco, table
-from lmk.data.formats.sheet import Sheet
-from lmk.errors import LmkError, require
-from lmk.files import as_path, drafted, drafted_text
+from lmk.data import dicom, images, video
+from lmk.data.formats import table
+from lmk.data.formats.sheet import Layout, Sheet
+from lmk.data.reading import warn_of_scales
+from lmk.data.writing import output_format, write_sheets
+from lmk.errors import LmkError, require, warn
+from lmk.files import as_path, drafted
+from lmk.geometry import box_side
 from lmk.pipeline.landmarker import Landmarker, Prediction
 from lmk.pipeline.search import Search
-from lmk.pipeline.tracker import Tracked, Tracker
+from lmk.pipeline.tracker import Tracker
 from lmk.progress import Observer, Progress
 from lmk.report.drawing import draw
+from lmk.workflows.sources import Source, list_sources, place_drawings
 
-_OUTPUTS = ".json", ".csv"
+_AHEAD = 2  # photos that are being decoded meanwhile
+_DOUBTS = 10
 
 
 @dataclass(frozen=True)
@@ -37,114 +46,124 @@ class PredictJob:
 class Tally:
     files: int = 0
     instances: int = 0
-    skipped: list[str] = field(default_factory=list)
+    skipped: int = 0
+    doubts: list[tuple[float, float, str]] = field(
+        default_factory=list
+    )  # the largest expected errors: in box sides, in pixels, and of which photo
+
+    def add(self, sheet: Sheet) -> None:
+        self.instances += len(sheet.points)
+        if sheet.frame is None and sheet.expected_errors is not None and sheet.boxes is not None:
+            errors = zip(sheet.expected_errors.mean(1).tolist(), box_side(sheet.boxes).tolist(), strict=True)
+            more = [(error / side, error, str(sheet.image)) for error, side in errors if math.isfinite(error)]
+            self.doubts = heapq.nlargest(_DOUBTS, self.doubts + more)
 
 
-def run_prediction(model: Landmarker, job: PredictJob, warn: Callable[[str], None], observer: Observer) -> Tally:
-    """A file that cannot be read is told to ``warn``, and skipped."""
+def run_prediction(model: Landmarker, job: PredictJob, observer: Observer) -> Tally:
+    """A file that cannot be read is named in a warning, and skipped."""
     needs_boxes = not (model.whole_image or model.searches(job.search))
-    require(not needs_boxes, "this model needs boxes; for faces add --locator yunet, or train model=fast for a locator")
+    require(
+        not needs_boxes, "this model needs boxes; for faces add --locator yunet, or train it with model.locates=true"
+    )
     output, folder = (None if each is None else as_path(each) for each in (job.output, job.draw))
-    suffix = ".csv" if output is None else output.suffix.lower()
-    require(suffix in _OUTPUTS, f"{output}: the suffix picks the format; use {' or '.join(_OUTPUTS)}")
-    sources, tally = _sources(job.paths, folder), Tally()
-    drawings = _drawings(sources, folder)
+    sources, tally = list_sources(job.paths, folder), Tally()
+    drawings, layout = place_drawings(sources, folder) if folder else {}, _layout(model, job, sources, output)
 
     def sheets() -> Iterator[Sheet]:
-        for done, path in enumerate(sources):
+        for done, (source, decoded) in enumerate(_decoding(sources)):
             observer(Progress("predicting", done, len(sources)))
-            name = _name_from(path, output.parent) if output else path.as_posix()
             try:
-                for sheet in (_of_video if _is_video(path) else _of_photo)(model, job, path, name, drawings.get(path)):
-                    tally.instances += len(sheet.points)
+                drawing = drawings.get(source)
+                for sheet in (
+                    [_of_photo(model, job, source, decoded.result(), drawing)]
+                    if decoded
+                    else _of_video(model, job, source, drawing)
+                ):
+                    tally.add(sheet)
                     yield sheet
                 tally.files += 1
             except LmkError as error:
-                if len(sources) == 1 or not str(error).startswith(str(path)):  # not this file's fault
+                if len(sources) == 1 or not str(error).startswith(f"{source.path}:"):  # not this file's fault
                     raise
-                tally.skipped.append(str(path))
-                warn(str(error))
+                tally.skipped += 1
+                warn(f"skipped {error}")
+                if source.details.specimen or source.details.tps_image:  # it keeps its place in a TPS file
+                    yield _sheet(source, None, model.predict(torch.zeros(1, 1), [])[0])
+        require(tally.files, "none of the files could be read; check their paths")
 
-    if folder and not output:
+    if output:
+        write_sheets(sheets(), layout, output)
+    elif folder:
         deque(sheets(), 0)
-        return tally
-    with drafted_text(output) if output else nullcontext(sys.stdout) as text:
-        if suffix == ".json":
-            coco.write(sheets(), model.scheme, text)
-        else:
-            table.write(sheets(), model.scheme, text, any(map(_is_video, sources)))
+    else:
+        table.write(sheets(), layout, sys.stdout)
     return tally
 
 
-def _of_photo(model: Landmarker, job: PredictJob, path: Path, name: str, drawing: Path | None) -> Iterator[Sheet]:
-    image = images.to_tensor(path)
+def _layout(model: Landmarker, job: PredictJob, sources: list[Source], output: Path | None) -> Layout:
+    """A scale comes from a specimen's own record or file, never from the training data."""
+    moving, scales = any(source.is_video for source in sources), torch.tensor([source.scale for source in sources])
+    if output:
+        require(
+            output_format(output) in (".json", ".csv") or not moving,
+            f"{output}: a video's points go into .json or .csv",
+        )
+        given = output.is_file() and any(as_path(path).samefile(output) for path in job.paths)
+        require(not given, f"{output}: this is an input, whose labels would be lost; choose another name")
+    warn_of_scales(scales)
+    unit = (
+        "scale_units"
+        if scales.isfinite().any()
+        else "mm"
+        if any(dicom.is_dicom(each.path) for each in sources)
+        else None
+    )
+    specimens, boxes = any(source.details.specimen for source in sources), model.searches(job.search)
+    return Layout(model.scheme, output.parent if output else Path(), boxes, specimens, unit, True, moving)
+
+
+def _decoding(sources: list[Source]) -> Iterator[tuple[Source, Future[Tensor] | None]]:
+    with ThreadPoolExecutor(_AHEAD) as pool:
+        waiting = deque[tuple[Source, Future[Tensor] | None]]()
+        for source in sources:
+            waiting.append((source, None if source.is_video else pool.submit(images.to_tensor, source.path)))
+            if len(waiting) > _AHEAD:
+                yield waiting.popleft()
+        yield from waiting
+
+
+def _of_photo(model: Landmarker, job: PredictJob, source: Source, image: Tensor, drawing: Path | None) -> Sheet:
     (found,) = model.predict(image, **asdict(job.search))
     if drawing:
         with drafted(drawing) as file:
-            draw(image, found, model.scheme).save(
-                file, "PNG" if drawing.suffix.lower() == ".png" else "JPEG", quality=92
-            )
-    yield _sheet(name, image.shape[1:], found)
+            kind = "PNG" if drawing.suffix.lower() == ".png" else "JPEG"
+            draw(image, found, model.scheme, model.searches(job.search)).save(file, kind, quality=92)
+    if math.isnan(source.scale):
+        source = replace(source, scale=images.pixel_spacing(source.path))
+    return _sheet(source, (image.shape[1], image.shape[2]), found)
 
 
-def _of_video(model: Landmarker, job: PredictJob, path: Path, name: str, drawing: Path | None) -> Iterator[Sheet]:
+def _of_video(model: Landmarker, job: PredictJob, source: Source, drawing: Path | None) -> Iterator[Sheet]:
     tracker = Tracker(model, smoothing=job.smoothing, **asdict(job.search))
     with ExitStack() as stack:
         write = stack.enter_context(video.frame_writer(drawing)) if drawing else None
-        for number, frame in enumerate(video.read_frames(path)):
-            found = tracker.update(frame.pixels, time=frame.time)
+        for number, frame in enumerate(video.read_frames(source.path)):
+            found, (height, width, _) = tracker.update(frame.pixels, time=frame.time), frame.pixels.shape
             if write:
-                write(frame._replace(pixels=np.asarray(draw(images.to_tensor(frame.pixels), found, model.scheme))))
-            yield _sheet(name, frame.pixels.shape[:2], found, number, frame.time)
+                drawn = draw(images.to_tensor(frame.pixels), found, model.scheme, model.searches(job.search))
+                write(frame._replace(pixels=np.asarray(drawn)))
+            yield replace(_sheet(source, (height, width), found), ids=found.ids, frame=number, time=frame.time)
 
 
-def _sheet(
-    name: str, size: Sequence[int], found: Prediction, frame: int | None = None, time: float | None = None
-) -> Sheet:
-    ids = found.ids if isinstance(found, Tracked) else None
+def _sheet(source: Source, size: tuple[int, int] | None, found: Prediction) -> Sheet:
+    rows = max(len(found.points), 1)  # a TPS file also lists a specimen in which nothing was found
     return Sheet(
-        name, (size[0], size[1]), found.points, found.boxes, found.scores, found.expected_errors, ids, frame, time
+        source.path,
+        size,
+        found.points,
+        found.boxes,
+        [source.details] * rows,
+        [source.scale] * rows,
+        found.scores,
+        found.expected_errors,
     )
-
-
-def _is_video(path: Path) -> bool:
-    return path.suffix.lower() in video.SUFFIXES
-
-
-def _sources(names: Sequence[str], drawings: Path | None) -> dict[Path, Path]:
-    """Each file, and its path within the folder that was named. Hidden files and our own drawings are left out."""
-    sources: dict[Path, Path] = {}
-    for path in map(as_path, names):
-        require(path.exists(), f"{path}: no such file or folder; check the path")
-        if not path.is_dir():
-            sources[path] = Path(path.name)
-            continue
-        files = [file for file in sorted(path.rglob("*")) if file.suffix.lower() in images.SUFFIXES | video.SUFFIXES]
-        files = [file for file in files if not any(part.startswith(".") for part in file.relative_to(path).parts)]
-        if drawings and not path.resolve().is_relative_to(drawings.resolve()):
-            files = [file for file in files if not file.resolve().is_relative_to(drawings.resolve())]
-        require(files, f"{path}: no images or videos here; give a folder that holds some")
-        sources |= {file: file.relative_to(path) for file in files if not file.is_dir()}
-    return sources
-
-
-def _drawings(sources: dict[Path, Path], folder: Path | None) -> dict[Path, Path]:
-    """Where each one's drawing goes: under its own name where that is free, and never over a source."""
-    drawings: dict[Path, Path] = {}
-    originals, taken = {path.resolve() for path in sources}, set[str]()
-    for path, within in sources.items() if folder else ():
-        kept = path.suffix.lower() in (".jpg", ".jpeg", ".png", ".mp4")
-        wanted = Path(folder or "", within).with_suffix(path.suffix if kept else ".mp4" if _is_video(path) else ".png")
-        place, number = wanted, 1
-        while str(place).casefold() in taken:
-            place = wanted.with_stem(f"{wanted.stem}_{(number := number + 1)}")
-        require(place.resolve() not in originals, f"{place}: its drawing would replace it; give --draw another folder")
-        taken.add(str(place).casefold())
-        drawings[path] = place
-    return drawings
-
-
-def _name_from(path: Path, folder: Path) -> str:
-    """On another drive, a path can only be absolute."""
-    path, folder = path.parent.resolve() / path.name, folder.resolve()
-    return Path(os.path.relpath(path, folder) if path.drive == folder.drive else path).as_posix()

@@ -77,6 +77,8 @@ def write_results(folder: Path, board: Board, splits: Mapping[str, Scored]) -> N
         publish("curves_rms", candidates.rms_curves({split: scored.result for split, scored in pruned.items()}, ""))
         write_atomically(folder / "table1.txt", "\n".join(map(_table1_text, pruned, pruned.values())).encode())
         _write_json(folder / "table1.json", {split: _table1(scored) for split, scored in pruned.items()})
+    report = (f"{scored.accuracy.headline(split)}\n{scored.accuracy.table()}\n" for split, scored in splits.items())
+    write_atomically(folder / "accuracy.txt", "\n".join(report).encode(errors="backslashreplace"))
     _write_json(folder / "errors.json", {split: _errors(scored) for split, scored in splits.items()})
     _write_json(folder / METRICS_FILE, {split: _summary(scored) for split, scored in splits.items()})
 
@@ -88,8 +90,11 @@ def _plain(value: float) -> float | None:
 
 def _summary(scored: Scored) -> dict[str, Any]:
     """A locator that finds nothing leaves no mean."""
-    error = scored.result.mean_error
-    return scored.result.summary() | {"mean_error": error if math.isfinite(error) else None}
+    error, rates = (
+        scored.result.mean_error,
+        {key: value for key, value in scored.accuracy.figures().items() if "within" in key},
+    )
+    return scored.result.summary() | {"mean_error": error if math.isfinite(error) else None} | rates
 
 
 def _rms_within(scored: Scored, stage: str) -> float:
@@ -127,6 +132,8 @@ def _table1_text(split: str, scored: Scored) -> str:
 def _errors(scored: Scored) -> dict[str, Any]:
     data, result = scored.data, scored.result
     return {
+        **{name: _plain(value) for name, value in scored.accuracy.figures().items()},
+        "bias": {name: list(map(_plain, pair)) for name, pair in scored.accuracy.by_point().items()},
         "points": dict(zip(data.scheme.names, map(_plain, result.point_errors.tolist()), strict=True)),
         "images": [
             {"image": instance_name(data, row), "error": _plain(error)}

@@ -16,6 +16,7 @@ from lmk.metrics import LOCATOR, CandidateStatistics, Evaluation, Normaliser, cr
 from lmk.pipeline.landmarker import Landmarker, run_stages
 from lmk.progress import Observer, Progress
 from lmk.pruning.pruner import Pruner
+from lmk.report.accuracy import Accuracy
 from lmk.scheme import Scheme
 
 _FOUND = 0.5
@@ -38,6 +39,7 @@ class Scored:
     boxes: str
     points: dict[str, Tensor]  # (N, K, 2)
     candidates: dict[str, Tensor]  # (N, K, C, 2), of the stages that keep several
+    population: Tensor | None = None  # all the specimens' points, if these are only some
 
     @cached_property
     def by_stage(self) -> dict[str, Evaluation]:
@@ -54,6 +56,14 @@ class Scored:
     @cached_property
     def statistics(self) -> dict[str, CandidateStatistics]:
         return {name: self.normaliser.survey(each, self.data.points) for name, each in self.candidates.items()}
+
+    @cached_property
+    def accuracy(self) -> Accuracy:
+        found, truth = self.final_points, self.data.points
+        offsets, everyone = (found - truth) / self.normaliser.lengths[:, None, None], self.population
+        return Accuracy.of(
+            self.result, self.data.scheme, offsets, (found, truth, truth if everyone is None else everyone)
+        )
 
     def without_offsets(self) -> "Scored":
         """Every stage is moved by the offsets of the final points."""
@@ -141,21 +151,21 @@ def _located(model: Landmarker, data: Annotations, measure: Normaliser, shared: 
 
 def normaliser_for(data: Annotations, trained: Scheme, name: str | None, threshold: float | None) -> Normaliser:
     """Data that only numbers its points borrows the distances of the model's scheme."""
-    scheme = trained if _is_numbered(data.scheme) and len(trained) == len(data.scheme) else data.scheme
-    return find_normaliser(data.points, scheme, data.boxes, data.pixel_size, name, threshold)
+    scheme = (
+        trained
+        if data.scheme.is_numbered and not data.scheme.distances and len(trained) == len(data.scheme)
+        else data.scheme
+    )
+    return find_normaliser(data.points, scheme, data.boxes, data.pixel_size, name, threshold, data.unit)
 
 
 def shared_points(trained: Scheme, data: Annotations) -> list[int]:
     """Which of a model's points each of the data's is: by name where both have names, else by position."""
     names = data.scheme.names
-    if not _is_numbered(data.scheme) and set(names) <= set(trained.names):
+    if not data.scheme.is_numbered and set(names) <= set(trained.names):
         return [trained.names.index(name) for name in names]
     require(
         len(names) == len(trained),
         f"the model has {len(trained)} points, and the data to score it on has {len(names)}; choose data that matches",
     )
     return list(range(len(names)))
-
-
-def _is_numbered(scheme: Scheme) -> bool:
-    return scheme == Scheme.numbered(len(scheme))

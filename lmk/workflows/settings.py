@@ -9,11 +9,19 @@ from omegaconf.errors import OmegaConfBaseException
 
 from lmk.data.face9 import Face9
 from lmk.data.face_sets import Lfpw, ThreeHundredW
+from lmk.data.isbi import Isbi
 from lmk.data.sets import Custom, DataSet, Synthetic
 from lmk.errors import LmkError, require, require_within
 from lmk.locate.settings import LocatorSettings
 from lmk.pruning.settings import PruningSettings
-from lmk.regression.settings import ClosedFormSettings, LinearSettings, NeuralSettings, SdmSettings, SparseSettings
+from lmk.regression.settings import (
+    ClosedFormSettings,
+    JudgeSettings,
+    LinearSettings,
+    NeuralSettings,
+    SdmSettings,
+    SparseSettings,
+)
 from lmk.workflows.composition import first_line, one_line_errors
 from lmk.workflows.scoring import MetricSettings
 
@@ -21,13 +29,26 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class LocatingSettings(NeuralSettings):
-    locates: bool
+class Finding:
+    """What a cascade needs to find its instances by itself."""
+
+    locates: bool | None  # None: if some image holds several
     locator: LocatorSettings
+    judge: JudgeSettings
 
 
 @dataclass(frozen=True)
-class HybridSettings(LocatingSettings):
+class FindingLinear(Finding, LinearSettings):
+    pass
+
+
+@dataclass(frozen=True)
+class FindingNeural(Finding, NeuralSettings):
+    pass
+
+
+@dataclass(frozen=True)
+class HybridSettings(FindingNeural):
     anchors: int
     pruner: PruningSettings
 
@@ -36,22 +57,23 @@ class HybridSettings(LocatingSettings):
         require_within("model.anchors", self.anchors, 3, 100)
 
 
-ModelSettings = ClosedFormSettings | LocatingSettings | PruningSettings
+ModelSettings = ClosedFormSettings | FindingNeural | PruningSettings
 
 _DATA_SETS: dict[str, type[DataSet]] = {
     "synthetic": Synthetic,
     "300w": ThreeHundredW,
     "lfpw": Lfpw,
     "face9": Face9,
+    "isbi": Isbi,
     "custom": Custom,
 }
 _MODELS: dict[str, type[ModelSettings]] = {
     "pruning": PruningSettings,
-    "linear": LinearSettings,
+    "linear": FindingLinear,
     "sparse": SparseSettings,
     "sdm": SdmSettings,
-    "fast": LocatingSettings,
-    "accurate": LocatingSettings,
+    "fast": FindingNeural,
+    "accurate": FindingNeural,
     "hybrid": HybridSettings,
 }
 
@@ -167,4 +189,6 @@ def _literal(values: Any) -> Any:
     """Resolved text must not be resolved again: a file's name may hold ``${``."""
     if isinstance(values, Mapping):
         return {key: _literal(value) for key, value in values.items()}
+    if isinstance(values, list):
+        return [_literal(value) for value in values]
     return values.replace("${", "\\${") if isinstance(values, str) else values

@@ -1,6 +1,7 @@
 """Training, for ``lmk.train`` and for the command alike."""
 
 import operator
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -13,11 +14,13 @@ from lmk.backend import Device, resolve_device
 from lmk.data.annotations import Annotations, instance_name, require_annotations
 from lmk.data.boxes import whole_image_boxes
 from lmk.data.examples import Examples, Validated
-from lmk.data.photos import source_photos
-from lmk.errors import LmkError, require
-from lmk.files import PathLike
-from lmk.geometry import box_side
-from lmk.metrics import Evaluation
+from lmk.data.images import is_path
+from lmk.data.imputation import imputed
+from lmk.data.photos import rows_by_image, source_photos
+from lmk.errors import LmkError, first_of, require
+from lmk.files import PathLike, as_path
+from lmk.geometry import box_side, box_to_image, invert, transform
+from lmk.metrics import find_normaliser
 from lmk.pipeline.hybrid import Hybrid
 from lmk.pipeline.inputs import listed
 from lmk.pipeline.landmarker import Landmarker
@@ -68,7 +71,7 @@ def train(
     return _train(job, model_settings(job), data, splits, folder, ignore)[0]
 
 
-def run_training(job: TrainJob, observer: Observer) -> dict[str, Evaluation]:
+def run_training(job: TrainJob, observer: Observer) -> dict[str, Scored]:
     """The job behind ``train.py``. Returns the results on validation and on each test split."""
     job = replace(job, device=str(resolve_device(job.device)))
     settings, source = model_settings(job), data_set(job)
@@ -83,12 +86,16 @@ def _train(
     splits: Mapping[str, Annotations],
     folder: Path | None,
     observer: Observer,
-) -> tuple[Landmarker, dict[str, Evaluation]]:
+) -> tuple[Landmarker, dict[str, Scored]]:
     require(0 <= job.seed < 2**63, f"seed={job.seed}: give a number from 0 to 2**63 - 1")
-    metrics = job.metrics.normaliser, job.metrics.threshold
-    for split in data, *splits.values():  # what would fail after training fails now
+    for split in splits.values():  # what would fail after training fails now
         shared_points(data.scheme, split)
-        normaliser_for(split, data.scheme, *metrics)
+        _require_images(split)
+        normaliser_for(split, data.scheme, job.metrics.normaliser, job.metrics.threshold)
+    metrics = (
+        normaliser_for(data, data.scheme, job.metrics.normaliser, job.metrics.threshold).name,
+        job.metrics.threshold,
+    )
     examples, stages = _examples(data, settings.starts.mirror), list[Validated]()
 
     with ExitStack() as stack:
@@ -103,8 +110,8 @@ def _train(
             if isinstance(event, Validated):
                 stages.append(event)
 
-        boxed = data.boxes is not None
-        parts = train_method(examples, settings, boxed, resolve_device(job.device), job.seed, observe)
+        boxed, crowded = data.boxes is not None, len(rows_by_image(data.images)) < len(data)
+        parts = train_method(examples, settings, boxed, crowded, resolve_device(job.device), job.seed, observe)
         origin = {"lmk": lmk.__version__, "model": job.model["name"], "seed": job.seed, "instances": len(data)}
         model = Landmarker(*parts, data.scheme, not boxed, origin | asdict(settings), job.data["terms"])
         if folder is None or board is None:
@@ -113,22 +120,38 @@ def _train(
         run_folder.write_model(folder, job, model)
         joined = isinstance(model.method, Hybrid)  # its trainers saw only its parts at work
         held_out = score(model, data[stages[-1].rows], *metrics) if joined else _held_out(data, stages, *metrics)
-        scored = {"validation": held_out} | score_splits(model, splits, job.metrics, observer)
+        scored = {"validation": replace(held_out, population=data.points)} | score_splits(
+            model, splits, job.metrics, observer
+        )
         results = {name: each.result for name, each in scored.items()}
         board.hyperparameters(_hyperparameters(job), results)
         run_folder.write_results(folder, board, scored)
-        return model, results
+        return model, scored
+
+
+def _require_images(data: Annotations) -> None:
+    absent = [image for image in data.images if is_path(image) and not os.path.isfile(as_path(str(image)))]
+    require(not absent, f"{first_of(absent)}: no such image file; put it beside the labels, or see lmk check")
 
 
 def _examples(data: Annotations, mirror: bool) -> Examples:
-    if len(missing := data.points.isnan().any(2).nonzero()):
-        row, point = missing[0].tolist()
-        raise LmkError(f"{instance_name(data, row)}: point {point} is missing; label it, or leave this instance out")
+    _require_images(data)
+    known = data.points.isfinite().all(2)
+    if len(never := (~known.any(0)).nonzero()):
+        raise LmkError(f"the point {data.scheme.names[int(never[0])]!r} is never labelled; label it, or leave it out")
+    if len(empty := (~known.any(1)).nonzero()):
+        raise LmkError(f"{instance_name(data, int(empty[0]))}: has no labelled point; label it, or leave it out")
     boxes = whole_image_boxes(data.images) if data.boxes is None else data.boxes
-    order = data.scheme.mirror_order()
-    twins = torch.tensor(order) if mirror and order else None
-    units = normaliser_for(data, data.scheme, None, None).lengths if data.scheme.distances else box_side(boxes) / 2
-    return Examples(listed(data.images), boxes, data.points, source_photos(data.images), twins, units)
+    to_image, order = box_to_image(boxes), data.scheme.mirror_order()
+    guesses = transform(to_image, imputed(transform(invert(to_image), data.points)))
+    points, twins = (
+        torch.where(known[..., None], data.points, guesses),
+        torch.tensor(order) if mirror and order else None,
+    )
+    units = find_normaliser(points, data.scheme, None, None).lengths if data.scheme.distances else box_side(boxes) / 2
+    return Examples(
+        listed(data.images), boxes, points, source_photos(data.images), twins, units, None if known.all() else known
+    )
 
 
 def _held_out(data: Annotations, stages: list[Validated], normaliser: str | None, threshold: float | None) -> Scored:

@@ -81,7 +81,7 @@ def test_names_match_across_case_and_accent_forms_and_hidden_files_are_ignored(f
         ("a.pts", PTS.replace("41", "1e99"), r"a\.pts, line 5: '1e99'"),
         ("a.pts", PTS.replace("41", "41 7"), r"a\.pts, line 5: 3 values"),
         ("a.pts", PTS * 2, "second set"),
-        ("a.pts", PTS.encode("utf-16"), r"a\.pts: not UTF-8"),
+        ("a.pts", PTS.encode("utf-16-le"), r"a\.pts: not a text file"),
         ("a.pts", None, r"a\.png: this image has no labels"),
         ("a.png", None, r"a\.pts: no image"),
         ("a.jpg", "", "same name"),

@@ -30,9 +30,11 @@ def test_every_model_keeps_the_contract(faces, new_faces, device, tmp_path, name
     first = found[0]
     assert (first.points.shape, first.scores.shape, first.expected_errors.shape) == ((1, 18, 2), (1,), (1, 18))
     assert all(field.dtype == torch.float32 and field.device.type == "cpu" for field in vars(first).values())
-    assert first.boxes.equal(new_faces.boxes[:1]) and first.scores.isnan().all() and first.expected_errors.isnan().all()
+    assert first.boxes.equal(new_faces.boxes[:1]) and first.scores.isnan().all()
 
     points = torch.cat([each.points for each in found])
+    expected_error = torch.cat([each.expected_errors for each in found]).mean()
+    assert 0.5 < expected_error / (points - new_faces.points).norm(dim=2).mean() < 2
     assert list(traces[0]) == ["start", "r1", "r2", "r3"]
     stages = [torch.cat([trace[stage] for trace in traces]) for stage in traces[0]]
     errors = [float((stage[:, :, 0] - new_faces.points).norm(dim=2).mean()) for stage in stages]

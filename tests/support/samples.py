@@ -17,10 +17,13 @@ QUICK_NEURAL = ["model.crop=96", "model.patches=[0.6,0.35,0.2]", "model.sites=[8
 QUICK_NEURAL += [
     "model.widths=[48,48,48]",
     "model.copies=[700,500,500]",
-    "model.dimensions=24",
+    "model.descent={dimensions:24,passes:8,blend:0,noise:0.1,dropout:0.1}",
     "model.descent.batch=64",
 ]
-QUICK_NEURAL += ["model.judge={copies:400,decoys:500,local:6,width:32}", "model.descent.rate=0.006"]
+QUICK_NEURAL += [
+    "model.judge={copies:400,decoys:500,local:6,width:32,descent:{batch:64,dimensions:24}}",
+    "model.descent.rate=0.006",
+]
 QUICK_NEURAL += ["model.locator.levels=[6,12,20]", "model.locator.features=200", "model.locator.samples=600"]
 QUICK_HYBRID = [*QUICK_NEURAL, "model.anchors=5", *(each.replace("model.", "model.pruner.") for each in QUICK_PRUNING)]
 

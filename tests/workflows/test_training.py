@@ -103,9 +103,9 @@ def test_evaluation_equals_distances_from_predict(model, new_faces):
 
 def test_data_that_cannot_train_is_refused(faces):
     holed = faces[:5]
-    holed.points[2, 7] = torch.nan
+    holed.points[:, 7] = torch.nan
     for data, message in (
-        (holed, "instance 2: point 7 is missing"),
+        (holed, "is never labelled"),
         (faces[[0, 0]], "two or more"),
         (faces[:0], "no inst"),
     ):

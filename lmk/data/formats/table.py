@@ -1,28 +1,85 @@
-"""CSV, with a row for each instance."""
+"""CSV: wide, with a row for each instance, or long, with a row for each point. We write the wide kind."""
 
 import csv
 import math
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TextIO
 
 import torch
 
-from lmk.data.formats.sheet import Sheet, rounded
-from lmk.scheme import Scheme
+from lmk.data.formats import deeplabcut
+from lmk.data.formats.cells import FORMULA, Table, as_text, from_text
+from lmk.data.formats.columns import Columns, understand
+from lmk.data.formats.records import Details, Labels, NotAnnotations, Record
+from lmk.data.formats.sheet import Layout, Sheet, rounded
+from lmk.errors import require
 
-_FORMULA = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet would run a cell that starts with one
 
-
-def write(sheets: Iterable[Sheet], scheme: Scheme, file: TextIO, video: bool) -> None:
-    names, rows = (
-        ["'" * name.startswith(_FORMULA) + name for name in scheme.names],
-        csv.writer(file, lineterminator="\n"),
+def read(path: Path, lines: list[str]) -> Labels:
+    if special := Table.find(path, lines, deeplabcut.is_header):
+        return deeplabcut.read(special[0])
+    if (found := Table.find(path, lines, lambda cells: understand(cells, str(path)))) is None:
+        raise NotAnnotations(f"{path}: no header of landmarks; give it one, as image,x1,y1,… or image,landmark,x,y")
+    table, columns = found
+    labels = Labels(path, [], unit="mm" if columns.in_mm else "scale_units")
+    labels.unread |= (
+        {f"the columns {', '.join(columns.others[:6])}{', …' * (len(columns.others) > 6)}"} if columns.others else set()
     )
-    header = ["image", *["frame", "time", "id"] * video, "score", "box_x0", "box_y0", "box_x1", "box_y1"]
-    rows.writerow(header + [f"{name}_{axis}" for name in names for axis in "xy"] + [f"{name}_error" for name in names])
+    instances: dict[tuple[str, ...], Record] = {}
+    for place, cells in table.body(int(columns.named)):
+        points = {
+            name: (table.number(cells[x], place), table.number(cells[y], place))
+            for name, (x, y) in columns.points.items()
+        }
+        record = _record(table, columns, cells, place)
+        if "" not in points:
+            record.points = points
+            labels.records.append(record)
+            continue
+        key = tuple(cells[column] for column in (columns.image, columns.instance) if column is not None)
+        if (first := instances.setdefault(key, record)) is record:
+            labels.records.append(record)
+            record.points = [] if columns.landmark is None else {}
+        if isinstance(first.points, list):
+            first.points.append(points[""])
+        else:
+            name = from_text(cells[columns.landmark or 0])
+            cure = "keep one, or add a column named instance"
+            require(name not in first.points, f"{place}: {name[:40]!r} is there twice for {first.image}; {cure}")
+            first.points[name] = points[""]
+    return labels
+
+
+def _record(table: Table, columns: Columns, cells: list[str], place: str) -> Record:
+    box = [table.number(cells[column], place) for column in columns.box]
+    scale = math.nan if columns.scale is None else table.number(cells[columns.scale], place)
+    require(not scale <= 0, f"{place}: a scale is above 0; correct it, or leave it empty")
+    details = Details(None if columns.specimen is None else from_text(cells[columns.specimen]) or None)
+    require(cells[columns.image] or details.specimen, f"{place}: this row names no image; add its name")
+    return Record(
+        place, from_text(cells[columns.image]), [], box if box and not math.isnan(sum(box)) else None, scale, details
+    )
+
+
+def write(sheets: Iterable[Sheet], layout: Layout, file: TextIO) -> None:
+    names, rows = [as_text(name) for name in layout.scheme.names], csv.writer(file, lineterminator="\n")
+    header = ["image", *["frame", "time", "id"] * layout.video, *["specimen"] * layout.specimens]
+    header += ["pixel_size" if layout.unit == "mm" else "scale"] * bool(layout.unit) + ["score"] * layout.predicted
+    header += ["box_x0", "box_y0", "box_x1", "box_y1"] * layout.boxes
+    header += [f"{name}_{axis}" for name in names for axis in "xy"]
+    rows.writerow(header + [f"{name}_error" for name in names] * layout.predicted)
     for sheet in sheets:
-        image = "./" * sheet.image.startswith(_FORMULA) + sheet.image
-        numbers = torch.cat([sheet.scores[:, None], sheet.boxes, sheet.points.flatten(1), sheet.expected_errors], 1)
+        image = layout.name(sheet.image)
+        parts = (
+            None if sheet.scores is None else sheet.scores[:, None],
+            sheet.boxes if layout.boxes else None,
+            sheet.points.flatten(1),
+        )
+        numbers = torch.cat([part for part in (*parts, sheet.expected_errors) if part is not None], 1)
         for row, values in enumerate(rounded(numbers)):
             moment = [""] * 3 if sheet.ids is None else [sheet.frame, round(sheet.time or 0, 6), int(sheet.ids[row])]
-            rows.writerow([image, *moment * video, *("" if math.isnan(value) else value for value in values)])
+            texts = ["./" * image.startswith((*FORMULA, " ", "'")) + image, *moment * layout.video]
+            texts += [as_text(sheet.details[row].specimen or "")] * layout.specimens
+            values = [sheet.scales[row]] * bool(layout.unit) + values
+            rows.writerow([*texts, *("" if math.isnan(value) else value for value in values)])

@@ -1,0 +1,46 @@
+"""``lmk convert`` and ``lmk check``. Their imports wait, so that ``--help`` need not wait for torch."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lmk.cli.parser import Parser, counted
+from lmk.files import as_path
+
+
+def convert(arguments: Sequence[str]) -> int:
+    parser = _reading_parser("convert", "Write annotations in another format, and say what that drops.")
+    parser.add_argument("target", metavar="OUT", help=".json for COCO, .csv, .tps, .xml for dlib, or a folder for .pts")
+    parser.add_argument("--skip-uneven", action="store_true", help="leave out records with another count of points")
+    options = parser.parse_args(arguments)
+
+    from lmk.data.reading import read_leniently
+    from lmk.workflows import checking
+
+    found = read_leniently(options.source, options.y_up, options.curves, options.scheme)
+    losses = checking.convert(found, as_path(options.source), as_path(options.target), options.skip_uneven)
+    written = f"{counted(len(found.data), 'instance')} of {counted(len(found.data.scheme), 'point')}"
+    print(f"{written}, written to {options.target}", *losses, sep="\n")
+    return 0
+
+
+def check(arguments: Sequence[str]) -> int:
+    parser = _reading_parser("check", "Tell what is in a set of annotations, and what seems wrong with it.")
+    parser.add_argument("--output", metavar="FILE", help="the contact sheet; by default NAME-check.png")
+    options = parser.parse_args(arguments)
+
+    from lmk.data.reading import read_leniently
+    from lmk.workflows import checking
+
+    sheet = as_path(options.output) if options.output else Path(f"{as_path(options.source).resolve().stem}-check.png")
+    for line in checking.check(read_leniently(options.source, options.y_up, options.curves, options.scheme), sheet):
+        print(line)
+    return 0
+
+
+def _reading_parser(command: str, description: str) -> Parser:
+    parser = Parser(command, description)
+    parser.add_argument("source", metavar="ANNOTATIONS", help="a file or a folder, in any format")
+    parser.add_argument("--y-up", action="store_true", help="a CSV's y counts from the bottom")
+    parser.add_argument("--curves", action="store_true", help="take a TPS file's curves as semilandmarks")
+    parser.add_argument("--scheme", metavar="FILE", help="the points' names and mirror pairs")
+    return parser

@@ -1,0 +1,20 @@
+"""What the commands with flags share."""
+
+import argparse
+from typing import NoReturn
+
+from lmk.errors import LmkError
+
+
+class Parser(argparse.ArgumentParser):
+    """Its errors take one line, as all others do."""
+
+    def __init__(self, command: str, description: str) -> None:
+        super().__init__(f"lmk {command}", description=description, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise LmkError(f"{message}; see {self.prog} --help")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,99 @@
+"""What the readers of text formats share."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError
+
+from lmk.errors import LmkError, require
+
+MAX_BYTES = 512 << 20
+MAX_DEPTH = 100
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan", re.IGNORECASE | re.ASCII)
+_LONGEST_NUMBER = 64
+_LARGEST = 1e9
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, UTF-16 with its mark, or Windows' own encoding. Every line ends in a line feed."""
+    from bs4 import UnicodeDammit
+
+    try:
+        require(path.stat().st_size <= MAX_BYTES, f"{path}: larger than the limit of {MAX_BYTES >> 20} MB; split it")
+        text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+    except OSError as error:
+        raise LmkError(f"{path}: cannot read it ({error.strerror})") from error
+    require("\0" not in text, f"{path}: not a text file; save it as UTF-8 text")
+    return re.sub("\r\n?", "\n", text)
+
+
+def read_lines(path: Path) -> list[str]:
+    return read_text(path).split("\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise LmkError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}); export it again") from error
+    except (RecursionError, ValueError) as error:
+        raise LmkError(f"{path}: its nesting or a number is past any annotation file's; export it again") from error
+
+
+def read_xml(path: Path) -> Element:
+    from defusedxml import DefusedXmlException, ElementTree
+
+    try:
+        root = ElementTree.fromstring(read_text(path).lstrip())
+    except DefusedXmlException as error:
+        raise LmkError(f"{path}: it declares XML entities, which lmk never expands; remove its DOCTYPE") from error
+    except ParseError as error:
+        raise LmkError(f"{path}: not valid XML ({error}); export it again") from error
+    level = [root]
+    for _ in range(MAX_DEPTH):
+        level = [child for element in level for child in element]
+    require(not level, f"{path}: nested deeper than the limit of {MAX_DEPTH}; export it again")
+    return root
+
+
+@contextmanager
+def expecting(path: Path, kind: str) -> Iterator[None]:
+    """A reader takes for granted what its format's specification promises. Here a broken promise gets its message."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:80]
+        raise LmkError(f"{path}: not as {kind} files are ({cause}); export it again") from error
+
+
+def coordinate(value: str | float, place: str) -> float:
+    """A number with a decimal point or a decimal comma, or NaN.
+
+    >>> coordinate("12,5", "line 1")
+    12.5
+    """
+    text = str(value).strip().replace("−", "-")
+    if len(text) <= _LONGEST_NUMBER and _NUMBER.fullmatch(text):
+        number = float(text.replace(",", "."))
+        if not abs(number) > _LARGEST:
+            return number
+    raise LmkError(f"{place}: {text[:30]!r} is not a coordinate; write a plain number, such as 12.5")
+
+
+def number_fields(line: str) -> list[str]:
+    """A comma parts the numbers unless a space or a semicolon already does: then it is a decimal comma."""
+    fields = [field for part in line.replace(";", " ").split() if (field := part.strip(","))]
+    return fields[0].split(",") if len(fields) == 1 else fields
+
+
+def stated_size(height: Any, width: Any) -> tuple[int, int] | None:
+    return (int(float(height)), int(float(width))) if height and width and float(height) > 0 < float(width) else None
+
+
+def match_key(name: str) -> str:
+    """Equal for file names that differ only in case, or in how accents are stored."""
+    return unicodedata.normalize("NFC", name).casefold()
