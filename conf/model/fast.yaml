@@ -6,8 +6,9 @@ defaults:
 name: fast
 extent: 1.7
 crop: 192
-patches: [0.7, 0.42, 0.28, 0.18]
-sites: [12, 20, 40, 68]
-locals: [32, 24, 20, 20]
-widths: [192, 192, 256, 256]
-copies: [8000, 8000, 10000, 10000]
+patches: [0.7, 0.4, 0.24, 0.15]
+sites: [10, 18, 32, 48]
+locals: [32, 16, 16, 16]
+widths: [160, 160, 160, 160]
+copies: [40000, 40000, 40000, 40000]
+descent: {decay: 0.1, dropout: 0.1, blend: 0.3, noise: 0.25}

@@ -57,7 +57,7 @@ class Annotations:
         if self.boxes is not None:
             shape = tuple(self.boxes.shape)
             require(shape == (count, 4), f"boxes for {count} images are ({count}, 4), not {shape}")
-            check_boxes(self.boxes)
+            check_boxes(self.boxes.numpy())
         self.box_source = "given"  # for reports
 
         require(scheme is None or isinstance(scheme, Scheme), "scheme is an lmk.Scheme, such as lmk.Scheme(names)")

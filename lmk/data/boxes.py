@@ -12,44 +12,48 @@ from lmk.errors import LmkError, require
 from lmk.geometry import bounding_boxes, box_centre, box_side, whole_image_box
 
 _JITTER = 0.05
+_LONGEST = 1e19  # a longer side overflows the area in float32
 _FORMATS = "xyxy", "xywh", "cxcywh", "yxyx"
 
 
 def as_numbers(values: Any, what: str) -> Tensor:
-    """A float32 copy on the CPU, of an array, a tensor or nested lists of either."""
+    return torch.from_numpy(as_array(values, what))
+
+
+def as_array(values: Any, what: str) -> np.ndarray:
+    """A float32 copy, of an array, a tensor or nested lists of either. On so few numbers, NumPy is the quicker."""
     if isinstance(values, Tensor):
-        return values.detach().to("cpu", torch.float32, copy=True)
-    if isinstance(values, list | tuple):
+        values = values.detach().to("cpu", torch.float32).numpy()
+    elif isinstance(values, list | tuple):
         values = [value.numpy(force=True) if isinstance(value, Tensor) else value for value in values]
     try:
-        return torch.from_numpy(np.array(values, dtype=np.float32, order="C"))
+        return np.array(values, dtype=np.float32, order="C")
     except (TypeError, ValueError) as error:
         raise LmkError(f"{what} must be numbers, in rows of one length ({error})") from error
 
 
-def to_corners(boxes: Tensor, box_format: str) -> Tensor:
+def to_corners(boxes: np.ndarray, box_format: str) -> np.ndarray:
     """``(N, 4)`` as x0, y0, x1, y1.
 
-    >>> to_corners(torch.tensor([[5.0, 6, 4, 2]]), "cxcywh")
-    tensor([[3., 5., 7., 7.]])
+    >>> to_corners(np.array([[5.0, 6, 4, 2]]), "cxcywh")
+    array([[3., 5., 7., 7.]])
     """
-    require(box_format in _FORMATS, f"box_format={box_format!r}: use one of {', '.join(_FORMATS)}")
     if box_format == "xyxy":
         return boxes
+    require(box_format in _FORMATS, f"box_format={box_format!r}: use one of {', '.join(_FORMATS)}")
     if box_format == "yxyx":
-        return boxes[:, [1, 0, 3, 2]]
+        return boxes.take([1, 0, 3, 2], 1)
     place, size = boxes[:, :2], boxes[:, 2:]
     corner = place if box_format == "xywh" else place - size / 2
-    return torch.cat([corner, corner + size], 1)
+    return np.hstack([corner, corner + size])
 
 
-def check_boxes(boxes: Tensor) -> None:
+def check_boxes(boxes: np.ndarray) -> None:
     """Refuse the first of ``(N, 4)`` that is empty, reversed or not finite."""
-    sound = (boxes[:, 2:] > boxes[:, :2]).all(1) & box_side(boxes).isfinite()
-    if not sound.all():
-        row = int((~sound).nonzero()[0])
-        corners = ", ".join(f"{value:g}" for value in boxes[row].tolist())
-        raise LmkError(f"box {row} is ({corners}); a box is x0, y0, x1, y1, all finite, with x0 < x1 and y0 < y1")
+    for row, (x0, y0, x1, y1) in enumerate(boxes.tolist()):
+        if not (0 < x1 - x0 < _LONGEST and 0 < y1 - y0 < _LONGEST):
+            corners = f"{x0:g}, {y0:g}, {x1:g}, {y1:g}"
+            raise LmkError(f"box {row} is ({corners}); a box is x0, y0, x1, y1, all finite, with x0 < x1 and y0 < y1")
 
 
 def whole_image_boxes(images: Sequence[ImageLike]) -> Tensor:

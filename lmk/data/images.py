@@ -33,6 +33,10 @@ def is_one_image(images: object) -> bool:
     return is_path(images) or not isinstance(images, Iterable)
 
 
+def is_same_image(one: object, other: object) -> bool:
+    return one is other or (type(one) is not np.ndarray and is_path(one) and is_path(other) and one == other)
+
+
 def to_tensor(image: ImageLike) -> Tensor:
     """Arrays of uint8 are not copied. Alpha is dropped."""
     if isinstance(image, str | os.PathLike) and dicom.is_dicom(image):
@@ -60,7 +64,7 @@ def to_tensors(images: Iterable[ImageLike]) -> Iterator[Tensor]:
     """Decode lazily, and only once for the instances of a group photo."""
     last: Any = object()
     for image in images:
-        if not (image is last or (is_path(image) and is_path(last) and image == last)):
+        if not is_same_image(image, last):
             last, tensor = image, to_tensor(image)
         yield tensor
 

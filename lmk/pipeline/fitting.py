@@ -1,11 +1,15 @@
 """Running any method on a batch of instances, from boxes or from shapes. All is in pixels, on the method's device."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
-from lmk.backend import batch_size
+from lmk.backend import batch_size, kernels_for
+from lmk.features.crops import cut as cut_from_batch
 from lmk.features.crops import cut_each
 from lmk.features.framing import Crop
 from lmk.geometry import (
@@ -23,13 +27,43 @@ from lmk.pipeline.hybrid import Hybrid
 from lmk.pruning.pruner import Pruner
 from lmk.regression.cascade import Cascade, Estimate, Verdict
 
+if TYPE_CHECKING:
+    from lmk.regression.kernels.cascade_cpu import Fused
+
 Method = Cascade | Pruner | Hybrid
-Cutter = Callable[[Crop, Tensor], Tensor]  # cuts that crop around each of the batch's (N, 4) boxes
+
+_fused: WeakKeyDictionary[Cascade, "Fused | None"] = WeakKeyDictionary()
 
 
-def cutter(images: Sequence[Tensor]) -> Cutter:
-    """For a batch with one image for each instance."""
-    return lambda crop, boxes: cut_each(images, crop.windows(boxes), crop.size)
+@dataclass(frozen=True)
+class Cutter:
+    """A batch's images: one for each instance, or a ``(B, C, H, W)`` tensor and each instance's place in it."""
+
+    images: Sequence[Tensor] | Tensor
+    index: Tensor | None = None
+
+    def __call__(self, crop: Crop, boxes: Tensor) -> Tensor:
+        if isinstance(self.images, Tensor) and self.index is not None:
+            return cut_from_batch(self.images, self.index, crop.windows(boxes), crop.size)
+        return cut_each(list(self.images), crop.windows(boxes), crop.size)
+
+    def fused_fit(self, kernel: "Fused", boxes: Tensor, starts: Tensor | None = None, skip: int = 0) -> Verdict:
+        from lmk.features.kernels.crops_cpu import Source
+
+        images = list(self.images) if self.index is None else [self.images[row] for row in self.index.tolist()]
+        arrays = [each.numpy() for each in (boxes, starts) if each is not None]
+        return Verdict(*map(torch.from_numpy, kernel(Source.each(images), *arrays, skip=skip)))
+
+
+def fused(method: Method) -> "Fused | None":
+    """The whole method as one CPU kernel, if it has such a twin. Its weights are packed at first use."""
+    if not isinstance(method, Cascade) or kernels_for(method.mean.device) != "numba":
+        return None
+    if method not in _fused:
+        from lmk.regression.kernels.cascade_cpu import Fused
+
+        _fused[method] = Fused.of(method)
+    return _fused[method]
 
 
 def at_once(method: Method) -> int:
@@ -44,6 +78,8 @@ def fit(method: Method, cut: Cutter, boxes: Tensor, judged: bool = True) -> Verd
     if isinstance(method, Hybrid):
         start = method.placed(fit(method.pruner, cut, boxes).shapes)
         return refit(method.cascade, cut, start, boxes, judged=judged)
+    if kernel := fused(method):
+        return cut.fused_fit(kernel, boxes)
     crops = cut(method.crop, boxes)
     if judged and isinstance(method, Cascade):
         return _in_pixels(method.verdict(crops), boxes)
@@ -52,6 +88,8 @@ def fit(method: Method, cut: Cutter, boxes: Tensor, judged: bool = True) -> Verd
 
 def refit(cascade: Cascade, cut: Cutter, points: Tensor, near: Tensor, skip: int = 0, judged: bool = True) -> Verdict:
     """From these points, through the stages after the first ``skip``. ``near`` is as in ``poses``."""
+    if kernel := fused(cascade):
+        return cut.fused_fit(kernel, near, points, skip)
     boxes, start = _start(cascade, points, near, skip)
     crops = cut(cascade.crop, boxes)
     return _in_pixels(cascade.verdict(crops, start, skip) if judged else Verdict.unjudged(cascade(crops, start)), boxes)

@@ -1,17 +1,21 @@
 """The forms in which ``predict`` takes images and boxes, brought to one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lmk.data.boxes import as_numbers, check_boxes, to_corners, whole_image_boxes
-from lmk.data.images import ImageLike, is_one_image, to_tensors
-from lmk.errors import require
+from lmk.data.boxes import as_array, check_boxes, to_corners, whole_image_boxes
+from lmk.data.images import ImageLike, is_one_image, is_same_image, to_tensors
+from lmk.errors import LmkError, require
 
+if TYPE_CHECKING:
+    from lmk.features.kernels.crops_cpu import Source
+
+T = TypeVar("T")
 _DECODED_BYTES = 256 << 20
 
 
@@ -26,6 +30,16 @@ class Photos:
         for given, image in zip(self.images, to_tensors(self.images), strict=True):
             yield image.flip(0) if self.bgr and isinstance(given, np.ndarray | Tensor) else image
 
+    def sources(self) -> Iterator["Source"]:
+        """For the fused CPU kernel."""
+        from lmk.features.kernels.crops_cpu import Source
+
+        last: Any = object()
+        for image in self.images:
+            if not is_same_image(image, last):
+                last, source = image, Source.as_it_is(image, self.bgr) or Source.of(*Photos([image], self.bgr))
+            yield source
+
 
 def listed(images: Any, bgr: bool = False) -> Photos:
     return Photos([images] if is_one_image(images) else list(images), bgr)
@@ -34,14 +48,14 @@ def listed(images: Any, bgr: bool = False) -> Photos:
 class Request(NamedTuple):
     photos: Photos
     counts: list[int]  # of boxes in each image
-    boxes: Tensor  # (sum of counts, 4)
+    boxes: np.ndarray  # (sum of counts, 4)
 
-    def batches(self, size: int) -> Iterator[tuple[list[Tensor], slice]]:
-        """Up to ``size`` rows of boxes at a time, each with its image. Files are decoded as they are needed."""
-        batch: list[Tensor] = []
+    def batches(self, images: Iterable[T], size: int, weigh: Callable[[T], int]) -> Iterator[tuple[list[T], slice]]:
+        """Up to ``size`` rows of boxes at a time, each with its image, in whichever form ``images`` gives them."""
+        batch: list[T] = []
         done = held = 0
-        for image, count in zip(self.photos, self.counts, strict=True):
-            held += image.nbytes
+        for image, count in zip(images, self.counts, strict=True):
+            held += weigh(image)
             for _ in range(count):
                 batch.append(image)
                 if len(batch) == size or held > _DECODED_BYTES or done + len(batch) == len(self.boxes):
@@ -50,34 +64,35 @@ class Request(NamedTuple):
 
 
 def make_request(images: Any, boxes: Any, whole_image: bool, bgr: bool = False, box_format: str = "xyxy") -> Request:
-    single, photos = is_one_image(images), listed(images, bgr)
+    single = is_one_image(images)
+    photos = Photos([images] if single else list(images), bgr)
     count = len(photos.images)
-    if not count and (boxes is None or not as_numbers(boxes, "boxes").numel()):
-        return Request(photos, [], torch.zeros(0, 4, dtype=torch.float32))
+    if not count and (boxes is None or not as_array(boxes, "boxes").size):
+        return Request(photos, [], np.zeros((0, 4), np.float32))
     if boxes is None:
         require(whole_image, "this model was trained on boxes, and has no locator; pass boxes as x0, y0, x1, y1")
-        return Request(photos, [1] * count, whole_image_boxes(photos.images))
+        return Request(photos, [1] * count, whole_image_boxes(photos.images).numpy())
 
-    if not single:
+    if single:
+        rows = _rows(boxes)
+        counts = [len(rows)]
+    elif getattr(boxes, "shape", None) == (count, 4):
+        counts, rows = [1] * count, as_array(boxes, "boxes")
+    else:
         many = isinstance(boxes, Sequence) or (isinstance(boxes, np.ndarray | Tensor) and boxes.ndim > 0)
         need = f"{count} images need a list of {count} arrays of (n, 4) boxes, or one ({count}, 4)"
         require(many and len(boxes) == count, need)
-    if not single and getattr(boxes, "shape", None) == (count, 4):
-        counts, rows = [1] * count, as_numbers(boxes, "boxes")
-    else:
-        each = [_rows(entry) for entry in ([boxes] if single else boxes)]
-        counts, rows = [len(entry) for entry in each], torch.cat(each)
+        each = [_rows(entry) for entry in boxes]
+        counts, rows = [len(entry) for entry in each], np.concatenate(each)
     rows = to_corners(rows, box_format)
     check_boxes(rows)
     return Request(photos, counts, rows)
 
 
-def _rows(boxes: Any) -> Tensor:
-    rows = as_numbers(boxes, "boxes")
-    require(
-        rows.shape in ((0,), (4,)) or (rows.ndim == 2 and rows.shape[1] == 4),
-        f"an image's boxes are (4,) or (n, 4), as x0, y0, x1, y1, not {tuple(rows.shape)}",
-    )
+def _rows(boxes: Any) -> np.ndarray:
+    rows = as_array(boxes, "boxes")
+    if not (rows.shape in ((4,), (0,)) or (rows.ndim == 2 and rows.shape[1] == 4)):
+        raise LmkError(f"an image's boxes are (4,) or (n, 4), as x0, y0, x1, y1, not {rows.shape}")
     return rows.reshape(-1, 4)
 
 

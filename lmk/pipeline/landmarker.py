@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lmk.backend import Device, resolve_device, without_autocast
 from lmk.errors import require
-from lmk.features.crops import cut
-from lmk.features.framing import Crop
 from lmk.files import PathLike, as_path
 from lmk.locate.locator import Locator
 from lmk.pipeline import fitting
@@ -23,6 +23,7 @@ from lmk.scheme import Scheme
 
 BUNDLED = Path(__file__).parent / "bundled"
 THRESHOLD = 0.5
+_FUSED_AT_ONCE = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,6 @@ class Landmarker(nn.Module):
     def device(self) -> torch.device:
         return self.method.mean.device
 
-    @torch.no_grad()
     def predict(
         self,
         images: Any,
@@ -92,17 +92,15 @@ class Landmarker(nn.Module):
             max_count: without boxes, the most instances of an image, best first.
             locator: ``yunet`` finds faces with kornia's detector, in place of the model's own.
         """
-        options = Search(min_size, threshold, max_count, locator)
-        if boxes is None and self.searches(options):
-            with without_autocast(self.device):
-                finds = (search(self.method, self.locator, image, options) for image in listed(images, bgr))
-                return [
-                    Prediction(*(each.cpu() for each in (points, found, *rest))) for found, (points, *rest) in finds
-                ]
-        request, landmarks = make_request(images, boxes, self.whole_image, bgr, box_format), len(self.scheme)
-        points, scores, errors = self._run(request, fitting.fit, [(landmarks, 2), (), (landmarks,)])
-        fields = (field.split(request.counts) for field in (points, request.boxes, scores, errors))
-        return [Prediction(*parts) for parts in zip(*fields, strict=True)]
+        if boxes is None and self.searches(options := Search(min_size, threshold, max_count, locator)):
+            return [self._search(image, options) for image in listed(images, bgr)]
+        request = make_request(images, boxes, self.whole_image, bgr, box_format)
+        points, scores, errors = self._fit(request)
+        fields, ends = (points, request.boxes, scores, errors), accumulate(request.counts)
+        return [
+            Prediction(*[torch.from_numpy(field[end - count : end]) for field in fields])
+            for end, count in zip(ends, request.counts, strict=True)
+        ]
 
     def trace(self, images: Any, boxes: Any = None) -> list[dict[str, Tensor]]:
         """For each image, ``{stage: (n, K, C, 2)}`` in running order: what each stage kept.
@@ -139,13 +137,10 @@ class Landmarker(nn.Module):
             boxes = boxes.masked_fill((index != image_index)[:, None], torch.nan)
         points, size = boxes.new_empty(len(boxes), len(self.scheme), 2), fitting.at_once(self.method)
 
-        def cut_rows(crop: Crop, around: Tensor) -> Tensor:
-            return cut(images, index[rows], crop.windows(around), crop.size)
-
         with without_autocast(self.device):
             for start in range(0, len(boxes), size):
                 rows = slice(start, start + size)
-                points[rows] = fitting.fit(self.method, cut_rows, boxes[rows], judged=False).shapes
+                points[rows] = fitting.fit(self.method, Cutter(images, index[rows]), boxes[rows], judged=False).shapes
         return points
 
     def save(self, path: PathLike) -> None:
@@ -156,6 +151,21 @@ class Landmarker(nn.Module):
     def searches(self, options: Search) -> bool:
         """Whether, with no boxes, a locator finds them."""
         return self.locator is not None or options.locator is not None
+
+    @torch.no_grad()
+    def _search(self, image: Tensor, options: Search) -> Prediction:
+        with without_autocast(self.device):
+            boxes, (points, scores, errors) = search(self.method, self.locator, image, options)
+        return Prediction(points.cpu(), boxes.cpu(), scores.cpu(), errors.cpu())
+
+    def _fit(self, request: Request) -> Sequence[np.ndarray]:
+        """The fused kernel's way stays clear of torch, whose every call costs a fiftieth of a whole face."""
+        if len(request.boxes) and (kernel := fitting.fused(self.method)):
+            batches = request.batches(request.photos.sources(), _FUSED_AT_ONCE, lambda source: source.pixels.nbytes)
+            parts = [kernel(sources, request.boxes[rows]) for sources, rows in batches]
+            return parts[0] if len(parts) == 1 else [np.concatenate(field) for field in zip(*parts, strict=True)]
+        shapes = (len(self.scheme), 2), (), (len(self.scheme),)
+        return [field.numpy() for field in self._run(request, fitting.fit, shapes)]
 
     def _stages(self, request: Request) -> dict[str, tuple[Tensor, Tensor]]:
         def flat_trace(method: Method, cutter: Cutter, boxes: Tensor) -> list[Tensor]:
@@ -174,10 +184,13 @@ class Landmarker(nn.Module):
         shapes: Sequence[tuple[int, ...]],
     ) -> list[Tensor]:
         """What ``work`` makes of each box, with these shapes, on the CPU."""
-        results = [request.boxes.new_empty(len(request.boxes), *shape) for shape in shapes]
+        boxes = torch.from_numpy(request.boxes)
+        results = [boxes.new_empty(len(boxes), *shape) for shape in shapes]
         with without_autocast(self.device):
-            for images, rows in request.batches(fitting.at_once(self.method)):
-                parts = work(self.method, fitting.cutter(images), request.boxes[rows].to(self.device))
+            for images, rows in request.batches(
+                request.photos, fitting.at_once(self.method), lambda image: image.nbytes
+            ):
+                parts = work(self.method, Cutter(images), boxes[rows].to(self.device))
                 for result, part in zip(results, parts, strict=True):
                     result[rows] = part.cpu()
         return results

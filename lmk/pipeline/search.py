@@ -12,7 +12,7 @@ from lmk.errors import require
 from lmk.geometry import box_side, survivors
 from lmk.locate import yunet
 from lmk.locate.locator import Locator
-from lmk.pipeline.fitting import Cutter, Method, at_once, cascade_of, cutter, fit, joined, reframed
+from lmk.pipeline.fitting import Cutter, Method, at_once, cascade_of, fit, joined, reframed
 from lmk.regression.cascade import Verdict
 
 SAME_INSTANCE = 0.35  # boxes that overlap by more hold one
@@ -71,7 +71,7 @@ def in_batches(method: Method, image: Tensor, count: int, work: Callable[[Cutter
     """``work`` on ``count`` instances of one image, some rows at a time."""
     parts, size = [Verdict.unjudged(method.mean.new_zeros(0, *method.mean.shape))], at_once(method)
     for start in range(0, count, size):
-        parts.append(work(cutter([image] * min(size, count - start)), slice(start, start + size)))
+        parts.append(work(Cutter([image] * min(size, count - start)), slice(start, start + size)))
     return joined(parts)
 
 

@@ -123,10 +123,20 @@ def _build_head(kind: str, tensors: Tensors, mean: Tensor) -> Head:
     if kind == "neural":
         parts = {layer: Quantised(**_under(f"{layer}.", tensors)) for layer in NeuralHead.LAYERS}
         parts["sites"] = _numbers(tensors["sites"], len(mean))
+        _check_layers(parts, len(mean))
     head = _HEADS[kind](**parts)
     features = mean.new_zeros(1, len(mean if head.sites is None else head.sites), FEATURES)
     require(head(features, mean[None]).shape == (1, *mean.shape), "a stage's weights do not match its scheme")
     return head
+
+
+def _check_layers(head: dict[str, Any], landmarks: int) -> None:
+    sites, local, width = len(head["sites"]), head["local"].codes.shape[-1], head["wide"].codes.shape[-1]
+    shapes = (sites, FEATURES, local), (sites * local + 2 * landmarks, width), (width, width), (width, 2 * landmarks)
+    for name, shape in zip(NeuralHead.LAYERS, (*shapes, (sites, local, 2)), strict=True):
+        layer, row = head[name], (*shape[:-2], 1, shape[-1])
+        matches = (layer.codes.shape, layer.scale.shape, layer.bias.shape) == (shape, row, row) and all(shape)
+        require(matches, "a stage's weights do not match its scheme")
 
 
 def _describe_pruner(pruner: Pruner) -> dict[str, Any]:

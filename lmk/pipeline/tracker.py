@@ -100,7 +100,7 @@ class Tracker:
         with without_autocast(model.device):
             if boxes is not None or not (searches or (self._frames and not model.whole_image)):
                 given = make_request(image, boxes, model.whole_image, box_format=self._box_format).boxes
-                tracks = self._at_boxes(image, given.to(model.device))
+                tracks = self._at_boxes(image, torch.from_numpy(given).to(model.device))
             else:
                 tracks = self._followed(image, self._tracks)
                 tracks = tracks.of(self._healthy(tracks, image))

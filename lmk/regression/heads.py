@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lmk.errors import require
+
 OFFSET_GAIN = 16  # brings a shape's offsets to the size of a network's other inputs
 
 
@@ -68,6 +70,7 @@ class Quantised(nn.Module):
 
     def __init__(self, codes: Tensor, scale: Tensor, bias: Tensor) -> None:
         super().__init__()
+        require(scale.shape == (*codes.shape[:-2], 1, codes.shape[-1]), "a layer's scales do not match its weights")
         for name, tensor in ("codes", codes), ("scale", scale), ("bias", bias):
             self.register_buffer(name, tensor.contiguous())
         self.register_buffer("weight", self.codes * self.scale, persistent=False)

@@ -142,10 +142,18 @@ def test_the_tensor_call_takes_an_index_and_marks_bad_values_with_nan(model, new
             model(*wrong)
 
 
-def test_plain_tensor_ops_give_the_same_points(model, new_faces, monkeypatch):
-    fused = points_of(model, new_faces.images, new_faces.boxes)
+@pytest.mark.parametrize("fixture", ["model", "neural_model"])
+def test_plain_tensor_ops_give_the_same_verdicts(request, fixture, new_faces, monkeypatch):
+    model, cut = request.getfixturevalue(fixture), fitting.Cutter(list(as_batch(new_faces)))
+
+    def verdicts():
+        found = model.predict(new_faces.images, new_faces.boxes + torch.arange(12)[:, None] * 3)  # some miss
+        again = [fitting.refit(model.method, cut, new_faces.points + 1, new_faces.boxes, skip) for skip in (0, 1)]
+        return [[list(vars(each).values()) for each in found], again]
+
+    fused = verdicts()
     monkeypatch.setenv("LMK_KERNELS", "torch")
-    assert_near(points_of(model, new_faces.images, new_faces.boxes), fused)
+    torch.testing.assert_close(verdicts(), fused, atol=0.03, rtol=0.01, equal_nan=True)
 
 
 def test_threads_can_share_a_model(model, new_faces):

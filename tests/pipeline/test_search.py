@@ -50,7 +50,7 @@ def test_a_picture_of_nothing_gives_an_empty_result(neural_model, shape):
 )
 def test_a_bad_option_is_named(neural_model, new_faces, option):
     with pytest.raises(lmk.LmkError, match=next(iter(option))):
-        neural_model.predict(new_faces.images[0], new_faces.boxes[0], **option)
+        neural_model.predict(new_faces.images[0], new_faces.boxes[0] if "box_format" in option else None, **option)
 
 
 def test_box_formats_and_bgr(neural_model, new_faces):

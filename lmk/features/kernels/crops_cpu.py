@@ -1,6 +1,7 @@
 """``cut_reference`` and ``halve_reference`` as fused CPU kernels. A crop reads only the pixels under its window."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,41 +13,73 @@ from lmk.features.kernels import simd
 from lmk.features.kernels.simd import LANES, inlined, kernel
 
 _RED, _GREEN, _BLUE = LUMA
+_BYTE_GAIN = gain(torch.uint8)
 _ROWS_AHEAD = 4  # a window's rows lie too far apart for the hardware to see them coming
+
+
+class Source(NamedTuple):
+    """An image's pixels as they lie in memory: ``(H, W, 3)`` if they are interleaved, else ``(C, H, W)``."""
+
+    pixels: np.ndarray
+    interleaved: bool
+    bgr: bool
+    gain: float
+
+    @classmethod
+    def of(cls, image: Tensor) -> "Source":
+        planes = image.numpy(force=True)
+        if planes.shape[2] < LANES:  # the kernel reads whole vectors; the border would repeat anyway
+            planes = np.pad(planes, ((0, 0), (0, 0), (0, LANES)), "edge")
+        interleaved = len(planes) == 3 and planes.strides[0] < planes.strides[2]
+        pixels = np.ascontiguousarray(planes.transpose(1, 2, 0) if interleaved else planes)
+        return cls(_read_only(pixels), interleaved, False, gain(image.dtype))
+
+    @classmethod
+    def each(cls, images: Sequence[Tensor]) -> list["Source"]:
+        made = {key: cls.of(image) for key, image in {id(image): image for image in images}.items()}
+        return [made[id(image)] for image in images]
+
+    @classmethod
+    def as_it_is(cls, image: object, bgr: bool) -> "Source | None":
+        """Of the usual arrays, ``(H, W[, 3])`` uint8, with no tensor made and no channel swapped."""
+        if not (type(image) is np.ndarray and image.dtype == np.uint8 and image.ndim > 1 and image.shape[1] >= LANES):
+            return None
+        colour = image.shape[2:] == (3,)
+        if colour and image.strides[2] < 0:
+            image, bgr = image[..., ::-1], not bgr
+        fits = image.flags.c_contiguous and image.size and (colour or image.ndim == 2)
+        return cls(_read_only(image if colour else image[None]), colour, bgr, _BYTE_GAIN) if fits else None
+
+
+def _read_only(pixels: np.ndarray) -> np.ndarray:
+    """Numba would compile each kernel twice, for arrays that can be written and for others."""
+    view = pixels.view()
+    view.setflags(False)
+    return view
 
 
 def cut_each(images: Sequence[Tensor], windows: Tensor, size: int) -> Tensor:
     """``size`` is a multiple of 16."""
     crops = torch.empty(len(images), size, size, dtype=torch.int16)
-    out, places = crops.numpy(), windows.contiguous().numpy()
-    sources = [(*_in_memory_order(image), gain(image.dtype)) for image in images]
+    out, places, sources = crops.numpy(), windows.contiguous().numpy(), Source.each(images)
 
     def work(start: int, stop: int) -> None:
         for n in range(start, stop):
-            _cut(*sources[n], places[n], out[n])
+            cut_one(*sources[n], places[n], out[n])
 
     split_over_threads(work, len(images))
     return crops
 
 
-def _in_memory_order(image: Tensor) -> tuple[np.ndarray, bool]:
-    """The pixels as they lie, ``(H, W, 3)`` or ``(C, H, W)``, and whether it is the former."""
-    planes = image.numpy(force=True)
-    if planes.shape[2] < LANES:  # the kernel reads whole vectors; the border would repeat anyway
-        planes = np.pad(planes, ((0, 0), (0, 0), (0, LANES)), "edge")
-    interleaved = len(planes) == 3 and planes.strides[0] < planes.strides[2]
-    return np.ascontiguousarray(planes.transpose(1, 2, 0) if interleaved else planes), interleaved
-
-
 def halve(crops: Tensor) -> Tensor:
     halves = torch.empty(len(crops), crops.shape[1] // 2, crops.shape[2] // 2, dtype=torch.int16)
     source, target = crops.contiguous().numpy(), halves.numpy()
-    split_over_threads(lambda start, stop: _halve(source[start:stop], target[start:stop]), len(crops))
+    split_over_threads(lambda start, stop: halve_into(source[start:stop], target[start:stop]), len(crops))
     return halves
 
 
 @kernel
-def _cut(image: np.ndarray, interleaved: bool, scale: float, window: np.ndarray, out: np.ndarray) -> None:
+def cut_one(image: np.ndarray, interleaved: bool, bgr: bool, scale: float, window: np.ndarray, out: np.ndarray) -> None:
     """Bands of 16 crop rows are summed downward, turned on their side, and summed across, all as whole vectors."""
     size = len(out)
     height, width = (image.shape[0], image.shape[1]) if interleaved else (image.shape[1], image.shape[2])
@@ -69,7 +102,7 @@ def _cut(image: np.ndarray, interleaved: bool, scale: float, window: np.ndarray,
                 row = first_row[top + lane] + tap - begin
                 if held[row & 1] != row:
                     held[row & 1] = row
-                    _read_grey(image, interleaved, row * width + left, width, count, grey, (row & 1) * padded)
+                    _read_grey(image, interleaved, bgr, row * width + left, width, count, grey, (row & 1) * padded)
                 for at in range(0, padded, LANES):
                     so_far = zero if tap == begin else simd.load(band, lane * padded + at)
                     simd.store(band, lane * padded + at, so_far + simd.load(grey, (row & 1) * padded + at) * down[tap])
@@ -111,7 +144,7 @@ def _nearest(place: float, length: int) -> int:
 
 @inlined
 def _read_grey(
-    image: np.ndarray, interleaved: bool, pixel: int, width: int, count: int, grey: np.ndarray, at: int
+    image: np.ndarray, interleaved: bool, bgr: bool, pixel: int, width: int, count: int, grey: np.ndarray, at: int
 ) -> None:
     """``count`` pixels of a row, 16 or more. The last vector overlaps the one before, so as not to read past them."""
     plane, ahead = image.size // 3, _ROWS_AHEAD * width
@@ -119,8 +152,8 @@ def _read_grey(
         x = min(step, count - LANES)
         if interleaved:
             simd.prefetch(image, 3 * (pixel + x + ahead))
-            red, green, blue = simd.load_three(image, 3 * (pixel + x))
-            value = red * _RED + green * _GREEN + blue * _BLUE
+            first, green, last = simd.load_three(image, 3 * (pixel + x))
+            value = first * (_BLUE if bgr else _RED) + green * _GREEN + last * (_RED if bgr else _BLUE)
         else:
             simd.prefetch(image, pixel + x + ahead)
             value = simd.load(image, pixel + x)
@@ -131,7 +164,7 @@ def _read_grey(
 
 
 @kernel
-def _halve(crops: np.ndarray, halves: np.ndarray) -> None:
+def halve_into(crops: np.ndarray, halves: np.ndarray) -> None:
     size = crops.shape[1]
     padded = np.empty(size + 2, np.int32)
     sums = padded[1:]

@@ -16,12 +16,12 @@ _TILE = BLOCKS + 1
 def hog(crops: Tensor, index: Tensor, frames: Tensor, points: Tensor) -> Tensor:
     features = torch.empty(*points.shape[:2], FEATURES, dtype=torch.float32)
     arrays = [tensor.contiguous().numpy() for tensor in (crops, index, frames, points, features)]
-    split_over_threads(lambda start, stop: _describe(*arrays, start, stop), len(points))
+    split_over_threads(lambda start, stop: describe(*arrays, start, stop), len(points))
     return features
 
 
 @kernel
-def _describe(
+def describe(
     crops: np.ndarray, index: np.ndarray, frames: np.ndarray, points: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
     landmarks = points.shape[1]

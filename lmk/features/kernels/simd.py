@@ -142,13 +142,14 @@ def total(_: Any, vector: Any) -> Any:
 
 
 def _load_channels(context: Any, builder: Any, signature: Any, arguments: Any, channels: int) -> list[Any]:
-    """From 16 × ``channels`` interleaved elements of uint8 or float32."""
+    """From 16 × ``channels`` interleaved elements of uint8, int8 or float32."""
     address = _address(context, builder, signature, arguments)
     kind = ir.VectorType(context.get_data_type(signature.args[0].dtype), LANES * channels)
     values = builder.load(builder.bitcast(address, kind.as_pointer()), align=1)
     picks = [ir.Constant(_INTS, list(range(first, kind.count, channels))) for first in range(channels)]
     vectors = [builder.shuffle_vector(values, values, lanes) for lanes in picks]
-    return [vector if vector.type == _FLOATS else builder.uitofp(vector, _FLOATS) for vector in vectors]
+    widen = builder.sitofp if signature.args[0].dtype == types.int8 else builder.uitofp
+    return [vector if vector.type == _FLOATS else widen(vector, _FLOATS) for vector in vectors]
 
 
 @intrinsic
@@ -157,6 +158,16 @@ def load(_: Any, array: Any, offset: Any) -> Any:
         return _load_channels(context, builder, signature, arguments, 1)[0]
 
     return _vector(array, types.intp), generate
+
+
+@intrinsic
+def element(_: Any, array: Any, offset: Any) -> Any:
+    """One number, without the test for a negative index that ``array[offset]`` makes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments))
+
+    return array.dtype(array, types.intp), generate
 
 
 @intrinsic

@@ -1,0 +1,155 @@
+"""A cascade of non-linear heads as one compiled call for each instance, from the user's pixels to its verdict."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lmk.backend import split_over_threads
+from lmk.features.constants import FEATURES, PATCH
+from lmk.features.kernels.crops_cpu import Source, cut_one, halve_into
+from lmk.features.kernels.hog_cpu import describe
+from lmk.features.kernels.simd import inlined, kernel
+from lmk.regression.cascade import Cascade
+from lmk.regression.heads import NeuralHead
+from lmk.regression.kernels.heads_cpu import SPARE, Heads, apply
+
+_FROM_BOXES = np.empty((0, 1, 2), np.float32)
+
+
+class Fused(NamedTuple):
+    heads: Heads  # the stages', then the judge's
+    stages: np.ndarray  # (T, 2): each one's patch and level
+    mean: np.ndarray
+    extent: float
+    size: int
+    aligns: bool
+
+    @classmethod
+    def of(cls, cascade: Cascade) -> "Fused | None":
+        heads = [each for each in (*(stage.head for stage in cascade), cascade.judge) if isinstance(each, NeuralHead)]
+        if len(heads) != len(cascade.stages) + 1:
+            return None
+        stages = np.array([(stage.descriptor.patch, stage.descriptor.level) for stage in cascade])
+        mean, crop = cascade.mean.contiguous().numpy(), cascade.crop
+        return cls(Heads.of(heads, len(mean)), stages, mean, float(crop.extent), crop.size, cascade.aligns)
+
+    def __call__(
+        self, sources: Sequence[Source], boxes: np.ndarray, starts: np.ndarray = _FROM_BOXES, skip: int = 0
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """What ``fitting.fit`` gives, or with ``(N, K, 2)`` starts, ``fitting.refit``."""
+        count, landmarks = len(sources), len(self.mean)
+        out = (
+            np.empty((count, landmarks, 2), np.float32),
+            np.empty(count, np.float32),
+            np.empty((count, landmarks), np.float32),
+        )
+        shared = np.ascontiguousarray(boxes), np.ascontiguousarray(starts), skip, *self.heads, *self[1:], *out
+
+        def work(start: int, stop: int) -> None:
+            for n in range(start, stop):
+                _fit(*sources[n], n, *shared)
+
+        split_over_threads(work, count)
+        return out
+
+
+@inlined
+def _pose(mean: np.ndarray, shape: np.ndarray) -> tuple[complex, complex]:
+    """``fit_similarity``, as the factor and the shift of complex numbers."""
+    centre = middle = product = 0j
+    for k in range(len(mean)):
+        centre, middle = centre + complex(mean[k, 0], mean[k, 1]), middle + complex(shape[k, 0], shape[k, 1])
+    centre, middle, spread = centre * (1 / len(mean)), middle * (1 / len(mean)), 0.0
+    for k in range(len(mean)):
+        arm = complex(mean[k, 0], mean[k, 1]) - centre
+        product, spread = (
+            product + arm.conjugate() * complex(shape[k, 0], shape[k, 1]),
+            spread + arm.real**2 + arm.imag**2,
+        )
+    factor = product * (1 / spread)
+    return factor, middle - factor * centre
+
+
+@inlined
+def _move(source: np.ndarray, factor: complex, shift: complex, target: np.ndarray) -> None:
+    for k in range(len(source)):
+        point = complex(source[k, 0], source[k, 1]) * factor + shift
+        target[k, 0], target[k, 1] = point.real, point.imag
+
+
+@inlined
+def _undo(source: np.ndarray, factor: complex, shift: complex, target: np.ndarray) -> None:
+    inverse = factor.conjugate() * (1 / (factor.real**2 + factor.imag**2))  # a complex division would raise at 0
+    _move(source, inverse, -shift * inverse, target)
+
+
+@kernel
+def _fit(
+    image: np.ndarray,
+    interleaved: bool,
+    bgr: bool,
+    gain: float,
+    n: int,
+    boxes: np.ndarray,
+    starts: np.ndarray,
+    skip: int,
+    codes: np.ndarray,
+    numbers: np.ndarray,
+    layers: np.ndarray,
+    sites: np.ndarray,
+    stages: np.ndarray,
+    mean: np.ndarray,
+    extent: float,
+    size: int,
+    aligns: bool,
+    points: np.ndarray,
+    scores: np.ndarray,
+    errors: np.ndarray,
+) -> None:
+    landmarks, shape, (x0, y0, x1, y1) = len(mean), mean.copy(), boxes[n]
+    side, centre, factor, shift = np.sqrt((x1 - x0) * (y1 - y0)) * 1.0, complex(x0 + x1, y0 + y1) * 0.5, 1 + 0j, 0j
+    if len(starts):
+        pose, centre = _pose(mean, starts[n])
+        if not aligns:
+            pose = side + 0j
+            centre = complex((starts[n, :, 0] - side * mean[:, 0]).mean(), (starts[n, :, 1] - side * mean[:, 1]).mean())
+        side = abs(pose)
+        factor = pose * (1 / side)
+        if skip:
+            _undo(starts[n], pose, centre, shape)
+
+    window = np.array(
+        [centre.real - side * extent / 2, centre.imag - side * extent / 2, side * extent / size], np.float32
+    )
+    levels = [np.empty((1, size, size), np.int16)]
+    cut_one(image, interleaved, bgr, gain, window, levels[0][0])
+    for level in range(1, int(stages[skip:, 1].max()) + 1):
+        levels.append(np.empty((1, size >> level, size >> level), np.int16))
+        halve_into(levels[level - 1], levels[level])
+
+    features, frame = np.empty((1, landmarks, FEATURES), np.float32), np.empty((1, 2, 3), np.float32)
+    spots, index = np.empty((1, landmarks, 2), np.float32), np.zeros(1, np.int64)
+    outputs = np.empty(2 * landmarks + SPARE, np.float32)
+    for stage in range(skip, len(stages)):
+        if aligns:
+            pose, offset = _pose(mean, shape)
+            factor, shift = factor * pose, factor * offset + shift
+            _undo(shape, pose, offset, shape)
+        level, pixel, count = int(stages[stage, 1]), stages[stage, 0] / PATCH, sites[stage, 0]
+        scale, middle = (size >> level) / extent, ((size >> level) - 1) / 2
+        along, across = factor.real * scale * pixel, factor.imag * scale * pixel
+        frame[0, 0, 0], frame[0, 0, 1], frame[0, 0, 2] = along, -across, shift.real * scale + middle
+        frame[0, 1, 0], frame[0, 1, 1], frame[0, 1, 2] = across, along, shift.imag * scale + middle
+        for site in range(count):
+            for axis in range(2):
+                spots[0, site, axis] = shape[sites[stage, 1 + site], axis] / pixel
+        describe(levels[level], index, frame, spots[:, :count].copy(), features, 0, 1)
+        apply(codes, numbers, layers[stage], sites[stage], features, shape - mean, outputs)
+        shape += outputs[: 2 * landmarks].reshape(landmarks, 2)
+
+    apply(codes, numbers, layers[-1], sites[-1], features, shape - mean, outputs)
+    _move(shape, factor * side, shift * side + centre, points[n])
+    for k in range(landmarks):
+        errors[n, k] = np.exp(min(outputs[2 * k], 0)) * (abs(factor) * side)
+    scores[n] = 1 / (1 + np.exp(-outputs[1 : 2 * landmarks : 2].mean()))
