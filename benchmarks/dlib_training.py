@@ -1,9 +1,10 @@
 """Train dlib's shape predictor with its defaults, on 300-W's training faces and their mirror images.
 
-python benchmarks/dlib_training.py dlib.dat --data FOLDER
+python benchmarks/dlib_training.py runs/dlib.dat --data FOLDER
 """
 
 import time
+from pathlib import Path
 
 import dlib
 import numpy as np
@@ -13,7 +14,10 @@ from lmk.data.face_sets import ThreeHundredW
 
 
 def main() -> None:
-    options, start = arguments(__doc__).parse_args(), time.process_time()
+    parser = arguments(__doc__)
+    parser.add_argument("model", type=Path, help="the file to write")
+    options, start = parser.parse_args(), time.process_time()
+    options.model.parent.mkdir(parents=True, exist_ok=True)
     data = ThreeHundredW("300w", options.data, None).training_split()
     assert data.boxes is not None
     images, shapes = [], []
@@ -27,7 +31,7 @@ def main() -> None:
             parts = [dlib.point(x, y) for x, y in np.rint(shape).astype(int).tolist()]
             images.append(np.ascontiguousarray(pixels))
             shapes.append([dlib.full_object_detection(dlib.rectangle(*np.rint(corners).astype(int).tolist()), parts)])
-    dlib.train_shape_predictor(images, shapes, dlib.shape_predictor_training_options()).save(options.model)
+    dlib.train_shape_predictor(images, shapes, dlib.shape_predictor_training_options()).save(str(options.model))
     print(f"{time.process_time() - start:.0f} CPU seconds")
 
 

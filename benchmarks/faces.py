@@ -10,7 +10,7 @@ from pathlib import Path
 import dlib
 import numpy as np
 import torch
-from peers import arguments, decoded, dlib_points
+from peers import arguments, decoded, dlib_points, error, points_of, rectangles
 from PIL import Image, ImageDraw
 from scipy import ndimage, stats
 
@@ -21,14 +21,6 @@ from lmk.geometry import affine, box_centre, box_side, boxes_around, overlaps, p
 
 STILL_FACES, FRAMES, NOISE = 20, 30, 4  # the noise's σ is in grey levels
 LIDS = [37, 38, 43, 44], [41, 40, 47, 46]
-
-
-def points_of(found: list[lmk.Prediction]) -> torch.Tensor:
-    return torch.cat([each.points for each in found])
-
-
-def error(points: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
-    return 100 * (points - truth).norm(dim=2).mean(1) / (truth[:, 36] - truth[:, 45]).norm(dim=1)
 
 
 def boxes(model: lmk.Landmarker, data: lmk.Annotations, _: Namespace) -> None:
@@ -53,7 +45,7 @@ def boxes(model: lmk.Landmarker, data: lmk.Annotations, _: Namespace) -> None:
     turns = affine(angles.cos(), centres, angles.sin())
     rolled = [
         Image.fromarray(image).rotate(-math.degrees(angle), Image.Resampling.BICUBIC, center=tuple(centre + 0.5))
-        for image, angle, centre in zip(data.images, angles.tolist(), centres.numpy(), strict=True)  # type: ignore[arg-type]
+        for image, angle, centre in zip(data.images, angles.tolist(), centres.numpy(), strict=True)
     ]
     report("rolled by 30°", rolled, data.boxes, transform(turns, data.points - centres[:, None]))
 
@@ -75,7 +67,7 @@ def locator(model: lmk.Landmarker, data: lmk.Annotations, options: Namespace) ->
                     pair_off(groups[rows].boxes, model.predict(groups.images[rows[0]], locator=choice)[0].boxes, 0.5)
                     >= 0
                 ).sum()
-            )  # type: ignore[arg-type]
+            )
             for rows in rows_by_image(groups.images)
         )
         false = sum(len(each.boxes) for each in model.predict(empty, locator=choice))
@@ -89,7 +81,7 @@ def locator(model: lmk.Landmarker, data: lmk.Annotations, options: Namespace) ->
 def cropped(data: lmk.Annotations) -> list[np.ndarray]:
     assert data.boxes is not None
     squares = boxes_around(box_centre(data.boxes), box_side(data.boxes)).round().tolist()
-    return [np.asarray(Image.fromarray(image).crop(box)) for image, box in zip(data.images, squares, strict=True)]  # type: ignore[arg-type]
+    return [np.asarray(Image.fromarray(image).crop(box)) for image, box in zip(data.images, squares, strict=True)]
 
 
 def faceless(groups: lmk.Annotations) -> list[Image.Image]:
@@ -109,7 +101,7 @@ def faceless(groups: lmk.Annotations) -> list[Image.Image]:
 def confidence(model: lmk.Landmarker, data: lmk.Annotations, _: Namespace) -> None:
     assert data.boxes is not None
     found, generator = model.predict(data.images, data.boxes), torch.Generator().manual_seed(0)
-    sizes, sides = torch.tensor([image.shape[1::-1] for image in data.images]), box_side(data.boxes)  # type: ignore[union-attr]
+    sizes, sides = torch.tensor([image.shape[1::-1] for image in data.images]), box_side(data.boxes)
     lots = torch.rand(len(data), 3, generator=generator)
     elsewhere = boxes_around(lots[:, :2] * sizes, sides * (0.4 + 0.6 * lots[:, 2]))
     scores = torch.cat([each.scores for each in found])
@@ -166,19 +158,20 @@ def video(model: lmk.Landmarker, data: lmk.Annotations, options: Namespace) -> N
         moving[..., 0] -= 3 * torch.arange(FRAMES)[:, None]
         closed = shut(image, truth)
         blink = lid_gap(track([*still[:8], *(noisy(closed) for _ in range(3))]))
-        alone = lid_gap(points_of(model.predict([image, closed], data[[row, row]].boxes)))
+        single = points_of(model.predict([still[-1], noisy(closed)], data[[row, row]].boxes))
+        alone = lid_gap(single)
         jitters = (each.diff(dim=0).norm(dim=2).mean() for each in (held, theirs))
         figures.append(
             [
                 *jitters,
-                *(error(each, truth[None]).mean() for each in (held, moving)),
+                *(error(each, truth[None]).mean() for each in (single[:1], held, moving)),
                 blink[7] - blink[8:].min(),
                 alone[0] - alone[1],
             ]
         )
-    ours, peers, at_rest, on_the_move, kept, whole = torch.tensor(figures).mean(0).tolist()
+    ours, peers, untracked, at_rest, on_the_move, kept, whole = torch.tensor(figures).mean(0).tolist()
     print(f"{len(figures)} still faces under noise: Tracker moves {ours:.3f} px a frame, and dlib {peers:.3f}")
-    print(f"  moving 3 px a frame, its error grows by {on_the_move / at_rest - 1:+.1%}")
+    print(f"  its error is {at_rest:.2f}, and predict's {untracked:.2f}; moving 3 px a frame, {on_the_move:.2f}")
     print(f"  it keeps {kept / whole:.0%} of a three-frame blink, which closes the lids by {100 * whole:.1f}")
 
 
@@ -200,9 +193,9 @@ def lid_gap(points: torch.Tensor) -> torch.Tensor:
 def eyes(model: lmk.Landmarker, data: lmk.Annotations, options: Namespace) -> None:
     assert data.boxes is not None
     contenders, labels = {"lmk": points_of(model.predict(data.images, data.boxes))}, lid_gap(data.points)
-    if options.retrained:
-        peer, rectangles = dlib.shape_predictor(options.retrained), data.boxes.round().long().tolist()
-        shapes = [peer(image, dlib.rectangle(*box)) for image, box in zip(data.images, rectangles, strict=True)]
+    if Path(options.retrained).is_file():
+        peer = dlib.shape_predictor(options.retrained)
+        shapes = [peer(image, box) for image, box in zip(data.images, rectangles(data.boxes), strict=True)]
         contenders["dlib, retrained"] = dlib_points(shapes)
     for name, points in contenders.items():
         gaps, overall = lid_gap(points), error(points, data.points).mean()
@@ -214,7 +207,7 @@ def main() -> None:
     parser, parts = arguments(__doc__), {part.__name__: part for part in (boxes, locator, confidence, video, eyes)}
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--locators", nargs="+", choices=["own", "yunet"], default=["own"])
-    parser.add_argument("--retrained", help="a dlib model that benchmarks/dlib_training.py made")
+    parser.add_argument("model", help="a bundled name, a model file or a run's folder")
     options = parser.parse_args()
     model, data = lmk.load(options.model, "cpu"), ThreeHundredW("300w", options.data, None).test_splits()["full"]
     data.images = list(decoded(data))

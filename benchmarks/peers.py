@@ -32,9 +32,9 @@ def time_in_turns(contenders: dict[str, Callable[[], object]], rounds: int) -> d
 
 def arguments(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", help="a model file or a run's folder")
     parser.add_argument("--data", default=os.environ.get("LMK_DATA"), help="as data.root")
     parser.add_argument("--dlib-model", default=DLIB_MODEL)
+    parser.add_argument("--retrained", default="runs/dlib.dat", help="where dlib_training.py has left its model")
     parser.add_argument("--rounds", type=int, default=5)
     return parser
 
@@ -46,3 +46,16 @@ def decoded(data: lmk.Annotations) -> list[np.ndarray]:
 
 def dlib_points(shapes: list[dlib.full_object_detection]) -> torch.Tensor:
     return torch.tensor([[(point.x, point.y) for point in shape.parts()] for shape in shapes], dtype=torch.float32)
+
+
+def rectangles(boxes: torch.Tensor) -> list[dlib.rectangle]:
+    return [dlib.rectangle(*box) for box in boxes.round().long().tolist()]
+
+
+def points_of(found: list[lmk.Prediction]) -> torch.Tensor:
+    return torch.cat([each.points for each in found])
+
+
+def error(points: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
+    """Each face's mean, in % of the outer eye corners' distance."""
+    return 100 * (points - truth).norm(dim=2).mean(1) / (truth[:, 36] - truth[:, 45]).norm(dim=1)

@@ -86,6 +86,7 @@ def compare_accuracy(model: lmk.Landmarker, tests: dict[str, lmk.Annotations], d
 
 def main() -> None:
     parser = arguments(__doc__)
+    parser.add_argument("model", help="a model file or a run's folder")
     parser.add_argument("--picture", type=Path, help="compare accuracy too, and draw the curves into this file")
     options = parser.parse_args()
     torch.set_num_threads(1)

@@ -1,49 +1,184 @@
-"""Time a model beside dlib's stock 68-point model: one run, the same decoded faces, one thread each.
+"""Time lmk beside dlib: one run, the same decoded images, one thread each, and each one's error beside its time.
 
-python benchmarks/speed.py runs/a --data FOLDER
+python benchmarks/speed.py --data FOLDER [MODEL …] [--parts faces photos …] [--picture docs/pictures/speed.png]
+
+The part ``training`` takes half an hour, nearly all of it dlib's. It leaves dlib's model in ``--retrained``.
 """
 
-from collections.abc import Callable
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+from argparse import Namespace
+from functools import partial
+from pathlib import Path
 
 import dlib
+import numpy as np
 import torch
-from peers import arguments, decoded, dlib_points, time_in_turns
+from matplotlib import cbook
+from matplotlib.figure import Figure
+from peers import arguments, decoded, dlib_points, error, points_of, rectangles, time_in_turns
+from PIL import Image, ImageOps
 
 import lmk
 from lmk.data.face_sets import ThreeHundredW
-from lmk.metrics import find_normaliser
+from lmk.data.photos import rows_by_image
+from lmk.geometry import box_centre, pair_off
+from lmk.report.tables import aligned
+
+PHOTO = 640, 480
+HERE = Path(__file__).parent
+
+
+def report(times: dict[str, tuple[float, float]], count: int, notes: dict[str, str]) -> None:
+    """The first is the peer."""
+    peer, rows = next(iter(times.values()))[0], [["", "wall ms", "CPU ms", "times as fast", ""]]
+    for name, (wall, cpu) in times.items():
+        figures = f"{1e3 * wall / count:.3f}", f"{1e3 * cpu / count:.3f}", f"{peer / wall:.2f}"
+        rows.append([name, *figures, notes.get(name, "")])
+    print(aligned(rows), end="\n\n", flush=True)
+
+
+def faces(models: dict[str, lmk.Landmarker], data: lmk.Annotations, options: Namespace) -> None:
+    images, boxes, detector = decoded(data), data.boxes.numpy(), dlib.get_frontal_face_detector()
+    corners = rectangles(data.boxes)
+
+    def theirs(peer: dlib.shape_predictor) -> list:  # its points stay in its own objects, which favours it
+        return [peer(image, box) for image, box in zip(images, corners, strict=True)]
+
+    def singly(model: lmk.Landmarker) -> list[lmk.Prediction]:
+        return [model.predict(image, box)[0] for image, box in zip(images, boxes, strict=True)]
+
+    peers = {"dlib, stock": options.dlib_model} | {"dlib, retrained": options.retrained}
+    peers = {name: dlib.shape_predictor(file) for name, file in peers.items() if os.path.isfile(file)}
+    contenders = {name: partial(theirs, peer) for name, peer in peers.items()}
+    for name, model in models.items():
+        contenders[f"{name}, in a batch"] = partial(model.predict, images, boxes)
+        contenders[f"{name}, one a call"] = partial(singly, model)
+    errors = {
+        name: float(error((dlib_points if name in peers else points_of)(work()), data.points).mean())
+        for name, work in contenders.items()
+    }
+    times = time_in_turns(contenders, options.rounds)
+    print(f"{len(data)} faces with {data.box_source} boxes, which are not those that the stock model knows")
+    report(times, len(data), {name: f"error {each:.2f}" for name, each in errors.items()})
+
+    own = [[box for box in detector(image, 0) if box.contains(dlib.point(*centre))][:1] for image, centre in
+           zip(images, box_centre(data.boxes).long().tolist(), strict=True)]  # fmt: skip
+    rows = [row for row, found in enumerate(own) if found]
+    stock = error(dlib_points([peers["dlib, stock"](images[row], own[row][0]) for row in rows]), data.points[rows])
+    ours = {name: error(points_of(model.predict(images, boxes)), data.points)[rows] for name, model in models.items()}
+    print(f"On the {len(rows)} that dlib's detector finds, its stock model has {stock.mean():.2f} from those boxes;")
+    print(", ".join(f"{name} has {each.mean():.2f}" for name, each in ours.items()), end="\n\n")
+    if options.picture:
+        plot({name: (1e3 * times[name][0] / len(data), each) for name, each in errors.items()}, options.picture)
+
+
+def plot(places: dict[str, tuple[float, float]], picture: Path) -> None:
+    figure = Figure((6.4, 4), dpi=110, layout="constrained")
+    axes = figure.subplots()
+    for name, place in places.items():
+        colour, single = "C1" if name.startswith("dlib") else "C0", name.endswith("one a call")
+        axes.plot(*place, "o", color=colour, markerfacecolor="white" if single else colour)
+        if not single:
+            axes.annotate(name.removesuffix(", in a batch"), place, (0, 7), textcoords="offset points", ha="center")
+    axes.set(xlabel="milliseconds a face (hollow: one face a call)", ylabel="mean error (% of outer corners)")
+    axes.margins(0.15)
+    axes.set_xlim(left=0)
+    axes.grid(alpha=0.3)
+    figure.savefig(picture)
+
+
+def framed(data: lmk.Annotations) -> tuple[list[np.ndarray], list[torch.Tensor]]:
+    """Each image scaled to fill the photo, and its boxes that are still in it."""
+    pictures, boxes, size = [], [], torch.tensor(PHOTO)
+    for rows in rows_by_image(data.images):
+        picture = Image.open(data.images[rows[0]]).convert("RGB")
+        scale = float((size / torch.tensor(picture.size)).max())
+        moved = data.boxes[rows] * scale + ((size - scale * torch.tensor(picture.size)) / 2).repeat(2)
+        pictures.append(np.asarray(ImageOps.fit(picture, PHOTO)))
+        boxes.append(moved[((box_centre(moved) > 0) & (box_centre(moved) < size)).all(1)])
+    return pictures, boxes
+
+
+def photos(models: dict[str, lmk.Landmarker], data: lmk.Annotations, options: Namespace) -> None:
+    detector, peer = dlib.get_frontal_face_detector(), dlib.shape_predictor(options.dlib_model)
+    groups = lmk.read_annotations(sorted(Path(options.data, "formats/dlib").glob("*.xml")))
+    for title, (pictures, boxes) in ("portraits", framed(data[::14])), ("group photos", framed(groups)):
+
+        def theirs(pictures: list[np.ndarray] = pictures) -> list[list[list[int]]]:
+            found = [[peer(picture, box).rect for box in detector(picture, 0)] for picture in pictures]
+            return [[[box.left(), box.top(), box.right(), box.bottom()] for box in each] for each in found]
+
+        def ours(model: lmk.Landmarker, least: int | None, pictures: list[np.ndarray] = pictures) -> list:
+            return [model.predict(picture, min_size=least)[0].boxes.tolist() for picture in pictures]
+
+        contenders, notes = {"dlib, from 80 pixels": theirs}, {}
+        for name, model in models.items():
+            if model.locator:
+                contenders[f"{name}, from 28"] = partial(ours, model, None)
+                contenders[f"{name}, from 80"] = partial(ours, model, 80)
+        for name, work in contenders.items():
+            pairs = zip(boxes, work(), strict=True)
+            hits = sum(int((pair_off(true, torch.tensor(found).view(-1, 4), 0.5) >= 0).sum()) for true, found in pairs)
+            notes[name] = f"finds {hits} of {sum(map(len, boxes))}"
+        print(f"{len(pictures)} {title} at {PHOTO[0]}×{PHOTO[1]}, from photo to points")
+        report(time_in_turns(contenders, options.rounds), len(pictures), notes)
+
+
+def threads(models: dict[str, lmk.Landmarker], data: lmk.Annotations, options: Namespace) -> None:
+    images, boxes = decoded(data), data.boxes.numpy()
+
+    def using(count: int, model: lmk.Landmarker) -> None:
+        torch.set_num_threads(count)
+        model.predict(images, boxes)
+        torch.set_num_threads(1)
+
+    for name, model in models.items():
+        contenders = {f"{name}, threads: {count}": partial(using, count, model) for count in (1, 2)}
+        report(time_in_turns(contenders, 3 * options.rounds), len(data), {})
+
+
+def run(*command: object) -> float:
+    """Returns its CPU seconds."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    subprocess.run(list(map(str, command)), check=True, capture_output=True, env=environment)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+def start(_: object, __: object, options: Namespace) -> None:
+    command = Path(sys.executable).with_name("lmk"), "predict", cbook.get_sample_data("grace_hopper.jpg", False)
+    contenders = {"import torch": partial(run, sys.executable, "-c", "import torch"), "lmk": partial(run, *command)}
+    (peer, _), (ours, _) = time_in_turns(contenders, options.rounds).values()
+    print(f"lmk predict on one photo takes {ours:.2f} s: {ours / peer:.2f} times importing torch\n")
+
+
+def training(_: object, __: object, options: Namespace) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        quick = "experiment=quick", f"data.root={options.data}", "device=cpu", f"output={folder}"
+        ours = run(sys.executable, HERE.parent / "train.py", *quick)
+        reached = 100 * json.loads(Path(folder, "metrics.json").read_bytes())["full"]["mean_error"]
+    theirs = run(sys.executable, HERE / "dlib_training.py", options.retrained, "--data", options.data)
+    print(f"experiment=quick reaches {reached:.2f} in {ours:.0f} CPU seconds, tests and start-up included")
+    print(f"dlib's trainer takes {theirs:.0f}: {theirs / ours:.1f} times as long\n")
 
 
 def main() -> None:
-    options = arguments(__doc__).parse_args()
+    parts = {part.__name__: part for part in (training, faces, photos, threads, start)}
+    parser = arguments(__doc__)
+    parser.add_argument("models", nargs="*", default=["face68-fast", "face68"], help="names, files or runs")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--picture", type=Path, help="draw error against time into this file")
+    options = parser.parse_args()
     torch.set_num_threads(1)
-    model, peer = lmk.load(options.model, "cpu"), dlib.shape_predictor(options.dlib_model)
+    models = {Path(name).name: lmk.load(name, "cpu") for name in options.models}
     data = ThreeHundredW("300w", options.data, None).test_splits()["full"]
-    assert data.boxes is not None
-    images = decoded(data)
-    boxes = data.boxes.numpy()
-    rectangles = [dlib.rectangle(*box) for box in boxes.round().astype(int).tolist()]
-
-    def stock() -> list[dlib.full_object_detection]:  # its points stay in its own objects, which favours it
-        return [peer(image, rectangle) for image, rectangle in zip(images, rectangles, strict=True)]
-
-    def batch() -> list[lmk.Prediction]:
-        return model.predict(images, boxes)
-
-    def singly() -> list[lmk.Prediction]:
-        return [model.predict(image, box)[0] for image, box in zip(images, boxes, strict=True)]
-
-    contenders: dict[str, Callable[[], object]] = {"dlib": stock, "lmk, in a batch": batch, "lmk, one a call": singly}
-    points = [dlib_points(stock())]
-    points += [torch.cat([found.points for found in run()]) for run in (batch, singly)]
-    times, measure = time_in_turns(contenders, options.rounds), find_normaliser(data.points, data.scheme, None, None)
-
-    print(f"{len(data)} faces; errors in % of {measure.name}, with {data.box_source} boxes, which are not dlib's own")
-    print(f"{'':16}{'wall µs':>9}{'CPU µs':>9}{'faces/s':>9}{'× dlib':>8}{'error':>7}")
-    for (name, (wall, cpu)), found in zip(times.items(), points, strict=True):
-        error = 100 * measure.score(found, data.points, data.box_source).mean_error
-        each, ratio = 1e6 / len(data), times["dlib"][0] / wall
-        print(f"{name:16}{wall * each:9.0f}{cpu * each:9.0f}{len(data) / wall:9.0f}{ratio:8.2f}{error:7.2f}")
+    for name in options.parts:
+        parts[name](models, data, options)
 
 
 if __name__ == "__main__":

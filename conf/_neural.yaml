@@ -3,7 +3,9 @@ defaults:
   - /_finding@_here_
   - _self_
 
+descriptor: hog
 locates: true
+restarts: 2
 borrowed_error: 0.4
 folds: 6
 starts:

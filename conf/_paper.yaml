@@ -1,4 +1,5 @@
 # What model=sparse and model=sdm share, so that they are compared on equal terms.
+descriptor: hog
 patches: [0.35, 0.27, 0.2, 0.16, 0.12]
 ridges: [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100]
 borrowed_error: 0

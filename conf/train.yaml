@@ -11,4 +11,6 @@ defaults:
 sparsity: null
 pruning: null
 seed: 0
+resume: false  # go on from the checkpoints in `output`
+memory: 4  # gigabytes that training may use
 output: runs/${now:%Y-%m-%d_%H-%M-%S}

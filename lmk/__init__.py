@@ -4,10 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from lmk.errors import LmkError
+from lmk.registry import register
 
 if TYPE_CHECKING:
     from lmk.data.annotations import Annotations
     from lmk.data.reading import read_annotations
+    from lmk.data.sets import DataSet
     from lmk.data.writing import write_annotations
     from lmk.metrics import Evaluation
     from lmk.pipeline.alignment import align
@@ -21,6 +23,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Annotations",
+    "DataSet",
     "Evaluation",
     "Landmarker",
     "LmkError",
@@ -31,6 +34,7 @@ __all__ = [
     "evaluate",
     "load",
     "read_annotations",
+    "register",
     "train",
     "write_annotations",
 ]
@@ -38,6 +42,7 @@ __all__ = [
 # Imported at first use, so that predicting never pays for Hydra or matplotlib, nor `lmk --help` for torch.
 _HOMES = {
     "Annotations": "lmk.data.annotations",
+    "DataSet": "lmk.data.sets",
     "Evaluation": "lmk.metrics",
     "Landmarker": "lmk.pipeline.landmarker",
     "Prediction": "lmk.pipeline.landmarker",

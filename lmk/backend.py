@@ -34,11 +34,19 @@ def resolve_device(device: Device) -> torch.device:
     return found
 
 
+def device_in_turn(device: str | None, turn: int) -> str | None:
+    """The runs of a sweep take the visible GPUs in turn, unless one is named."""
+    count = torch.cuda.device_count() if device in (None, "cuda") else 0
+    return f"cuda:{turn % count}" if count > 1 else device
+
+
 def kernels_for(device: torch.device) -> Literal["numba", "triton", "torch"]:
     """Which twin of a hot operation runs on this device."""
     wish = os.environ.get("LMK_KERNELS", "")
     if wish:
         require(wish == "torch", f"LMK_KERNELS={wish}: set it to torch for plain tensor ops, or unset it")
+        return "torch"
+    if torch.compiler.is_exporting():
         return "torch"
     if device.type == "cpu":
         return "numba"
@@ -98,6 +106,11 @@ def fast_products(device: torch.device) -> AbstractContextManager[object]:
     """bfloat16 matrix products where the hardware has them: four times as fast, and as good for gradient descent."""
     native = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
     return torch.autocast(device.type, torch.bfloat16) if device.type in ("cpu", "cuda") and native else nullcontext()
+
+
+def half_products(device: torch.device) -> AbstractContextManager[object]:
+    """float16 matrix products on a GPU's tensor cores, for networks whose weights have only 8 bits anyway."""
+    return torch.autocast("cuda", torch.float16, cache_enabled=False) if device.type == "cuda" else nullcontext()
 
 
 @contextmanager

@@ -17,7 +17,7 @@ _UNNAMED_UNIT = "scale_units"  # its threshold is as many pixels long
 _FRACTION_THRESHOLD = 0.08
 _FRACTION_TOLERANCE = 0.1
 
-LOCATOR = "locator"  # as a source of boxes
+LOCATOR, PREDICTIONS = _FINDERS = "locator", "predictions"  # as sources of boxes; only these can miss an instance
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +51,11 @@ class Evaluation:
 
     @property
     def _missed(self) -> Tensor:
-        return self.image_errors.isinf() & (self.boxes == LOCATOR)
+        return self.image_errors.isinf() & (self.boxes in _FINDERS)
 
     @property
     def missed(self) -> int:
-        """How many instances the locator missed."""
+        """How many instances the locator missed, or a file of predictions lacks."""
         return int(self._missed.sum())
 
     @property
@@ -92,7 +92,7 @@ class Evaluation:
     def summary(self) -> dict[str, float | int | str]:
         """An entry of ``metrics.json``."""
         keys = "mean_error", "normaliser", "boxes", "count", "failure_rate", "auc", "threshold"
-        return {key: getattr(self, key) for key in [*keys, *["missed"] * (self.boxes == LOCATOR)]}
+        return {key: getattr(self, key) for key in [*keys, *["missed"] * (self.boxes in _FINDERS)]}
 
 
 class CandidateStatistics(NamedTuple):

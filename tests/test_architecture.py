@@ -16,7 +16,7 @@ ROWS = [
     ["features", "data"],
     ["metrics", "morphometry"],
     ["scheme", "geometry"],
-    ["backend", "files", "progress"],
+    ["backend", "files", "progress", "registry", "team"],
     ["errors"],
 ]
 DEPTH = {room: depth for depth, row in enumerate(ROWS) for room in row}

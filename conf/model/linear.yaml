@@ -4,6 +4,8 @@ defaults:
   - _self_
 
 name: linear
+descriptor: hog
+head: projected
 patches: []  # as the data needs
 locates: null  # if some image holds several instances
 dimensions: 48

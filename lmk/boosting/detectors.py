@@ -60,23 +60,29 @@ class Detectors(nn.Module):
             ("thresholds", thresholds),
         ):
             self.register_buffer(name, tensor.contiguous())
+        self.register_buffer("ends", torch.tensor(self.levels).cumsum(0).to(tables.device), persistent=False)
 
     def check(self) -> None:
         """For those read from a file, since the kernel trusts every offset."""
         whole = all(isinstance(number, int) and number > 0 for number in (self.window, *self.levels))
         require(whole and self.levels and self.window <= MAX_WINDOW, "its detectors' sizes are out of range")
         lead = len(self.features), sum(self.levels)
-        shapes = [(*lead, 2, 4), (*lead, 2), (*lead, BINS), (lead[0], len(self.levels))]
+        shapes = [(*lead, 2, 4), (*lead, 2), (*lead, BINS), (lead[0], len(self.levels)), (len(self.levels),)]
         require([tensor.shape for tensor in self.buffers()] == shapes, "its detectors' weights do not match")
         low, high = self.features[..., :2], self.features[..., 2:]
         require(((low >= 0) & (low < high) & (high <= self.window)).all(), "a rectangle leaves its window")
 
     def forward(self, integrals: Tensor, origins: Tensor, spans: tuple[int, int]) -> Tensor:
         """Scan with the device's fused kernel. ``scan_reference`` defines the result."""
-        if kernels_for(integrals.device) == "numba":
+        kernels = kernels_for(integrals.device)
+        if kernels == "numba":
             from lmk.boosting.kernels import scan_cpu
 
             return scan_cpu.scan(self, integrals, origins, spans)
+        if kernels == "triton":
+            from lmk.boosting.kernels import scan_triton
+
+            return scan_triton.scan(self, integrals, origins, spans)
         return self.scan_reference(integrals, origins, spans)
 
     def scan_reference(self, integrals: Tensor, origins: Tensor, spans: tuple[int, int]) -> Tensor:

@@ -1,7 +1,9 @@
 """``train`` and ``eval``, as Hydra applications."""
 
+import json
 import os
 import sys
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,18 +16,20 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from lmk.backend import device_in_turn
 from lmk.errors import LmkError, require
 from lmk.report.progress_bar import progress_bar
 from lmk.report.tables import results_table
 from lmk.workflows.composition import config_folder, one_line_errors
 from lmk.workflows.evaluation import run_evaluation
+from lmk.workflows.run_folder import METRICS_FILE
 from lmk.workflows.scoring import Scored
 from lmk.workflows.settings import EvalJob, Job, TrainJob, read_job
 from lmk.workflows.training import run_training
 
 J = TypeVar("J", bound=Job)
 
-_PATH_KEYS = ("checkpoint", "data.root", "data.scheme", "data.test", "data.train", "output")
+_PATH_KEYS = ("checkpoint", "data.root", "data.scheme", "data.test", "data.train", "output", "predictions")
 _LIST_KEYS = ("data.test", "data.train")
 _SWEEP_FLAGS = ("-m", "--multirun")
 _FLAGS = (
@@ -52,14 +56,28 @@ def run(command: str, options: Sequence[str]) -> None:
     def application(config: DictConfig) -> float | None:
         try:
             return task(config)
-        except (LmkError, OSError) as error:
-            raise _Mistake(error) from error
+        except Exception as error:
+            if HydraConfig.get().mode == RunMode.MULTIRUN:
+                raise _reported(error) from None
+            if isinstance(error, LmkError | OSError):
+                raise _Mistake(error) from error
+            raise
 
     try:
         with _as_hydra_expects([f"lmk {command}", *quoted]), one_line_errors():
             application()
     except _Mistake as mistake:
         raise mistake.args[0] from None
+
+
+def _reported(error: Exception) -> LmkError:
+    """Hydra goes on with a sweep, and would tell of a failure only at its end."""
+    state = HydraConfig.get()
+    if not isinstance(error, LmkError | OSError):
+        traceback.print_exception(error)
+    swept = " ".join(state.overrides.task)
+    print(f"error: run {state.job.num} ({swept}): {error}", file=sys.stderr, flush=True)
+    return LmkError(f"run {state.job.num} failed: {error}. With resume=true, a sweep skips its finished runs")
 
 
 def quote_path(option: str, sweep: bool) -> str:
@@ -97,7 +115,8 @@ def _as_hydra_expects(arguments: list[str]) -> Iterator[None]:
 def _read(kind: type[J], config: DictConfig) -> J:
     job, state = read_job(kind, config), HydraConfig.get()
     if state.mode == RunMode.MULTIRUN:
-        return replace(job, output=str(Path(state.sweep.dir, str(state.sweep.subdir))))
+        folder = Path(state.sweep.dir, str(state.sweep.subdir))
+        return replace(job, output=str(folder), device=device_in_turn(job.device, state.job.num))
     return replace(job, output=str(state.run.dir))
 
 
@@ -109,11 +128,16 @@ def _report(splits: Mapping[str, Scored]) -> str:
     return "\n".join(lines + ["Each point's error and bias are in accuracy.txt."] * bool(measured))
 
 
-def _train(config: DictConfig) -> float:
+def _train(config: DictConfig) -> float | None:
     """Returns the validation error, for sweepers."""
     job = _read(TrainJob, config)
     with progress_bar() as observer:
         results = run_training(job, observer)
+    if results is None:
+        if os.environ.get("RANK", "0") != "0":
+            return None
+        print(f"The run in {job.output} is finished already")
+        return json.loads(Path(job.output, METRICS_FILE).read_bytes())["validation"]["mean_error"]
     print(f"{_report(results)}\nThe model, its metrics and pictures are in {job.output}")
     return results["validation"].result.mean_error
 

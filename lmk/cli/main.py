@@ -5,17 +5,26 @@ import warnings
 from collections.abc import Sequence
 
 import lmk
-from lmk.cli import labels, predict
+from lmk.cli import labels, predict, results
+from lmk.cli.startup import heavy_imports
 from lmk.errors import LmkError, LmkWarning
 
-_WITH_FLAGS = {"predict": predict.run, "convert": labels.convert, "check": labels.check}
+_WITH_FLAGS = {
+    "predict": predict.run,
+    "convert": labels.convert,
+    "check": labels.check,
+    "compare": results.compare,
+    "export": results.export,
+}
 
 _USAGE = """\
 usage: lmk predict PATH... [--model NAME|PATH] [--output FILE] [--draw DIR]
-       lmk train [data=NAME] [model=NAME] [device=NAME] [seed=N] [output=DIR] [KEY=VALUE ...]
+       lmk train [data=NAME] [model=NAME] [device=NAME] [seed=N] [output=DIR] [resume=true] [KEY=VALUE ...]
        lmk eval checkpoint=DIR|FILE|NAME data=NAME [output=DIR] [KEY=VALUE ...]
        lmk check ANNOTATIONS
        lmk convert IN OUT
+       lmk compare RUN...
+       lmk export MODEL OUT.onnx
 
 Find landmarks on faces, or on anything else that is labelled.
 `lmk COMMAND --help` lists every option."""
@@ -42,11 +51,12 @@ def _run(command: str, *options: str) -> int:
         elif command in _WITH_FLAGS:
             return _WITH_FLAGS[command](options)
         elif command in ("train", "eval"):
-            from lmk.cli.jobs import run  # not at the top: --help should not wait for Hydra
+            with heavy_imports():  # not at the top: --help should not wait for Hydra
+                from lmk.cli.jobs import run
 
             run(command, options)
         else:
-            raise LmkError(f"{command}: no such command; use predict, train, eval, check or convert")
+            raise LmkError(f"{command}: no such command; use predict, train, eval, check, convert, compare or export")
     except (LmkError, OSError) as error:
         print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
         return 1

@@ -12,6 +12,10 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, command: str, description: str) -> None:
         super().__init__(f"lmk {command}", description=description, allow_abbrev=False)
 
+    def add_imports(self) -> None:
+        meaning = "your package, if it registers parts of the model"
+        self.add_argument("--import", action="append", default=[], dest="imports", metavar="PACKAGE", help=meaning)
+
     def error(self, message: str) -> NoReturn:
         raise LmkError(f"{message}; see {self.prog} --help")
 

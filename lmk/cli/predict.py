@@ -4,6 +4,8 @@ import sys
 from collections.abc import Sequence
 
 from lmk.cli.parser import Parser, counted
+from lmk.cli.startup import heavy_imports
+from lmk.registry import import_packages
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -19,13 +21,15 @@ def run(arguments: Sequence[str]) -> int:
     add("--max-count", type=int, metavar="N", help="the most instances in an image")
     add("--locator", choices=["yunet"], help="find faces with kornia's detector")
     add("--smoothing", type=float, default=1.0, help="how hard a video's points are held still; 0 turns it off")
+    parser.add_imports()
     options = parser.parse_intermixed_args(arguments)
+    import_packages(options.imports)
 
-    # Not at the top: --help should not wait for torch.
-    from lmk.pipeline.landmarker import THRESHOLD, load
-    from lmk.pipeline.search import Search
-    from lmk.report.progress_bar import progress_bar
-    from lmk.workflows.prediction import PredictJob, run_prediction
+    with heavy_imports():  # not at the top: --help should not wait for torch
+        from lmk.pipeline.landmarker import THRESHOLD, load
+        from lmk.pipeline.search import Search
+        from lmk.report.progress_bar import progress_bar
+        from lmk.workflows.prediction import PredictJob, run_prediction
 
     threshold = THRESHOLD if options.threshold is None else options.threshold
     search = Search(options.min_size, threshold, options.max_count, options.locator)

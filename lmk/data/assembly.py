@@ -11,7 +11,7 @@ from torch import Tensor
 
 from lmk.data.annotations import Annotations
 from lmk.data.boxes import boxes_from_labels
-from lmk.data.face_schemes import FACE9, FACE68, recognise
+from lmk.data.face_schemes import FACE9, FACE68, FACE98, recognise
 from lmk.data.formats.records import MAX_LANDMARKS, MISSING, Details, Labels, Record
 from lmk.data.image_finder import ImageFinder
 from lmk.data.images import pixel_spacing
@@ -180,5 +180,5 @@ def _scheme(labels: Labels, names: list[str], points: Tensor) -> Scheme:
         scheme = Scheme(names, outlines=outlines)
     except LmkError as error:
         raise LmkError(f"{labels.source}: {error}") from error
-    known = next((each for each in (FACE68, FACE9) if each.names == scheme.names), None)
+    known = next((each for each in (FACE68, FACE98, FACE9) if each.names == scheme.names), None)
     return known or (scheme.is_numbered and recognise(points)) or scheme

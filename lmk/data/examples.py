@@ -1,6 +1,6 @@
 """What every trainer is given, and what each tells of its validation instances."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from lmk.data.formats.records import MAX_LANDMARKS
+from lmk.data.images import ImageLike, to_tensors
 from lmk.errors import require
 from lmk.geometry import box_to_image, invert, mirrored, transform
 
@@ -17,7 +18,7 @@ from lmk.geometry import box_to_image, invert, mirrored, transform
 class Examples:
     """N labelled instances, on the CPU."""
 
-    images: Iterable[Tensor]  # one (1|3, H, W) for each; it may decode them anew at each reading
+    images: Sequence[ImageLike]
     boxes: Tensor  # (N, 4)
     points: Tensor  # (N, K, 2), with a guess for each missing one
     photos: Tensor  # (N,) from 0 up; instances of one photo stay in one fold
@@ -59,6 +60,9 @@ class Examples:
     @property
     def _span(self) -> float:
         return float((self.mean.amax(0) - self.mean.amin(0)).max())
+
+    def decoded(self, rows: Tensor) -> Iterator[Tensor]:
+        return to_tensors(self.images[row] for row in rows.tolist())
 
     def labelled(self, shapes: Tensor) -> Tensor:
         """``(N, K, 2)``, with NaN again where a point was missing."""

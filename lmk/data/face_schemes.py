@@ -1,4 +1,4 @@
-"""iBUG's 68 points, and those of the two papers. Left and right are as seen in the image."""
+"""iBUG's 68 points, WFLW's 98, and those of the two papers. Left and right are as seen in the image."""
 
 import torch
 from torch import Tensor
@@ -8,16 +8,39 @@ from lmk.scheme import Scheme
 
 _PARTS = {"jaw": 17, "left_brow": 5, "right_brow": 5, "nose_bridge": 4, "nose_base": 5, "left_eye": 6, "right_eye": 6}
 _PARTS |= {"outer_lip": 12, "inner_lip": 8}
-# Runs of points that a mirror reverses.
-_RUNS = (0, 16), (17, 26), (31, 35), (48, 54), (55, 59), (60, 64), (65, 67)
 _EYE_PAIRS = (36, 45), (37, 44), (38, 43), (39, 42), (40, 47), (41, 46)
 
+
+def _names(parts: dict[str, int]) -> list[str]:
+    return [f"{part}_{number}" for part, count in parts.items() for number in range(count)]
+
+
+def _twins(*runs: tuple[int, int]) -> list[tuple[int, int]]:
+    """Of runs of points that a mirror reverses."""
+    return [(a + step, b - step) for a, b in runs for step in range((b - a + 1) // 2)]
+
+
 FACE68 = Scheme(
-    [f"{part}_{number}" for part, count in _PARTS.items() for number in range(count)],
-    mirror_pairs=[(a + step, b - step) for a, b in _RUNS for step in range((b - a + 1) // 2)] + list(_EYE_PAIRS),
+    _names(_PARTS),
+    mirror_pairs=[*_twins((0, 16), (17, 26), (31, 35), (48, 54), (55, 59), (60, 64), (65, 67)), *_EYE_PAIRS],
     outlines=[range(a, b) for a, b in [(0, 17), (17, 22), (22, 27), (27, 31), (31, 36)]]
     + [[*range(a, b), a] for a, b in [(36, 42), (42, 48), (48, 60), (60, 68)]],
     distances={"outer_corners": [[36], [45]], "eye_centres": [[36, 39], [42, 45]]},
+)
+
+FACE98 = Scheme(
+    _names(_PARTS | {"jaw": 33, "left_brow": 9, "right_brow": 9, "left_eye": 8, "right_eye": 8, "pupil": 2}),
+    mirror_pairs=[
+        *_twins((0, 32), (55, 59), (76, 82), (83, 87), (88, 92), (93, 95), (96, 97)),
+        *(
+            (a + step, b - step)
+            for a, b, count in [(33, 46, 5), (38, 50, 4), (60, 72, 5), (65, 75, 3)]
+            for step in range(count)
+        ),
+    ],
+    outlines=[range(a, b) for a, b in [(0, 33), (51, 55), (55, 60)]]
+    + [[*range(a, b), a] for a, b in [(33, 42), (42, 51), (60, 68), (68, 76), (76, 88), (88, 96)]],
+    distances={"outer_corners": [[60], [72]], "eye_centres": [[60, 64], [68, 72]]},
 )
 
 # Without the inner corners of the mouth.

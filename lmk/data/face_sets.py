@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import ClassVar
 
 import torch
@@ -9,9 +10,11 @@ import torch
 from lmk.data.annotations import Annotations
 from lmk.data.boxes import boxes_from_labels
 from lmk.data.face_schemes import FACE66_POINTS, FACE68
+from lmk.data.formats.box_mat import read_detector_boxes
 from lmk.data.reading import read_annotations
 from lmk.data.sets import DataSet
 from lmk.errors import require
+from lmk.files import as_path
 
 _COMMON = ("lfpw/testset", "helen/testset")
 
@@ -37,10 +40,18 @@ class ThreeHundredW(DataSet):
         path = self.folder(folder, within="300w")
         data = read_annotations(path)
         require(len(data.scheme) == 68, f"{path}: its files have {len(data.scheme)} points, not 300-W's 68")
+        if data.boxes is None and (published := self._published_boxes(folder)):
+            data.boxes = read_detector_boxes(published, [Path(str(image)) for image in data.images])
         return data
 
+    def _published_boxes(self, folder: str) -> Path | None:
+        """Their archive may be unpacked beside the sets or beside ``300w``."""
+        name, top = f"bounding_boxes_{folder.replace('/', '_')}.mat", self.folder("", within="300w")
+        places = top, as_path(str(self.root))
+        return next((file for place in places for pattern in (name, f"*/{name}") for file in place.glob(pattern)), None)
+
     def _join(self, parts: list[Annotations]) -> Annotations:
-        """The published download has no boxes, so a folder without ``boxes.csv`` gets them from its labels."""
+        """A folder with neither ``boxes.csv`` nor published boxes gets them from its labels."""
         data = Annotations(
             [image for part in parts for image in part.images],
             torch.cat([part.points[:, self.points] for part in parts]),

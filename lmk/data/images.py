@@ -69,6 +69,12 @@ def to_tensors(images: Iterable[ImageLike]) -> Iterator[Tensor]:
         yield tensor
 
 
+def to_picture(image: Tensor) -> Image.Image:
+    """8-bit RGB, from what ``to_tensor`` gives."""
+    pixels = image if image.dtype == torch.uint8 else (image * 255).round().to(torch.uint8)
+    return Image.fromarray(pixels.expand(3, -1, -1).permute(1, 2, 0).contiguous().cpu().numpy())
+
+
 def image_size(image: ImageLike) -> tuple[int, int]:
     """Height and width as a viewer shows them. A file is not decoded."""
     if not isinstance(image, str | os.PathLike):

@@ -17,6 +17,8 @@ from lmk.files import as_path
 
 @dataclass(frozen=True)
 class DataSet(ABC):
+    """The base of a choice of ``data=``. A subclass is a frozen dataclass too, and its fields are its config keys."""
+
     name: str
     root: str | None  # every set takes it, so that one command line serves a sweep over sets
     terms: str | None  # what the data's licence means for a model trained on it

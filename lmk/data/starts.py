@@ -69,10 +69,13 @@ class Views(NamedTuple):
         return shapes
 
 
-def draw_views(examples: Examples, size: float, settings: Starts, generator: torch.Generator) -> Views:
-    """``size`` is the shape's, in box units."""
+def draw_views(
+    examples: Examples, size: float, settings: Starts, generator: torch.Generator, most: float = 1e12
+) -> Views:
+    """``size`` is the shape's, in box units. Past ``most`` views in all, each image gets fewer, down to two."""
     shapes, order = examples.shapes, examples.mirror_order
     per_image = max(settings.per_image, math.ceil(settings.at_least / len(shapes)))
+    per_image = min(per_image, max(int(most / len(shapes)) // 2 * 2, 2))
     number = torch.arange(per_image).repeat(len(shapes))
     frames = draw_frames(examples, size, settings, number > 0, generator)
     if order is not None:

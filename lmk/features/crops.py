@@ -50,18 +50,24 @@ def cut_reference(images: Tensor, index: Tensor, windows: Tensor, size: int) -> 
     Returns:
         ``(N, size, size)`` int16, from 0 to ``WHITE``.
     """
-    height, width = images.shape[2:]
+    grey, (height, width) = grey_of(images), images.shape[2:]
+    at_once = max(1, _WEIGHTS_AT_ONCE // (max(height, size) * max(width, size)))
+    parts = zip(index.split(at_once), windows.split(at_once), strict=True)
+    return torch.cat([resampled(grey, *part, size) for part in parts])
+
+
+def grey_of(images: Tensor) -> Tensor:
+    """``(B, H, W)``, from 0 to ``WHITE``."""
     grey = images[:, 0].float()
     if images.shape[1] == 3:
         grey = LUMA[0] * grey + LUMA[1] * images[:, 1].float() + LUMA[2] * images[:, 2].float()
-    grey = grey * gain(images.dtype)
-    at_once = max(1, _WEIGHTS_AT_ONCE // (max(height, size) * max(width, size)))
-    crops = []
-    for chosen, window in zip(index.split(at_once), windows.split(at_once), strict=True):
-        down = _coverage(window[:, 1], window[:, 2], size, height)
-        across = _coverage(window[:, 0], window[:, 2], size, width)
-        crops.append((down @ grey[chosen] @ across.mT + 0.5).nan_to_num().clamp(0, WHITE).to(torch.int16))
-    return torch.cat(crops)
+    return grey * gain(images.dtype)
+
+
+def resampled(grey: Tensor, index: Tensor, windows: Tensor, size: int) -> Tensor:
+    down = _coverage(windows[:, 1], windows[:, 2], size, grey.shape[1])
+    across = _coverage(windows[:, 0], windows[:, 2], size, grey.shape[2])
+    return (down @ grey[index] @ across.mT + 0.5).nan_to_num().clamp(0, WHITE).to(torch.int16)
 
 
 def _coverage(edge: Tensor, step: Tensor, size: int, length: int) -> Tensor:
@@ -70,17 +76,21 @@ def _coverage(edge: Tensor, step: Tensor, size: int, length: int) -> Tensor:
     centres = edge[:, None] + step[:, None] * (torch.arange(size, device=edge.device) + 0.5)
     borders = torch.arange(length - 1, device=edge.device) + 0.5
     before = ((borders - centres[..., None]) / span + 0.5).clamp(0, 1)
-    ends = before.new_zeros(len(edge), size, 1)
+    ends = before.new_zeros(edge.shape[0], size, 1)
     return torch.cat([ends, before, ends + 1], 2).diff(dim=2)
 
 
 def pyramid(crops: Tensor, levels: int) -> list[Tensor]:
     """The crops, then blurred copies of half the side, a quarter, …"""
-    shrink = halve_reference
-    if kernels_for(crops.device) == "numba":
+    shrink, kernels = halve_reference, kernels_for(crops.device)
+    if kernels == "numba":
         from lmk.features.kernels import crops_cpu
 
         shrink = crops_cpu.halve
+    elif kernels == "triton":
+        from lmk.features.kernels import crops_triton
+
+        shrink = crops_triton.halve
     copies = [crops]
     while len(copies) < levels:
         copies.append(shrink(copies[-1]))
@@ -93,4 +103,4 @@ def halve_reference(crops: Tensor) -> Tensor:
     for _ in range(2):
         padded = torch.cat([sums[:, :1], sums, sums[:, -1:]], 1)
         sums = (padded[:, :-3:2] + 3 * (padded[:, 1:-2:2] + padded[:, 2:-1:2]) + padded[:, 3::2]).mT
-    return ((sums + 32) >> 6).to(torch.int16).contiguous()
+    return ((sums + 32) // 64).to(torch.int16).contiguous()

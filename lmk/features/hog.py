@@ -5,6 +5,7 @@ from torch import Tensor
 
 from lmk.backend import kernels_for
 from lmk.features.constants import BLOCKS, CELLS, FARTHEST, FEATURES, NOISE_FLOOR, REACH
+from lmk.features.patches import sample
 from lmk.geometry import transform
 
 _PATCHES_AT_ONCE = 4096
@@ -12,6 +13,8 @@ _PATCHES_AT_ONCE = 4096
 
 def hog(crops: Tensor, index: Tensor, frames: Tensor, points: Tensor) -> Tensor:
     """Describe landmarks with the device's fused kernel. ``hog_reference`` defines the result."""
+    if torch.compiler.is_exporting():
+        return hog_reference(crops, index, frames, points)
     kernels = kernels_for(crops.device)
     if kernels == "numba":
         from lmk.features.kernels import hog_cpu
@@ -47,24 +50,12 @@ def hog_reference(crops: Tensor, index: Tensor, frames: Tensor, points: Tensor) 
     steps = torch.arange(-1, 2 * BLOCKS + 1, device=points.device)  # a pixel more on each side, for the gradients
     tile = torch.stack(torch.meshgrid(steps, steps, indexing="xy"), 2)
     lattice = 2 * first[:, :, None, None] + tile  # (N, K, 22, 22, 2)
-    grey = _sample(crops, index, transform(frames, lattice.flatten(1, 3))).reshape(lattice.shape[:4])
+    grey = sample(crops, index, transform(frames, lattice.flatten(1, 3))).reshape(lattice.shape[:4])
 
     channels = _orient(grey[..., 1:-1, 2:] - grey[..., 1:-1, :-2], grey[..., 2:, 1:-1] - grey[..., :-2, 1:-1])
     across, down = _cell_windows(position - first).unbind(2)  # (N, K, 4, 20) each
     cells = torch.einsum("nkay,nkyxo,nkbx->nkabo", down, channels, across).reshape(count, landmarks, FEATURES)
     return (cells / (cells.sum(2, keepdim=True) + NOISE_FLOOR)).sqrt()
-
-
-def _sample(crops: Tensor, index: Tensor, places: Tensor) -> Tensor:
-    """Bilinear values at ``(N, P, 2)`` places. The border repeats outward."""
-    size = crops.shape[1]
-    places = places.nan_to_num(0).clamp(0, size - 1)
-    corner = places.floor().clamp(max=size - 2)
-    right, below = (places - corner).unbind(2)
-    x, y = corner.long().unbind(2)
-    at, flat = (index[:, None] * size + y) * size + x, crops.flatten()
-    upper, lower = (torch.lerp(flat[row].float(), flat[row + 1].float(), right) for row in (at, at + size))
-    return torch.lerp(upper, lower, below)
 
 
 def _orient(dx: Tensor, dy: Tensor) -> Tensor:

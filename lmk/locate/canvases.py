@@ -8,17 +8,19 @@ from torch import Tensor
 from torch.nn import functional
 
 from lmk.boosting.detectors import Detectors, is_accepted
-from lmk.data.examples import Decoys, Examples
-from lmk.data.looks import restyle
+from lmk.data.examples import Examples
+from lmk.data.run import Run
 from lmk.data.starts import draw_frames
 from lmk.features.constants import WHITE
 from lmk.features.framing import Crop
+from lmk.features.looks import restyle
+from lmk.features.shelf import Shelf
 from lmk.geometry import affine, box_to_image, boxes_around, invert, overlaps, transform
 from lmk.locate.levels import Level, levels
 from lmk.locate.settings import LocatorSettings
-from lmk.progress import Observer
 
 _CANVAS = Crop(2.6, 224)
+_CANVASES_SHARE = 0.25  # of the memory
 _AT_ONCE = 32
 _FINER = 4  # a positive is drawn this much larger, then averaged down
 _MOST_OVERLAP = 0.3  # of a negative with a labelled box
@@ -32,14 +34,16 @@ class Negatives(NamedTuple):
     rows: Tensor  # (n,) and (n, 2, 3), as in Decoys
     frames: Tensor
 
-    def decoys(self) -> Decoys:
-        return Decoys(self.rows.cpu(), self.frames.cpu())
-
 
 class Canvases:
-    def __init__(self, examples: Examples, settings: LocatorSettings, device: torch.device, observer: Observer) -> None:
-        self._examples, self._settings, self._device = examples, settings, device
-        self._grey = _CANVAS.cut_pyramids(examples.images, examples.boxes.to(device), 1, observer)[0]
+    def __init__(self, examples: Examples, settings: LocatorSettings, rows: Tensor, run: Run) -> None:
+        self._examples, self._settings, self._device, boxes = (
+            examples,
+            settings,
+            run.device,
+            examples.boxes.to(run.device),
+        )
+        self._grey = Shelf(_CANVAS, examples.decoded(rows), boxes, rows, 1, _CANVASES_SHARE * run.memory, run.observer)
 
     def positives(self, rows: Tensor, count: int, generator: torch.Generator) -> Tensor:
         """``(count, window, window)`` uint8, spread evenly over these instances. Every other round is mirrored."""
@@ -53,7 +57,7 @@ class Canvases:
             spots = (transform(invert(frames), examples.shapes[some]) / crop_side + 0.5) * size
             frames *= torch.tensor([crop_side, crop_side, 2]) / _CANVAS.extent
             grid = functional.affine_grid(frames.to(self._device), [len(some), 1, size, size], align_corners=False)
-            sources = self._grey[some.to(self._device), None].float() / WHITE
+            sources = self._grey[some][:, None].float() / WHITE
             fine = functional.grid_sample(sources, grid, padding_mode="border", align_corners=False)[:, 0]
             fine = restyle(fine, spots.to(self._device), size / crop_side, settings.looks, generator)
             patches.append(functional.avg_pool2d(fine, _FINER).mul_(255).round_().to(torch.uint8))
@@ -67,7 +71,7 @@ class Canvases:
         """
         parts, held = [], 0
         for some, turns in self._turned_batches(rows, generator):
-            pictures = self._grey[some.to(self._device)].rot90(turns, [1, 2]).float() * (255 / WHITE)
+            pictures = self._grey[some].rot90(turns, [1, 2]).float() * (255 / WHITE)
             for level in levels(pictures, self._settings.window):
                 parts.append(self._negatives(level, some, turns, detectors, generator))
                 held += len(parts[-1].scores)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from lmk.boosting.detectors import MAX_WINDOW
-from lmk.data.looks import Looks
 from lmk.data.starts import Jitter
 from lmk.errors import require, require_within
+from lmk.features.looks import Looks
 
 
 @dataclass(frozen=True)

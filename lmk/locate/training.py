@@ -7,29 +7,37 @@ from lmk.backend import full_precision
 from lmk.boosting.adaboost import boost, patch_scores
 from lmk.boosting.detectors import Detectors, Learners
 from lmk.data.examples import Decoys, Examples
+from lmk.data.run import Run, Tensors
 from lmk.features.haar import random_features
 from lmk.locate.canvases import Canvases
 from lmk.locate.locator import Locator
 from lmk.locate.settings import LocatorSettings
-from lmk.progress import Observer, Progress, ignore
+from lmk.progress import Progress
 
 _FEWEST_NEGATIVES = 16  # with fewer left, the cascade is complete
 
 
-def train_locator(
-    examples: Examples,
-    settings: LocatorSettings,
-    folds: int,
-    device: torch.device,
-    seed: int,
-    observer: Observer = ignore,
-) -> tuple[Locator, Decoys]:
+def train_locator(examples: Examples, settings: LocatorSettings, folds: int, run: Run) -> tuple[Locator, Decoys]:
     """Also returns wrong windows that it still accepts. It leaves out the photos that the other trainers do."""
-    generator = torch.Generator().manual_seed(seed)
+    generator = run.generator()
     rows = (examples.deal(folds, generator) != 0).nonzero()[:, 0]
-    levels, thresholds, detectors = list[Learners](), list[Tensor](), None
+    trained = run.step("locator", generator, lambda: _boost(examples, settings, rows, generator, run))
+    detectors = Detectors(
+        settings.window,
+        settings.levels[: trained["thresholds"].shape[1]],
+        *(trained[name] for name in (*Learners._fields, "thresholds")),
+    )
+    widths, heights = (examples.boxes[:, 2:] - examples.boxes[:, :2]).unbind(1)
+    locator = Locator(detectors, settings.side, float((widths / heights).median()))
+    return locator, Decoys(trained["rows"].cpu(), trained["frames"].cpu())
+
+
+def _boost(
+    examples: Examples, settings: LocatorSettings, rows: Tensor, generator: torch.Generator, run: Run
+) -> Tensors:
+    levels, thresholds, detectors, device, observer = list[Learners](), list[Tensor](), None, run.device, run.observer
     with torch.no_grad(), full_precision(device):
-        canvases = Canvases(examples, settings, device, observer)
+        canvases = Canvases(examples, settings, rows, run)
         # Each level learns from one half of the positives, and takes its threshold from all.
         positives = canvases.positives(rows, 2 * settings.samples, generator)
         scores = torch.zeros(len(positives), device=device)
@@ -53,8 +61,7 @@ def train_locator(
             negatives = canvases.mine(rows, detectors, settings.samples, generator)
     observer(Progress("boosting the locator", len(levels), len(levels)))
     assert detectors is not None
-    widths, heights = (examples.boxes[:, 2:] - examples.boxes[:, :2]).unbind(1)
-    return Locator(detectors, settings.side, float((widths / heights).median())), negatives.decoys()
+    return {**detectors.state_dict(), "rows": negatives.rows, "frames": negatives.frames}
 
 
 def _doubt(positive: Tensor, negative: Tensor) -> tuple[Tensor, Tensor]:

@@ -47,12 +47,12 @@ class Cutter:
             return cut_from_batch(self.images, self.index, crop.windows(boxes), crop.size)
         return cut_each(list(self.images), crop.windows(boxes), crop.size)
 
-    def fused_fit(self, kernel: "Fused", boxes: Tensor, starts: Tensor | None = None, skip: int = 0) -> Verdict:
+    def fused_fit(self, kernel: "Fused", boxes: Tensor, starts: Tensor | None = None) -> Verdict:
         from lmk.features.kernels.crops_cpu import Source
 
         images = list(self.images) if self.index is None else [self.images[row] for row in self.index.tolist()]
-        arrays = [each.numpy() for each in (boxes, starts) if each is not None]
-        return Verdict(*map(torch.from_numpy, kernel(Source.each(images), *arrays, skip=skip)))
+        arrays = kernel(Source.each(images), boxes.numpy(), None if starts is None else starts.numpy())
+        return Verdict(*map(torch.from_numpy, arrays))
 
 
 def fused(method: Method) -> "Fused | None":
@@ -86,13 +86,16 @@ def fit(method: Method, cut: Cutter, boxes: Tensor, judged: bool = True) -> Verd
     return _in_pixels(Verdict.unjudged(method(crops)), boxes)
 
 
-def refit(cascade: Cascade, cut: Cutter, points: Tensor, near: Tensor, skip: int = 0, judged: bool = True) -> Verdict:
-    """From these points, through the stages after the first ``skip``. ``near`` is as in ``poses``."""
+def refit(cascade: Cascade, cut: Cutter, points: Tensor, near: Tensor, judged: bool = True) -> Verdict:
+    """From the pose of these points. ``near`` is as in ``poses``.
+
+    Their details are left behind: the stages never met such starts, and would enlarge them from frame to frame.
+    """
     if kernel := fused(cascade):
-        return cut.fused_fit(kernel, near, points, skip)
-    boxes, start = _start(cascade, points, near, skip)
+        return cut.fused_fit(kernel, near, points)
+    boxes, start = _start(cascade, points, near)
     crops = cut(cascade.crop, boxes)
-    return _in_pixels(cascade.verdict(crops, start, skip) if judged else Verdict.unjudged(cascade(crops, start)), boxes)
+    return _in_pixels(cascade.verdict(crops, start) if judged else Verdict.unjudged(cascade(crops, start)), boxes)
 
 
 def poses(method: Method, points: Tensor, near: Tensor) -> Tensor:
@@ -125,7 +128,7 @@ def trace(method: Method, cut: Cutter, boxes: Tensor) -> Iterator[tuple[Tensor, 
     if isinstance(method, Hybrid):
         for found, kept in trace(method.pruner, cut, boxes):
             yield (placed := method.placed(found)), method.among_all(kept)
-        boxes, start = _start(method.cascade, placed, boxes, 0)
+        boxes, start = _start(method.cascade, placed, boxes)
         steps = method.cascade.trace(cut(method.cascade.crop, boxes), start)
     else:
         steps = method.trace(cut(method.crop, boxes))
@@ -138,12 +141,11 @@ def joined(verdicts: Sequence[Verdict]) -> Verdict:
     return Verdict(*map(torch.cat, zip(*verdicts, strict=True)))
 
 
-def _start(cascade: Cascade, points: Tensor, near: Tensor, skip: int) -> tuple[Tensor, Estimate]:
-    """The first stage has only ever met the mean shape, so it takes the points' pose alone."""
+def _start(cascade: Cascade, points: Tensor, near: Tensor) -> tuple[Tensor, Estimate]:
     pose = poses(cascade, points, near)
     boxes = boxes_around(pose[..., 2], scale_of(pose))
     frames = compose(invert(box_to_image(boxes)), pose)
-    return boxes, Estimate(frames, transform(invert(pose), points)) if skip else cascade.start(frames)
+    return boxes, cascade.start(frames)
 
 
 def _in_pixels(verdict: Verdict, boxes: Tensor) -> Verdict:

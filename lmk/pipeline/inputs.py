@@ -119,3 +119,9 @@ def check_batch(images: Tensor, boxes: Tensor, image_index: Tensor | None, devic
             image_index.shape == (len(boxes),) and not image_index.is_floating_point(),
             f"image_index is ({len(boxes)},) integers, not {image_index.dtype} {tuple(image_index.shape)}",
         )
+
+
+def within_batch(images: Tensor, boxes: Tensor, image_index: Tensor) -> tuple[Tensor, Tensor]:
+    """The boxes, and an index that is safe to use. Where the given one was not, the box is NaN."""
+    index = image_index.long().clamp(0, images.shape[0] - 1)
+    return boxes.masked_fill((index != image_index)[:, None], torch.nan), index

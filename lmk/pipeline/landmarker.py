@@ -16,7 +16,7 @@ from lmk.files import PathLike, as_path
 from lmk.locate.locator import Locator
 from lmk.pipeline import fitting
 from lmk.pipeline.fitting import Cutter, Method
-from lmk.pipeline.inputs import Request, check_batch, listed, make_request
+from lmk.pipeline.inputs import Request, check_batch, listed, make_request, within_batch
 from lmk.pipeline.model_file import MODEL_FILE, Contents, read_model, write_model
 from lmk.pipeline.search import Search, search
 from lmk.scheme import Scheme
@@ -133,8 +133,7 @@ class Landmarker(nn.Module):
         if image_index is None:
             index = torch.arange(len(boxes), device=self.device)
         else:
-            index = image_index.long().clamp(0, max(len(images) - 1, 0))
-            boxes = boxes.masked_fill((index != image_index)[:, None], torch.nan)
+            boxes, index = within_batch(images, boxes, image_index)
         points, size = boxes.new_empty(len(boxes), len(self.scheme), 2), fitting.at_once(self.method)
 
         with without_autocast(self.device):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from lmk.errors import LmkError, require
@@ -14,6 +15,7 @@ from lmk.files import write_atomically
 from lmk.locate.locator import Locator
 from lmk.pipeline import structures
 from lmk.pipeline.fitting import Method
+from lmk.registry import Unregistered
 from lmk.scheme import Scheme
 
 FORMAT_VERSION = 1
@@ -62,6 +64,8 @@ def read_model(path: Path) -> Contents:
         raise _damaged(path, error) from error
     try:
         return _build(document, tensors)
+    except Unregistered as error:
+        raise LmkError(f"{path}: {error}") from error
     except (LmkError, ValueError, LookupError, TypeError, RuntimeError, ArithmeticError) as error:
         raise _damaged(path, error) from error
 
@@ -74,7 +78,7 @@ def _damaged(path: Path, error: Exception) -> LmkError:
 def _checksum(tensors: dict[str, Tensor]) -> int:
     checksum = 0
     for name in sorted(tensors):
-        checksum = zlib.crc32(tensors[name].numpy().data, checksum)
+        checksum = zlib.crc32(tensors[name].flatten().view(torch.uint8).numpy().data, checksum)
     return checksum
 
 

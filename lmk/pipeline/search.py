@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lmk.errors import require
-from lmk.geometry import box_side, survivors
+from lmk.geometry import box_side, survivors, whole_image_box
 from lmk.locate import yunet
 from lmk.locate.locator import Locator
 from lmk.pipeline.fitting import Cutter, Method, at_once, cascade_of, fit, joined, reframed
@@ -48,6 +48,8 @@ def search(method: Method, locator: Locator | None, image: Tensor, options: Sear
     if options.locator is None:
         assert locator is not None
         boxes = locator(image.to(device), min(smallest, max(min(image.shape[1:]), _LEAST_SIZE)))
+        if max(image.shape[1:]) <= 2 * min(image.shape[1:]):  # a crop that one instance fills is hard on the locator
+            boxes = torch.cat([boxes, whole_image_box(*image.shape[1:])[None].to(device)])
     else:
         boxes = yunet.propose(image, smallest, device)
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from lmk.boosting.detectors import Detectors
+from lmk.data.run import Tensors, under
 from lmk.errors import LmkError, require
 from lmk.features.constants import FEATURES
 from lmk.features.framing import Crop
@@ -16,11 +17,9 @@ from lmk.pipeline.hybrid import Hybrid
 from lmk.pruning.descriptors import Hog, PyramidLbp
 from lmk.pruning.pruner import MAX_CANDIDATES, MAX_SPAN, Fusion, Proposer, Pruner, StructureClassifier
 from lmk.pruning.tree import Tree
-from lmk.regression.cascade import Cascade, Descriptor, Stage
-from lmk.regression.heads import Head, LinearHead, NeuralHead, ProjectedHead, Quantised
+from lmk.regression.cascade import MAX_RESTARTS, Cascade, Descriptor, Stage
+from lmk.regression.heads import Head, LinearHead, NeuralHead, OwnHead, ProjectedHead
 from lmk.regression.likeness import Likeness
-
-Tensors = dict[str, Tensor]
 
 _HEADS: dict[str, type[Head]] = {"linear": LinearHead, "projected": ProjectedHead, "neural": NeuralHead}
 _INTEGERS = {"features": torch.long, "origins": torch.long, "sites": torch.long, "codes": torch.int8}
@@ -43,15 +42,17 @@ def describe(method: Method, locator: Locator | None) -> tuple[dict[str, Any], T
         tensors |= part.state_dict(prefix=f"{name}.")
     if isinstance(method, Hybrid):
         structure["anchors"] = method.anchors.cpu().tolist()
-    return structure, {key: tensor.to("cpu", _dtype(key)).contiguous() for key, tensor in tensors.items()}
+    return structure, {key: tensor.to("cpu", _dtype(key, tensor)).contiguous() for key, tensor in tensors.items()}
 
 
 def build(structure: dict[str, Any], tensors: Tensors, landmarks: int) -> tuple[Method, Locator | None]:
-    require(all(tensor.dtype == _dtype(key) for key, tensor in tensors.items()), "a tensor is of the wrong type")
+    require(
+        all(tensor.dtype == _dtype(key, tensor) for key, tensor in tensors.items()), "a tensor is of the wrong type"
+    )
 
     def part(name: str, count: int) -> tuple[dict[str, Any], Tensors, Crop]:
         require(tensors[f"{name}.mean"].shape == (count, 2), "its mean shape does not match its scheme")
-        return structure[name], _under(f"{name}.", tensors), Crop(**structure[name]["crop"])
+        return structure[name], under(f"{name}.", tensors), Crop(**structure[name]["crop"])
 
     locator = _build_locator(structure["locator"], tensors) if "locator" in structure else None
     if "anchors" in structure:
@@ -63,8 +64,8 @@ def build(structure: dict[str, Any], tensors: Tensors, landmarks: int) -> tuple[
     return _build_cascade(*part("cascade", landmarks)), locator
 
 
-def _dtype(key: str) -> torch.dtype:
-    return _INTEGERS.get(key.rpartition(".")[2], torch.float32)
+def _dtype(key: str, tensor: Tensor) -> torch.dtype:
+    return tensor.dtype if ".head.own." in key else _INTEGERS.get(key.rpartition(".")[2], torch.float32)
 
 
 def _numbers(chosen: Tensor, landmarks: int) -> Tensor:
@@ -75,36 +76,47 @@ def _numbers(chosen: Tensor, landmarks: int) -> Tensor:
 
 
 def _build_locator(structure: dict[str, Any], tensors: Tensors) -> Locator:
-    detectors = Detectors(structure["window"], structure["levels"], **_under("locator.detectors.", tensors))
+    detectors = Detectors(structure["window"], structure["levels"], **under("locator.detectors.", tensors))
     detectors.check()
     require(len(detectors.features) == 1, "its locator is not one cascade")
     return Locator(detectors, structure["side"], structure["aspect"])
 
 
-def _under(prefix: str, tensors: Tensors) -> Tensors:
-    return {key.removeprefix(prefix): tensor for key, tensor in tensors.items() if key.startswith(prefix)}
-
-
 def _describe_cascade(cascade: Cascade) -> dict[str, Any]:
     names = {kind: name for name, kind in _HEADS.items()}
-    stages = [{"descriptor": "hog", **asdict(stage.descriptor), "head": names[type(stage.head)]} for stage in cascade]
+    stages = [
+        {
+            "descriptor": stage.descriptor.kind,
+            "patch": stage.descriptor.patch,
+            "level": stage.descriptor.level,
+            "head": stage.head.name if isinstance(stage.head, OwnHead) else names[type(stage.head)],
+        }
+        for stage in cascade
+    ]
     judge = {"judge": "likeness" if isinstance(cascade.judge, Likeness) else "neural"} if cascade.judge else {}
-    return {"crop": asdict(cascade.crop), "aligns": cascade.aligns, "stages": stages, **judge}
+    return {
+        "crop": asdict(cascade.crop),
+        "aligns": cascade.aligns,
+        "restarts": cascade.restarts,
+        "stages": stages,
+        **judge,
+    }
 
 
 def _build_cascade(structure: dict[str, Any], tensors: Tensors, crop: Crop) -> Cascade:
     mean, stages = tensors["mean"], []
     for number, entry in enumerate(structure["stages"]):
-        require(entry["descriptor"] == "hog", "a stage is of an unknown kind")
-        head = _build_head(entry["head"], _under(f"stages.{number}.head.", tensors), mean)
-        stages.append(Stage(Descriptor(entry["patch"], entry["level"]), head))
+        head = _build_head(entry["head"], under(f"stages.{number}.head.", tensors), mean)
+        stages.append(Stage(Descriptor(entry["patch"], entry["level"], entry["descriptor"]), head))
     require(stages, "it has no stages")
     judge = (
-        _build_judge(structure["judge"], _under("judge.", tensors), mean, stages[-1].head.sites)
+        _build_judge(structure["judge"], under("judge.", tensors), mean, stages[-1].head.sites)
         if "judge" in structure
         else None
     )
-    return Cascade(mean, crop, bool(structure["aligns"]), stages, judge)
+    restarts = structure.get("restarts", 0)
+    require(isinstance(restarts, int) and 0 <= restarts <= MAX_RESTARTS, "its restarts are out of range")
+    return Cascade(mean, crop, bool(structure["aligns"]), stages, judge, restarts)
 
 
 def _build_judge(kind: str, tensors: Tensors, mean: Tensor, sites: Tensor | None) -> NeuralHead | Likeness:
@@ -118,23 +130,23 @@ def _build_judge(kind: str, tensors: Tensors, mean: Tensor, sites: Tensor | None
 
 
 def _build_head(kind: str, tensors: Tensors, mean: Tensor) -> Head:
-    require(kind in _HEADS, "a stage is of an unknown kind")
-    parts: dict[str, Any] = tensors
-    if kind == "neural":
-        parts = {layer: Quantised(**_under(f"{layer}.", tensors)) for layer in NeuralHead.LAYERS}
-        parts["sites"] = _numbers(tensors["sites"], len(mean))
-        _check_layers(parts, len(mean))
-    head = _HEADS[kind](**parts)
+    head: Head
+    if kind not in _HEADS:
+        head = OwnHead.of(kind, tensors)
+    else:
+        head = NeuralHead.of(tensors) if kind == "neural" else _HEADS[kind](**tensors)  # type: ignore[arg-type]
+    if isinstance(head, NeuralHead):
+        _check_layers(head, len(mean))
     features = mean.new_zeros(1, len(mean if head.sites is None else head.sites), FEATURES)
     require(head(features, mean[None]).shape == (1, *mean.shape), "a stage's weights do not match its scheme")
     return head
 
 
-def _check_layers(head: dict[str, Any], landmarks: int) -> None:
-    sites, local, width = len(head["sites"]), head["local"].codes.shape[-1], head["wide"].codes.shape[-1]
+def _check_layers(head: NeuralHead, landmarks: int) -> None:
+    sites, local, width = len(_numbers(head.sites, landmarks)), head.local.codes.shape[-1], head.wide.codes.shape[-1]
     shapes = (sites, FEATURES, local), (sites * local + 2 * landmarks, width), (width, width), (width, 2 * landmarks)
     for name, shape in zip(NeuralHead.LAYERS, (*shapes, (sites, local, 2)), strict=True):
-        layer, row = head[name], (*shape[:-2], 1, shape[-1])
+        layer, row = getattr(head, name), (*shape[:-2], 1, shape[-1])
         matches = (layer.codes.shape, layer.scale.shape, layer.bias.shape) == (shape, row, row) and all(shape)
         require(matches, "a stage's weights do not match its scheme")
 
@@ -163,7 +175,7 @@ def _describe_pruner(pruner: Pruner) -> dict[str, Any]:
 
 
 def _build_pruner(structure: dict[str, Any], tensors: Tensors, crop: Crop) -> Pruner:
-    detectors = Detectors(structure["window"], structure["levels"], **_under("proposer.detectors.", tensors))
+    detectors = Detectors(structure["window"], structure["levels"], **under("proposer.detectors.", tensors))
     detectors.check()
     mean, origins, span, keep = tensors["mean"], tensors["proposer.origins"], structure["span"], structure["keep"]
     whole = isinstance(span, int) and isinstance(keep, int)
@@ -181,7 +193,7 @@ def _build_pruner(structure: dict[str, Any], tensors: Tensors, crop: Crop) -> Pr
         descriptor = Hog(tuple(entry["patches"])) if entry["descriptor"] == "hog" else PyramidLbp()
         tree = Tree(tuple((child, parent) for child, parent in entry["edges"]))
         each = StructureClassifier(
-            descriptor, tree, float(entry["carry"]), entry["radius"], **_under(f"classifiers.{number}.", tensors)
+            descriptor, tree, float(entry["carry"]), entry["radius"], **under(f"classifiers.{number}.", tensors)
         )
         shapes = [mean.shape, (len(mean), descriptor.size), (len(mean) - 1, 4)]
         matches = [tensor.shape for tensor in each.buffers()] == shapes and len(tree.edges) == len(mean) - 1

@@ -20,7 +20,7 @@ from lmk.pipeline.smoothing import smooth
 from lmk.regression.cascade import Verdict
 
 _FRAME_RATE = 30  # where the caller gives no times
-_LEAP = 0.06  # box sides; the later stages alone do not reach further
+_APART = 0.06  # box sides, between two fits that disagree
 _SURE = 0.9
 _SAME_TRACK = 0.2  # the overlap of a caller's box with the last frame's
 _USUAL_ERROR = 0.02  # box sides, for a model that expects none
@@ -34,8 +34,8 @@ class Tracked(Prediction):
 class _Tracks(NamedTuple):
     ids: Tensor  # -1 for a new one
     boxes: Tensor
-    measured: Tensor  # the model's own points, from which the next frame starts
-    shown: Tensor
+    measured: Tensor  # the model's own points
+    shown: Tensor  # smoothed; the next frame starts from these
     scores: Tensor
     errors: Tensor
 
@@ -121,24 +121,15 @@ class Tracker:
 
     def _followed(self, image: Tensor, tracks: _Tracks) -> _Tracks:
         method, cascade = self._model.method, cascade_of(self._model.method)
-
-        def from_shapes(some: _Tracks, skip: int) -> Verdict:
-            if cascade is None:
-                return fit_in(method, image, reframed(method, some.measured, some.boxes))
-            return in_batches(
+        if cascade is None:
+            verdict = fit_in(method, image, reframed(method, tracks.shown, tracks.boxes))
+        else:
+            verdict = in_batches(
                 cascade,
                 image,
-                len(some.ids),
-                lambda cut, rows: refit(cascade, cut, some.measured[rows], some.boxes[rows], skip),
+                len(tracks.ids),
+                lambda cut, rows: refit(cascade, cut, tracks.shown[rows], tracks.boxes[rows]),
             )
-
-        verdict = from_shapes(tracks, int(cascade is not None and len(cascade.stages) > 1))
-        moved = (verdict.shapes - tracks.measured).norm(dim=2).mean(1) / box_side(tracks.boxes)
-        if len(again := ((moved > _LEAP) | (verdict.scores < _SURE)).nonzero()[:, 0]):
-            retried = from_shapes(tracks.of(again), 0)
-            better = ~(retried.scores < verdict.scores[again].clamp(max=_SURE))
-            for field, values in zip(verdict, retried, strict=True):
-                field[again[better]] = values[better]
         aspect = self._model.locator.aspect if self._model.locator else 1.0
         boxes = reframed(method, verdict.shapes, tracks.boxes, aspect)
         return _Tracks(tracks.ids, boxes, verdict.shapes, tracks.shown, verdict.scores, verdict.errors)
@@ -172,7 +163,7 @@ class Tracker:
         if not known.scores.isnan().any():
             followed = self._followed(image, known)
             apart = (followed.measured - tracks.measured[rows]).norm(dim=2).mean(1) / box_side(followed.boxes)
-            agrees = (followed.scores >= _SURE) & (apart < _LEAP)
+            agrees = (followed.scores >= _SURE) & (apart < _APART)
             for name in "measured", "scores", "errors":
                 getattr(tracks, name)[rows[agrees]] = getattr(followed, name)[agrees]
         return tracks

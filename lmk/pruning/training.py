@@ -4,26 +4,29 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from lmk.backend import full_precision
+from lmk.boosting.detectors import Detectors
 from lmk.data.examples import Examples
+from lmk.data.run import Run, Tensors
 from lmk.data.starts import draw_views
 from lmk.errors import require
 from lmk.features.framing import CROP_STEP, MAX_CROP, Crop
-from lmk.progress import Observer, Progress, ignore
+from lmk.progress import Progress
 from lmk.pruning.bmrm import minimise
 from lmk.pruning.descriptors import Hog, PyramidLbp
 from lmk.pruning.detector_training import train_proposer
-from lmk.pruning.pruner import Candidates, Fusion, Pruner, StructureClassifier
+from lmk.pruning.pruner import Candidates, Fusion, Proposer, Pruner, StructureClassifier
 from lmk.pruning.settings import PruningSettings, StructureSettings
 from lmk.pruning.structured_svm import Batch, Risk, score_against_deviation, set_weights
 from lmk.pruning.tree import Tree
 from lmk.pruning.views import Pictures
 
-_DESCRIPTOR_BYTES = 2 << 30  # an SVM takes as many views as fit
+_VIEWS_SHARE, _DESCRIPTORS_SHARE = 0.15, 0.5  # of the memory; the stages take as many views as fit
 _FUSIONS = [Fusion(radius, 2.0**power) for radius, power in itertools.product((2.5, 4.5, 8), range(-6, 3))]
 
 
@@ -38,11 +41,9 @@ class ClassifierTrained:
     shapes: Tensor  # (n, 2): the largest deviation and the score of random shapes, on one validation instance
 
 
-def train_pruner(
-    examples: Examples, settings: PruningSettings, device: torch.device, seed: int, observer: Observer = ignore
-) -> Pruner:
+def train_pruner(examples: Examples, settings: PruningSettings, run: Run) -> Pruner:
     """The validation photos set the radii and the fusion, and are never trained on."""
-    generator = torch.Generator().manual_seed(seed)
+    generator, device, observer = run.generator(), run.device, run.observer
     held_out = examples.deal(settings.folds, generator) == 0
     views = draw_views(examples, 1.0, settings.starts, generator)
     span = 16 * max(round(2 * settings.s1.search * settings.side / 16), 1)
@@ -51,9 +52,15 @@ def train_pruner(
 
     # Every instance's first view, then every second one, and so on: any head of this list covers the instances evenly.
     numbers = torch.arange(len(views.frames)).view(-1, views.per_image).T
-    pictures = Pictures.render(examples, views, settings.looks, crop, device, generator, observer)
-    training, validation = (pictures[numbers[:, chosen].flatten().to(device)] for chosen in (~held_out, held_out))
-    del pictures
+    chosen = [numbers[:, each].flatten() for each in (~held_out, held_out)]
+    share = _VIEWS_SHARE * run.memory / (numbers.numel() * crop.size**2)  # of the views, those that fit
+    chosen = [
+        chosen[0][: math.ceil(share * len(chosen[0]))],
+        chosen[1][: max(math.ceil(share * len(chosen[1])), int(held_out.sum()))],
+    ]
+    training, validation = (
+        Pictures.render(examples, views, settings.looks, crop, each, generator, run) for each in chosen
+    )
     fusions = []
 
     def finish_stage(scored: Candidates, kept: Candidates) -> None:
@@ -64,7 +71,16 @@ def train_pruner(
 
     with torch.no_grad(), full_precision(device):
         origins = rest.round().long() - span // 2
-        proposer = train_proposer(training, validation, origins, span, settings.s1, generator, observer)
+        boosted = run.step(
+            "s1",
+            generator,
+            lambda: train_proposer(
+                training, validation, origins, span, settings.s1, generator, observer
+            ).detectors.state_dict(),
+        )
+        proposer = Proposer(
+            Detectors(settings.s1.window, settings.s1.levels, **boosted), origins, span, settings.s1.keep
+        )
         checked = _joined(proposer(scene) for _, scene in validation.scenes())
         finish_stage(checked, checked)
 
@@ -79,7 +95,11 @@ def train_pruner(
         for number, (descriptor, plan) in enumerate(plans, 2):
             weights = rest.new_zeros(len(rest), descriptor.size), rest.new_zeros(len(tree.edges), 4)
             classifier = StructureClassifier(descriptor, tree, 0, math.inf, rest.clone(), *weights)
-            gaps = _fit(classifier, training, candidates, plan, f"training S{number}", observer)
+            fitted = run.step(
+                f"s{number}", generator, partial(_fit, classifier, training, candidates, plan, number, run)
+            )
+            set_weights(classifier, fitted["weights"])
+            gaps = fitted["gaps"].cpu().tolist()
             batches = list(_batches(classifier, validation, checked))
             scored = _choose_carry(classifier, batches, validation, plan.carries)
             shapes = score_against_deviation(classifier, batches[0], generator)
@@ -133,13 +153,13 @@ def _fit(
     pictures: Pictures,
     candidates: Candidates,
     plan: StructureSettings,
-    task: str,
-    observer: Observer,
-) -> list[float]:
-    batches, held = [], 0
+    number: int,
+    run: Run,
+) -> Tensors:
+    batches, held, task, observer = [], 0, f"training S{number}", run.observer
     for batch in _batches(classifier, pictures, candidates):
         batches.append(batch)
-        if (held := held + batch.described.nbytes) > _DESCRIPTOR_BYTES:
+        if (held := held + batch.described.nbytes) > _DESCRIPTORS_SHARE * run.memory:
             break
     risk, passes = Risk(classifier, batches), itertools.count()
 
@@ -150,8 +170,7 @@ def _fit(
     start = classifier.texture.new_zeros(classifier.texture.numel() + classifier.deformation.numel())
     solution = minimise(watched, start, plan.regularisation, plan.gap, plan.passes)
     observer(Progress(task, len(solution.gaps), len(solution.gaps)))
-    set_weights(classifier, solution.weights)
-    return solution.gaps
+    return {"weights": solution.weights, "gaps": torch.tensor(solution.gaps)}
 
 
 def _batches(classifier: StructureClassifier, pictures: Pictures, candidates: Candidates) -> Iterator[Batch]:

@@ -7,15 +7,17 @@ import torch
 from torch import Tensor
 
 from lmk.data.examples import Examples
-from lmk.data.looks import Looks, restyle
+from lmk.data.run import Run
 from lmk.data.starts import Views
 from lmk.features.constants import WHITE
 from lmk.features.framing import Crop
-from lmk.geometry import box_side, invert, transform
-from lmk.progress import Observer
+from lmk.features.looks import Looks, restyle
+from lmk.features.shelf import Shelf
+from lmk.geometry import box_side, invert, scale_of, transform
 from lmk.pruning.descriptors import Scene
 
 AT_ONCE = 512
+_CROPS_SHARE = 0.15  # of the memory
 
 
 @dataclass(frozen=True)
@@ -33,26 +35,26 @@ class Pictures:
         views: Views,
         looks: Looks,
         crop: Crop,
-        device: torch.device,
+        numbers: Tensor,
         generator: torch.Generator,
-        observer: Observer,
+        run: Run,
     ) -> "Pictures":
-        """An instance's first view keeps the looks that it has."""
-        crops = crop.cut_pyramids(examples.images, examples.boxes.to(device), 1, observer)[0]
-        frames = views.frames.to(device, copy=True)
-        truth = crop.to_pixels(transform(invert(frames), views.truth.to(device)))
-        zoom = (frames[:, 0, 0] * frames[:, 1, 1] - frames[:, 0, 1] * frames[:, 1, 0]).abs().sqrt()
-        units = (examples.units / box_side(examples.boxes)).repeat_interleave(views.per_image).to(device) / zoom
+        """Of the views with these numbers. An instance's first view keeps the looks that it has."""
+        device, owners = run.device, numbers // views.per_image
+        held, boxes = owners.unique(), examples.boxes.to(device)
+        shelf = Shelf(crop, examples.decoded(held), boxes, held, 1, _CROPS_SHARE * run.memory, run.observer)
+        frames, plain = views.frames[numbers].to(device), (numbers % views.per_image == 0).to(device)
+        truth = crop.to_pixels(transform(invert(frames), views.truth[numbers].to(device)))
+        units = (examples.units / box_side(examples.boxes))[owners].to(device) / scale_of(frames)
 
         frames[..., 2] *= 2 / crop.extent  # grid_sample's coordinates run from -1 to 1
         grey = torch.empty(len(frames), crop.size, crop.size, dtype=torch.uint8, device=device)
         for rows in torch.arange(len(frames), device=device).split(AT_ONCE):
-            sources = crops[rows // views.per_image, None].float() / WHITE
+            sources = shelf[owners.to(device)[rows]][:, None].float() / WHITE
             grid = torch.nn.functional.affine_grid(frames[rows], list(sources.shape), align_corners=False)
             warped = torch.nn.functional.grid_sample(sources, grid, padding_mode="border", align_corners=False)[:, 0]
             styled = restyle(warped, truth[rows], crop.size / crop.extent, looks, generator)
-            first = (rows % views.per_image == 0)[:, None, None]
-            grey[rows] = (255 * torch.where(first, warped, styled)).round().to(torch.uint8)
+            grey[rows] = (255 * torch.where(plain[rows, None, None], warped, styled)).round().to(torch.uint8)
         return cls(grey, truth, units * crop.size / crop.extent)
 
     def __len__(self) -> int:

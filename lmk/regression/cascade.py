@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -14,9 +15,13 @@ from lmk.features.constants import PATCH
 from lmk.features.crops import pyramid
 from lmk.features.framing import MAX_LEVEL, Crop
 from lmk.features.hog import hog
+from lmk.features.patches import describe_patches
 from lmk.geometry import compose, fit_similarity, identity, invert, scale_of, transform
+from lmk.registry import registered
 from lmk.regression.heads import Head, NeuralHead
 from lmk.regression.likeness import Likeness
+
+MAX_RESTARTS = 8
 
 
 class Estimate(NamedTuple):
@@ -31,31 +36,35 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Descriptor:
-    """HOG of patches that are ``patch`` box sides wide, read from one level of the crop's pyramid."""
+    """HOG, or a registered ``kind``, of patches that are ``patch`` box sides wide, on one level of the pyramid."""
 
     patch: float
     level: int
+    kind: str = "hog"
 
     def __post_init__(self) -> None:
         sound = isinstance(self.level, int) and 0 <= self.level <= MAX_LEVEL
         require(sound and 0 < self.patch < math.inf, f"{self} is out of range")
+        if self.kind != "hog":
+            registered("descriptor", self.kind)
 
     @classmethod
-    def planned(cls, patch: float, crop: Crop) -> "Descriptor":
+    def planned(cls, patch: float, crop: Crop, kind: str = "hog") -> "Descriptor":
         """A frame's pixels lie 1.4 to 2.8 of its level's apart. Blur costs more accuracy than a little aliasing."""
         level = math.floor(math.log2(patch / PATCH * crop.size / crop.extent) - 0.5)
-        return cls(patch, min(max(level, 0), MAX_LEVEL))
+        return cls(patch, min(max(level, 0), MAX_LEVEL), kind)
 
     def __call__(
-        self, crop: Crop, levels: Sequence[Tensor], index: Tensor, estimate: Estimate, sites: Tensor | None = None
+        self, crop: Crop, crops: Tensor, index: Tensor, estimate: Estimate, sites: Tensor | None = None
     ) -> Tensor:
-        """``(N, S, 128)``, at the landmarks numbered in ``sites``, or at all."""
+        """``(N, S, 128)``, from crops of its level, at the landmarks numbered in ``sites`` or at all."""
         points = estimate.shapes if sites is None else estimate.shapes.index_select(1, sites)
         pixel, size = self.patch / PATCH, crop.size >> self.level
         frames = estimate.frames * (size / crop.extent)
         frames[..., :2] *= pixel
         frames[..., 2] += (size - 1) / 2
-        return hog(levels[self.level], index, frames, points / pixel)
+        describe = hog if self.kind == "hog" else partial(describe_patches, registered("descriptor", self.kind))
+        return describe(crops, index, frames, points / pixel)
 
 
 class Verdict(NamedTuple):
@@ -86,6 +95,7 @@ class Cascade(nn.Module):
     Args:
         mean: ``(K, 2)``, the start, in box units.
         aligns: whether each stage first turns and scales its frame to the current shape. That takes three points.
+        restarts: how often the first stage starts anew, from the pose that it found. That forgives a poor box.
         judge: gives each landmark the log of its expected error, and a vote on whether the object is there.
     """
 
@@ -99,6 +109,7 @@ class Cascade(nn.Module):
         aligns: bool,
         stages: Sequence[Stage] = (),
         judge: NeuralHead | Likeness | None = None,
+        restarts: int = 0,
     ) -> None:
         super().__init__()
         self.register_buffer("mean", mean)
@@ -106,6 +117,7 @@ class Cascade(nn.Module):
         self.aligns = aligns
         self.stages = nn.ModuleList(stages)
         self.judge = judge
+        self.restarts = restarts
 
     def __iter__(self) -> Iterator[Stage]:
         return (stage for stage in self.stages if isinstance(stage, Stage))
@@ -115,7 +127,7 @@ class Cascade(nn.Module):
         return ["start", *(f"r{number + 1}" for number in range(len(self.stages)))]
 
     def start(self, frames: Tensor) -> Estimate:
-        return Estimate(frames, self.mean.expand(len(frames), -1, -1))
+        return Estimate(frames, self.mean.expand(frames.shape[0], -1, -1))
 
     def align(self, estimate: Estimate) -> Estimate:
         """The same shapes, in the frames where they fit the mean best."""
@@ -131,16 +143,19 @@ class Cascade(nn.Module):
     def advance(self, stage: Stage, levels: list[Tensor], index: Tensor, estimate: Estimate) -> tuple[Estimate, Tensor]:
         """One stage's estimate, and the descriptors that it saw."""
         frames, shapes = estimate = self.align(estimate)
-        features = stage.descriptor(self.crop, levels, index, estimate, stage.head.sites)
+        features = stage.descriptor(self.crop, levels[stage.descriptor.level], index, estimate, stage.head.sites)
         return Estimate(frames, shapes + stage.head(features, shapes - self.mean)), features
 
     def steps(
-        self, crops: Tensor, start: Estimate | None = None, skip: int = 0, index: Tensor | None = None
+        self, crops: Tensor, start: Estimate | None = None, index: Tensor | None = None
     ) -> Iterator[tuple[Estimate, Tensor]]:
-        """``advance`` through the stages after the first ``skip``, from the box or from starts on the indexed crops."""
-        levels, index = self.pyramid(crops), torch.arange(len(crops), device=crops.device) if index is None else index
-        estimate = start or self.start(identity(len(crops), crops.device))
-        for stage in list(self)[skip:]:
+        """``advance`` through the stages, from the box or from starts on the indexed crops."""
+        levels, count = self.pyramid(crops), crops.shape[0]  # len() would fix the size in an exported graph
+        index = torch.arange(count, device=crops.device) if index is None else index
+        estimate = start or self.start(identity(count, crops.device))
+        for _ in range(self.restarts):
+            estimate = self.start(self.align(self.advance(next(iter(self)), levels, index, estimate)[0]).frames)
+        for stage in self:
             estimate, features = self.advance(stage, levels, index, estimate)
             yield estimate, features
 
@@ -155,9 +170,9 @@ class Cascade(nn.Module):
         """``(N, K, 2)``, from ``(N, size, size)`` crops."""
         return deque(self.steps(crops, start), 1)[0][0].in_box_units()
 
-    def verdict(self, crops: Tensor, start: Estimate | None = None, skip: int = 0) -> Verdict:
+    def verdict(self, crops: Tensor, start: Estimate | None = None) -> Verdict:
         """The judge reads the last stage's descriptors, so it costs no pass over the picture."""
-        estimate, features = deque(self.steps(crops, start, skip), 1)[0]
+        estimate, features = deque(self.steps(crops, start), 1)[0]
         if self.judge is None:
             return Verdict.unjudged(estimate.in_box_units())
         log_errors, votes = self.judge(features, estimate.shapes - self.mean).unbind(2)

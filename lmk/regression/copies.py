@@ -9,16 +9,19 @@ from torch.nn import functional
 
 from lmk.backend import batch_size
 from lmk.data.examples import Examples
-from lmk.data.looks import restyle
+from lmk.data.run import Run
 from lmk.data.starts import draw_frames
+from lmk.errors import require
 from lmk.features.constants import LATTICE, WHITE
 from lmk.features.framing import Crop
+from lmk.features.looks import restyle
+from lmk.features.shelf import Shelf
 from lmk.features.warps import warp
 from lmk.geometry import box_side, farthest_points, fit_similarity, identity, invert, mirrored, scale_of, transform
-from lmk.progress import Observer
 from lmk.regression.settings import Copying
 
 _SOURCE_EXTENT, _SOURCE_SIZE = 1.5, 2  # of a crop's: room for larger boxes, and sharpness to spend on resampling
+_SOURCES_SHARE = 0.35  # of the memory
 _MODES = 2  # a shape's leading modes of variation; on faces, turning and nodding
 _ANCHORS = 68
 _BEND_REACH = 0.25  # of the shape's size: how far around it an anchor drags the picture
@@ -36,16 +39,25 @@ class Copies:
 
 
 class Copier:
-    """Holds one wide crop of each instance on the device, and makes the crops that a model would cut from it."""
+    """Holds one wide crop of each instance, and makes the crops that a model would cut from it."""
 
-    def __init__(
-        self, examples: Examples, crop: Crop, settings: Copying, device: torch.device, observer: Observer
-    ) -> None:
-        self.examples, self.crop, self._settings, self._device = examples, crop, settings, device
-        self._wide = Crop(crop.extent * _SOURCE_EXTENT, crop.size * _SOURCE_SIZE)
-        self._sources = self._wide.cut_pyramids(examples.images, examples.boxes.to(device), 1, observer)[0]
+    def __init__(self, examples: Examples, crop: Crop, settings: Copying, checked: Tensor, run: Run) -> None:
+        self.examples, self.crop, self._settings, self._device = examples, crop, settings, run.device
+        self._wide, rows = (
+            Crop(crop.extent * _SOURCE_EXTENT, crop.size * _SOURCE_SIZE),
+            torch.arange(len(examples.boxes)),
+        )
+        others = rows[~torch.isin(rows, checked)]
+        require(
+            len(others) >= run.team.size, f"{len(others)} training instances are too few for {run.team.size} processes"
+        )
+        self.rows = others[run.team.rank :: run.team.size]  # this process's to learn from
+        held, boxes = torch.cat([self.rows, checked]).sort().values, examples.boxes.to(run.device)
+        self._shelf = Shelf(
+            self._wide, examples.decoded(held), boxes, held, 1, _SOURCES_SHARE * run.memory, run.observer
+        )
         self._units = examples.units / box_side(examples.boxes)
-        self.at_once = batch_size(device) // 4
+        self.at_once = batch_size(run.device) // 4
         self._anchors = farthest_points(examples.mean, _ANCHORS)
 
     @cached_property
@@ -61,8 +73,9 @@ class Copier:
         scaled = lengths[:_MODES, None] * modes[:_MODES] / root
         return scaled.unflatten(1, (-1, 2)), places[: len(self._units), :_MODES] * root
 
-    def choose(self, rows: Tensor, count: int, generator: torch.Generator) -> Tensor:
-        """``count`` of these rows in a random order, each as near its share as can be. Rare poses have larger ones."""
+    def choose(self, count: int, generator: torch.Generator) -> Tensor:
+        """``count`` of its rows in a random order, each as near its share as can be. Rare poses have larger ones."""
+        rows = self.rows
         shares = (1 + self._settings.balance * self._modes[1][rows].square().sum(1).clamp(max=9)).cumsum(0)
         marks = (torch.arange(count) + torch.rand(1, generator=generator)) / count * shares[-1]
         return rows[torch.searchsorted(shares, marks).clamp(max=len(rows) - 1)][
@@ -118,7 +131,7 @@ class Copier:
     def _sampled(self, rows: Tensor, places: Tensor) -> Tensor:
         """``(n, S, S)`` from 0 to 1, given where the lattice falls in the sources."""
         lattice = self._wide.to_pixels(places).mT.reshape(len(rows), 2, LATTICE, LATTICE)
-        return warp(self._sources, rows.to(self._device), lattice.to(self._device), self.crop.size)
+        return warp(*self._shelf.take(rows), lattice.to(self._device), self.crop.size)
 
     def _finished(self, pictures: Tensor, truth: Tensor, rows: Tensor, frames: Tensor) -> Copies:
         crops, units = pictures.mul_(WHITE).round_().to(torch.int16), self._units[rows] / scale_of(frames)

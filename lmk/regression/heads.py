@@ -4,7 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lmk.backend import half_products
+from lmk.data.run import Tensors, under
 from lmk.errors import require
+from lmk.registry import registered
 
 OFFSET_GAIN = 16  # brings a shape's offsets to the size of a network's other inputs
 
@@ -101,20 +104,50 @@ class NeuralHead(nn.Module):
         self.register_buffer("sites", sites)
         self.local, self.wide, self.deep, self.out, self.direct = local, wide, deep, out, direct
 
+    @classmethod
+    def of(cls, tensors: Tensors) -> "NeuralHead":
+        """From its ``state_dict``."""
+        return cls(tensors["sites"], *(Quantised(**under(f"{layer}.", tensors)) for layer in cls.LAYERS))
+
     def forward(self, features: Tensor, offsets: Tensor) -> Tensor:
+        with half_products(features.device):
+            moves, own = self._outputs(features, offsets)
+        return moves.float().index_add_(1, self.sites, own.float())
+
+    def _outputs(self, features: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
         seen = self.local(features.transpose(0, 1)).relu_()
-        hidden = self.wide(torch.cat([seen.transpose(0, 1).flatten(1), offsets.flatten(1) * OFFSET_GAIN], 1))
-        hidden = functional.gelu(hidden)
+        shape = (offsets.flatten(1) * OFFSET_GAIN).to(seen.dtype)
+        hidden = functional.gelu(self.wide(torch.cat([seen.transpose(0, 1).flatten(1), shape], 1)))
         outputs = self.out(hidden + functional.gelu(self.deep(hidden))).unflatten(1, (-1, 2))
-        return outputs.index_add_(1, self.sites, self.direct(seen).transpose(0, 1))
+        return outputs, self.direct(seen).transpose(0, 1)
 
 
-Head = LinearHead | ProjectedHead | NeuralHead
+class OwnHead(nn.Module):
+    """A head of the class that a user has registered under this name."""
+
+    sites = None
+
+    def __init__(self, name: str, own: nn.Module) -> None:
+        super().__init__()
+        self.name, self.own = name, own
+
+    @classmethod
+    def of(cls, name: str, tensors: Tensors) -> "OwnHead":
+        """From its ``state_dict``."""
+        return cls(name, registered("head", name)(**under("own.", tensors)).eval())
+
+    def forward(self, features: Tensor, offsets: Tensor) -> Tensor:
+        moves = self.own(features, offsets)
+        require(moves.shape[1:] == offsets.shape[1:], f"the head {self.name!r} must return (N, K, 2) moves")
+        return moves
+
+
+Head = LinearHead | ProjectedHead | NeuralHead | OwnHead
 
 
 def project(features: Tensor, offsets: Tensor, projection: Tensor) -> Tensor:
     """``(N, K * D + 2 * K)``: the projected descriptors, then the shape."""
-    count, (landmarks, _, dimensions) = len(features), projection.shape
+    count, (landmarks, _, dimensions) = features.shape[0], projection.shape
     inputs = features.new_empty(count, landmarks * (dimensions + 2))
     described, shape = inputs.split([landmarks * dimensions, landmarks * 2], 1)
     described.unflatten(1, (landmarks, dimensions)).copy_(

@@ -10,9 +10,10 @@ from torch.nn import functional
 
 from lmk.backend import full_precision
 from lmk.data.examples import Decoys, Examples, Validated
+from lmk.data.run import Run
 from lmk.data.starts import Starts
 from lmk.geometry import affine, box_side
-from lmk.progress import Observer, Progress
+from lmk.progress import Progress
 from lmk.regression.cascade import Cascade
 from lmk.regression.copies import Copier
 from lmk.regression.heads import NeuralHead
@@ -35,8 +36,7 @@ def train_judge(
     validated: Validated,
     decoys: Decoys | None,
     settings: JudgeSettings,
-    seed: int,
-    observer: Observer,
+    run: Run,
 ) -> None:
     """Give the cascade its judge.
 
@@ -44,11 +44,13 @@ def train_judge(
         validated: what the cascade made of instances that it had not seen. They calibrate the expected errors.
         decoys: places that hold no instance, but look as if they did.
     """
-    generator, device = torch.Generator().manual_seed(seed), cascade.mean.device
-    rows = (~torch.isin(torch.arange(len(examples.boxes)), validated.rows)).nonzero()[:, 0]
+    generator, device = run.generator(), run.device
     with torch.no_grad(), full_precision(device):
-        copier = Copier(examples, cascade.crop, settings.copying, device, observer)
-        cascade.judge = judge = _fit(cascade, copier, rows, decoys, settings, generator, observer)
+        copier = Copier(examples, cascade.crop, settings.copying, validated.rows, run)
+        fitted = run.step(
+            "judge", generator, lambda: _fit(cascade, copier, decoys, settings, generator, run).state_dict()
+        )
+        cascade.judge = judge = NeuralHead.of(fitted)
         expected = torch.cat(
             [cascade.verdict(copier.plain(some).crops).errors for some in validated.rows.split(copier.at_once)]
         )
@@ -60,36 +62,35 @@ def train_judge(
 def _fit(
     cascade: Cascade,
     copier: Copier,
-    rows: Tensor,
     decoys: Decoys | None,
     plan: JudgeSettings,
     generator: torch.Generator,
-    observer: Observer,
+    run: Run,
 ) -> NeuralHead:
     """Every view is labelled by where the cascade ends, so a decoy from which it reaches the instance is a find."""
     examples, device = copier.examples, cascade.mean.device
-    true_rows = copier.choose(rows, plan.copies, generator)
-    false = _mixed_decoys(rows, decoys, plan.decoys, generator)
+    true_rows = copier.choose(math.ceil(plan.copies / run.team.size), generator)
+    false = _mixed_decoys(copier.rows, decoys, math.ceil(plan.decoys / run.team.size), generator)
     chosen, frames = (
         torch.cat([true_rows, false.rows]),
-        torch.cat([copier.draw_frames(plan.copies, generator), false.frames]),
+        torch.cat([copier.draw_frames(len(true_rows), generator), false.frames]),
     )
     order = torch.randperm(len(chosen), generator=generator)
 
     def batches() -> Iterator[Views]:
         for start in range(0, len(order), copier.at_once):
             some = order[start : start + copier.at_once]
-            observer(Progress("copying for the judge", start + len(some), len(order)))
+            run.observer(Progress("copying for the judge", start + len(some), len(order)))
             copies = copier.fresh(chosen[some], generator, frames[some])
             attempts = Attempts.draw(copies, examples, _STARTS, generator)
             steps = cascade.steps(copies.crops, cascade.start(attempts.frames), index=attempts.copy)
             yield attempts.views(cascade, *deque(steps, 1)[0])
 
-    views, whitener = gathered(batches(), len(order) * _STARTS.per_image, plan.descent.dimensions)
+    views, whitener = gathered(batches(), len(order) * _STARTS.per_image, plan.descent.dimensions, run.team)
     errors = views.targets.norm(dim=2).nan_to_num(torch.inf) / examples.size
     found = ((_LOST - errors.mean(1)) / (_LOST - _FOUND)).clamp(0, 1)
     errors, weights = errors.clamp(1e-4, 2 * _LOST), found.clamp(min=_LOST_WEIGHT)
-    usual = float((errors.mean(1) * weights).sum() / weights.sum())
+    usual = run.team.agreed(float((errors.mean(1) * weights).sum() / weights.sum()))
 
     def loss(outputs: Tensor, errors: Tensor, found: Tensor, weights: Tensor) -> Tensor:
         log_errors, votes = outputs.unbind(2)
@@ -100,9 +101,7 @@ def _fit(
     sites = list(cascade)[-1].head.sites
     sites = torch.arange(len(cascade.mean), device=device) if sites is None else sites.clone()
     network = Network(whitener, sites, len(cascade.mean), plan.local, plan.width, generator)
-    descend(
-        network, [*views[:2], errors, found, weights], loss, plan.descent, generator, "training the judge", observer
-    )
+    descend(network, [*views[:2], errors, found, weights], loss, plan.descent, generator, "training the judge", run)
     judge = network.finished(1.0)
     judge.out.bias[:, ::2] += math.log(usual * examples.size)
     return judge

@@ -9,7 +9,6 @@ from lmk.regression.heads import ProjectedHead, project
 from lmk.regression.least_squares import (
     Moments,
     Regressor,
-    gram_matrix,
     mean_distance,
     solve_blocks,
     solve_ridge,
@@ -21,7 +20,7 @@ from lmk.regression.settings import LinearSettings
 
 _LOCAL_SHARES = (0, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875, 1)
 _SHAPE_EMPHASIS = 15  # the shape's inputs are few and free of noise, so the ridge should spare them
-_MOST_INPUTS = 6144  # schemes with many landmarks keep fewer dimensions of each, to bound the Gram matrices
+_MOST_INPUTS = 6144  # across a Gram matrix; schemes with many landmarks keep fewer dimensions of each
 
 
 def fit_linear(samples: Samples, settings: LinearSettings) -> Fit:
@@ -31,22 +30,20 @@ def fit_linear(samples: Samples, settings: LinearSettings) -> Fit:
     will on new images. Gram matrices add, which makes the folds nearly free.
     """
     landmarks = samples.offsets.shape[1]
-    width = max(1, min(settings.dimensions, _MOST_INPUTS // landmarks))
+    width = max(1, min(settings.dimensions, _MOST_INPUTS // landmarks - 4))
     projection = _principal_axes(samples, thinned(torch.cat(list(samples.folds))), width)
 
     def inputs(batch: Batch) -> Tensor:
         return project(batch.features, batch.offsets, projection)
 
-    validation, *grams = (
-        gram_matrix((inputs(batch), batch.targets) for batch in samples.batches(rows)) for rows in samples.folds
-    )
+    validation, *grams = (samples.gram(rows, inputs) for rows in samples.folds)
     training = sum(grams[1:], start=grams[0])
     total = validation.add_(training)
     scale = _scales(total, landmarks, width)
     moments = Moments.of(training, scale)
 
     rows = thinned(samples.folds[0])
-    held_out = torch.cat([inputs(batch) for batch in samples.batches(rows)])
+    held_out = samples.collect(rows, inputs)
 
     def error(weight: Tensor) -> float:
         return mean_distance(moments.regressor(weight)(held_out), samples.targets[rows])
@@ -77,6 +74,7 @@ def _principal_axes(samples: Samples, rows: Tensor, width: int) -> Tensor:
     for batch in samples.batches(rows):
         features = batch.features.transpose(0, 1)
         sums, products = sums + features.sum(1, keepdim=True), products + features.mT @ features
+    sums, products = samples.team.summed(sums), samples.team.summed(products)
     return torch.linalg.eigh(products - sums.mT * sums / len(rows)).eigenvectors[..., -width:].flip(2)
 
 

@@ -10,9 +10,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lmk.backend import fast_products
-from lmk.progress import Observer, Progress
+from lmk.data.run import Run
+from lmk.progress import Progress
 from lmk.regression.heads import OFFSET_GAIN, NeuralHead, Quantised
 from lmk.regression.settings import Descent
+from lmk.team import Team
 
 _NOISES = 1021
 _WARM_UP = 0.1  # of the steps
@@ -27,11 +29,11 @@ class Whitener:
     axes: Tensor  # (S, 128, D)
 
     @classmethod
-    def of(cls, features: Tensor, dimensions: int) -> "Whitener":
+    def of(cls, features: Tensor, dimensions: int, team: Team) -> "Whitener":
         """From ``(n, S, 128)``."""
-        mean = features.mean(0)[:, None]
+        mean = team.summed(features.mean(0)[:, None]) / team.size
         centred = features.transpose(0, 1) - mean
-        variances, axes = torch.linalg.eigh(centred.mT @ centred / len(features))
+        variances, axes = torch.linalg.eigh(team.summed(centred.mT @ centred) / (len(features) * team.size))
         variances = variances[:, None, -dimensions:].clamp(min=1e-6)
         gains = variances**-_WHITENING
         return cls(mean, axes[..., -dimensions:] * gains / (variances * gains**2).mean().sqrt())
@@ -101,7 +103,7 @@ def descend(
     settings: Descent,
     generator: torch.Generator,
     task: str,
-    observer: Observer,
+    run: Run,
 ) -> None:
     """One cycle of AdamW. Blending and noise keep it from learning each instance's labels by heart.
 
@@ -109,7 +111,9 @@ def descend(
         lessons: each view's descriptors and offsets, and then what ``loss`` takes after the outputs.
     """
     count, device = len(lessons[0]), lessons[0].device
-    batch = min(settings.batch, count)
+    batch = min(math.ceil(settings.batch / run.team.size), count)
+    for weight in network.parameters() if run.team.size > 1 else ():
+        weight.copy_(run.team.agreed(weight.detach().cpu()))
     steps = settings.passes * (count // batch)
     groups: list[dict[str, Any]] = [{"params": network.weights}, {"params": network.biases, "weight_decay": 0.0}]
     optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=settings.decay, fused=device.type == "cpu")
@@ -126,9 +130,11 @@ def descend(
             with fast_products(device):
                 outputs = network(inputs, offsets, kept)
             loss(outputs.float(), *targets).backward()
+        for weight in network.parameters() if run.team.size > 1 else ():
+            weight.grad = run.team.summed(weight.grad) / run.team.size  # type: ignore[arg-type]
         optimiser.step()
         optimiser.zero_grad()
-        observer(Progress(task, step + 1, steps))
+        run.observer(Progress(task, step + 1, steps))
 
 
 def _blended(values: Tensor, shares: Tensor) -> Tensor:

@@ -1,17 +1,21 @@
 """Training a cascade of non-linear heads. Each stage learns from fresh copies, moved by the stages before it."""
 
+import math
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from lmk.backend import batch_size, full_precision
+from lmk.backend import full_precision
 from lmk.data.examples import Examples
+from lmk.data.run import Run, Tensors
 from lmk.features.framing import Crop
 from lmk.geometry import farthest_points
-from lmk.progress import Observer, Progress, ignore
+from lmk.progress import Progress
 from lmk.regression.cascade import Cascade, Descriptor, Estimate, Stage
 from lmk.regression.copies import Copier, Copies
+from lmk.regression.heads import NeuralHead
 from lmk.regression.network import Network, descend
 from lmk.regression.settings import NeuralSettings
 from lmk.regression.views import Attempts, Views, gathered
@@ -19,43 +23,39 @@ from lmk.regression.views import Attempts, Views, gathered
 _USUAL_REACH = 0.75  # of shapes that fit their boxes
 
 
-def train_neural(
-    examples: Examples,
-    settings: NeuralSettings,
-    device: torch.device,
-    seed: int,
-    observer: Observer = ignore,
-) -> Cascade:
+def train_neural(examples: Examples, settings: NeuralSettings, run: Run) -> Cascade:
     """The validation photos are never trained on."""
-    generator = torch.Generator().manual_seed(seed)
-    held_out = examples.deal(settings.folds, generator) == 0
-    rows, checked = (~held_out).nonzero()[:, 0], held_out.nonzero()[:, 0]
+    generator = run.generator()
+    checked = (examples.deal(settings.folds, generator) == 0).nonzero()[:, 0]
     crop = Crop(settings.extent * max(examples.reach / _USUAL_REACH, 1), settings.crop)
-    with torch.no_grad(), full_precision(device):
-        copier = Copier(examples, crop, settings.copying, device, observer)
-        cascade, checks = Cascade(examples.mean, crop, examples.aligns).to(device), copier.plain(checked)
-        observer(examples.validated("start", checked, examples.mean.expand(len(checked), -1, -1)))
-        for _ in settings.patches:
-            cascade.stages.append(fit_stage(cascade, copier, rows, settings, generator, observer))
-            shapes = torch.cat([cascade(crops) for crops in checks.crops.split(batch_size(device))])
-            observer(examples.validated(cascade.stage_names[-1], checked, shapes))
+    with torch.no_grad(), full_precision(run.device):
+        copier = Copier(examples, crop, settings.copying, checked, run)
+        cascade = Cascade(examples.mean, crop, examples.aligns).to(run.device)
+        run.observer(examples.validated("start", checked, examples.mean.expand(len(checked), -1, -1)))
+        for number, patch in enumerate(settings.patches, 1):
+            descriptor = Descriptor.planned(patch * examples.size, crop, settings.descriptor)
+            head = run.step(
+                f"stage-{number}", generator, partial(_fit, cascade, descriptor, copier, settings, generator, run)
+            )
+            cascade.stages.append(Stage(descriptor, NeuralHead.of(head)))
+            shapes = torch.cat([cascade(copier.plain(rows).crops) for rows in checked.split(copier.at_once)])
+            run.observer(examples.validated(cascade.stage_names[-1], checked, shapes))
     return cascade
 
 
-def fit_stage(
+def _fit(
     cascade: Cascade,
+    descriptor: Descriptor,
     copier: Copier,
-    rows: Tensor,
     settings: NeuralSettings,
     generator: torch.Generator,
-    observer: Observer,
-) -> Stage:
-    """The next stage of the cascade, from copies of these instances."""
-    number, device, examples = len(cascade.stages), cascade.mean.device, copier.examples
+    run: Run,
+) -> Tensors:
+    """The head of the cascade's next stage."""
+    number, device, examples = len(cascade.stages), run.device, copier.examples
     name = f"stage {number + 1} of {len(settings.patches)}"
-    descriptor = Descriptor.planned(settings.patches[number] * examples.size, cascade.crop)
     sites = farthest_points(examples.mean, settings.sites[number]).to(device)
-    chosen = copier.choose(rows, settings.copies[number], generator)
+    chosen = copier.choose(math.ceil(settings.copies[number] / run.team.size), generator)
 
     def views_of(copies: Copies) -> Views:
         attempts = Attempts.draw(copies, examples, settings.starts, generator)
@@ -67,20 +67,24 @@ def fit_stage(
             shares = 2 * settings.borrowed_error * torch.rand(len(attempts.copy), 1, 1, generator=generator)
             lent = shares.to(device) * attempts.moves(estimate).roll(1, 0)
             estimate = cascade.align(Estimate(estimate.frames, estimate.shapes - lent))
-        return attempts.views(cascade, estimate, descriptor(cascade.crop, levels, attempts.copy, estimate, sites))
+        return attempts.views(
+            cascade, estimate, descriptor(cascade.crop, levels[descriptor.level], attempts.copy, estimate, sites)
+        )
 
     def batches() -> Iterator[Views]:
         for start in range(0, len(chosen), copier.at_once):
-            observer(Progress(f"copying for {name}", min(start + copier.at_once, len(chosen)), len(chosen)))
+            run.observer(Progress(f"copying for {name}", min(start + copier.at_once, len(chosen)), len(chosen)))
             yield views_of(copier.fresh(chosen[start : start + copier.at_once], generator))
 
-    views, whitener = gathered(batches(), len(chosen) * settings.starts.per_image, settings.descent.dimensions)
+    views, whitener = gathered(
+        batches(), len(chosen) * settings.starts.per_image, settings.descent.dimensions, run.team
+    )
     network = Network(whitener, sites, len(cascade.mean), settings.locals[number], settings.widths[number], generator)
-    gain, weights = float(views.targets.norm(dim=2).mean()) + 1e-6, views.units.mean() / views.units
+    gain, weights = run.team.agreed(float(views.targets.norm(dim=2).mean())) + 1e-6, views.units.mean() / views.units
 
     def loss(moves: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
         squares = (moves - targets / gain).square()
         return ((squares[..., 0] + squares[..., 1] + 1e-4).sqrt().mean(1) * weights).mean()
 
-    descend(network, [*views[:3], weights], loss, settings.descent, generator, f"training {name}", observer)
-    return Stage(descriptor, network.finished(gain))
+    descend(network, [*views[:3], weights], loss, settings.descent, generator, f"training {name}", run)
+    return network.finished(gain).state_dict()

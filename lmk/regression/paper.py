@@ -1,13 +1,13 @@
 """Stages of the paper's models: the sparsified covariance, and its baseline, SDM with PCA.
 
-A stage is first fitted without the validation fold, which chooses its settings. Its ``refit`` then repeats it with
+A stage is first fitted without the validation fold, which chooses its settings. Its refit then repeats it with
 those settings in a second cascade, on all the data. One cascade cannot do both: training shapes are moved by regressors
 that saw them (eq. 3), so validation shapes lag far behind them, and would rule a fit that took both.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -17,7 +17,6 @@ from lmk.features.constants import FEATURES
 from lmk.regression.heads import LinearHead
 from lmk.regression.least_squares import (
     Moments,
-    gram_matrix,
     mean_distance,
     solve_blocks,
     variances,
@@ -38,8 +37,7 @@ class _Trial:
     @classmethod
     def of(cls, samples: Samples) -> "_Trial":
         rows = thinned(samples.folds[0])
-        inputs = torch.cat([_inputs(batch) for batch in samples.batches(rows)])
-        return cls(_moments(samples, samples.folds[1:]), inputs, samples.targets[rows])
+        return cls(_moments(samples, samples.folds[1:]), samples.collect(rows, _inputs), samples.targets[rows])
 
     def error(self, weight: Tensor) -> float:
         return mean_distance(self.moments.regressor(weight)(self.inputs), self.targets)
@@ -63,13 +61,15 @@ def fit_sparse(samples: Samples, thetas: Sequence[float], ridges: Sequence[float
     candidates = {groups: _tune(trial, groups, ridges) for groups in theta_of}
     groups = min(candidates, key=lambda groups: candidates[groups].error)
     _, ridge, mixing, weight = candidates[groups]
-
-    def solve(moments: Moments) -> Tensor:
-        return _mixed(solve_blocks(moments, groups, FEATURES, ridge), groups, mixing)
-
     choices = {"ridge": ridge, "theta": theta_of[groups], "mixing_sum": float(mixing.sum())}
-    findings = Findings.of(trial.moments.covariance, groups, choices)
-    return _fit(samples, trial.moments, weight)._replace(findings=findings, refit=partial(_refit, solve))
+    findings = Findings.of(trial.moments.covariance, groups, choices, mixing)
+    return _fit(samples, trial.moments, weight)._replace(findings=findings)
+
+
+def refit_sparse(samples: Samples, found: Findings) -> Fit:
+    moments = _moments(samples, samples.folds)
+    weight = solve_blocks(moments, found.components, FEATURES, found.choices["ridge"])
+    return _fit(samples, moments, _mixed(weight, found.components, found.mixing.to(weight.device)))
 
 
 def fit_sdm(samples: Samples, energy: float, ridges: Sequence[float]) -> Fit:
@@ -79,8 +79,12 @@ def fit_sdm(samples: Samples, energy: float, ridges: Sequence[float]) -> Fit:
     ridge = walk_downhill(ridges, lambda ridge: trial.error(axes.solve(ridge)))
     everything = (tuple(range(samples.offsets.shape[1])),)
     findings = Findings.of(trial.moments.covariance, everything, {"ridge": ridge, "dimensions": len(axes.variances)})
-    refit = partial(_refit, lambda moments: _Axes.of(moments, energy).solve(ridge))
-    return _fit(samples, trial.moments, axes.solve(ridge))._replace(findings=findings, refit=refit)
+    return _fit(samples, trial.moments, axes.solve(ridge))._replace(findings=findings)
+
+
+def refit_sdm(samples: Samples, found: Findings, energy: float) -> Fit:
+    moments = _moments(samples, samples.folds)
+    return _fit(samples, moments, _Axes.of(moments, energy).solve(found.choices["ridge"]))
 
 
 @dataclass(frozen=True)
@@ -108,7 +112,7 @@ def _inputs(batch: Batch) -> Tensor:
 
 def _moments(samples: Samples, folds: Sequence[Tensor]) -> Moments:
     """Of standardised features."""
-    gram = gram_matrix((_inputs(batch), batch.targets) for batch in samples.batches(torch.cat(list(folds))))
+    gram = samples.gram(torch.cat(list(folds)), _inputs)
     return Moments.of(gram, (variances(gram, samples.offsets.shape[1] * FEATURES) + 1e-6).sqrt())  # some never vary
 
 
@@ -135,11 +139,6 @@ def _fit_mixing(trial: _Trial, groups: Components, weight: Tensor) -> Tensor:
 
 def _mixed(weight: Tensor, groups: Components, mixing: Tensor) -> Tensor:
     return weight * (mixing @ membership(groups).to(weight.device)).repeat_interleave(FEATURES)[:, None]
-
-
-def _refit(solve: Callable[[Moments], Tensor], samples: Samples) -> Fit:
-    moments = _moments(samples, samples.folds)
-    return _fit(samples, moments, solve(moments))
 
 
 def _fit(samples: Samples, moments: Moments, weight: Tensor) -> Fit:

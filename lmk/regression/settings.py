@@ -3,20 +3,25 @@
 import math
 from dataclasses import dataclass
 
-from lmk.data.looks import Looks
 from lmk.data.starts import Jitter, Starts
 from lmk.errors import require, require_within
 from lmk.features.framing import CROP_STEP, MAX_CROP
+from lmk.features.looks import Looks
+from lmk.registry import registered
+from lmk.regression.cascade import MAX_RESTARTS
 
 
 @dataclass(frozen=True)
 class CascadeSettings:
+    descriptor: str  # hog, or a registered one
     patches: list[float]  # one for each stage, as a share of the shape's size
     borrowed_error: float  # between stages, a training shape gets this share of another's error as well
     folds: int  # the training photos are dealt into these, and the first is for validation
     starts: Starts
 
     def __post_init__(self) -> None:
+        if self.descriptor != "hog":
+            registered("descriptor", self.descriptor)
         planned = self.patches or isinstance(self, LinearSettings)  # it can choose its own
         patches_fit = planned and all(0.01 <= patch <= 4 for patch in self.patches)
         require(patches_fit, f"model.patches={self.patches}: give one number from 0.01 to 4 for each stage")
@@ -36,10 +41,13 @@ class ClosedFormSettings(CascadeSettings):
 
 @dataclass(frozen=True)
 class LinearSettings(ClosedFormSettings):
+    head: str  # projected, or a registered one
     dimensions: int  # kept of each landmark's 128
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.head != "projected":
+            registered("head", self.head)
         require(1 <= self.dimensions <= 128, f"model.dimensions={self.dimensions}: give a number from 1 to 128")
 
 
@@ -124,6 +132,7 @@ class NeuralSettings(CascadeSettings):
     locals: list[int]  # the width of each one's own layer,
     widths: list[int]  # that of the shared layers,
     copies: list[int]  # and the copies that it learns from, each with ``starts.per_image`` starts
+    restarts: int  # of the first stage, when the model predicts
     extent: float  # the crop's side, in sides of a box that fits its shape
     crop: int  # and in pixels
     copying: Copying
@@ -137,6 +146,7 @@ class NeuralSettings(CascadeSettings):
             require(len(values) == len(self.patches), f"model.{name}={values}: give one for each of model.patches")
         self.copying.check("model.copying")
         self.descent.check("model.descent")
+        require_within("model.restarts", self.restarts, 0, MAX_RESTARTS)
         require_within("model.extent", self.extent, 1, 4)
         steps = range(CROP_STEP, MAX_CROP // 2 + 1, CROP_STEP)
         require(self.crop in steps, f"model.crop={self.crop}: give a multiple of {steps.step}, up to {steps[-1]}")

@@ -10,20 +10,26 @@ from torch import Tensor
 from lmk.backend import full_precision
 from lmk.data.examples import Examples
 from lmk.data.imputation import imputed
+from lmk.data.run import Run, Tensors
 from lmk.data.starts import draw_views
 from lmk.errors import require
 from lmk.features.constants import FEATURES
+from lmk.features.shelf import Shelf
 from lmk.geometry import invert, scale_of, transform
-from lmk.progress import Observer, Progress, ignore
+from lmk.progress import Progress
 from lmk.regression.cascade import Cascade, Descriptor, Estimate, Stage
 from lmk.regression.likeness import Likeness, calibration
 from lmk.regression.linear import fit_linear
-from lmk.regression.paper import fit_sdm, fit_sparse
+from lmk.regression.own_head import fit_own
+from lmk.regression.paper import fit_sdm, fit_sparse, refit_sdm, refit_sparse
 from lmk.regression.plans import Plan
-from lmk.regression.samples import Findings, Samples, Solver, thinned
+from lmk.regression.samples import Findings, Fit, Samples, Solver, thinned
 from lmk.regression.settings import ClosedFormSettings, LinearSettings, SdmSettings, SparseSettings
 
 MAX_PAPER_LANDMARKS = 128  # whose dense covariance is 1 GB
+_CROPS_SHARE, _VIEWS_SHARE = 0.25, 0.25  # of the memory
+_REFIT = "refit"  # the stages that have seen the validation fold
+_BYTES_A_POINT = 96  # of a view, in all the copies that a stage holds
 _GUESSING_FROM = 2  # after this many stages, the cascade places a missing point better than the shape model does
 
 
@@ -36,62 +42,92 @@ class StageSolved:
     findings: Findings
 
 
-def train_cascade(
-    examples: Examples, settings: ClosedFormSettings, device: torch.device, seed: int, observer: Observer = ignore
-) -> Cascade:
+def train_cascade(examples: Examples, settings: ClosedFormSettings, run: Run) -> Cascade:
     """Train the kind of cascade that the settings' class stands for."""
     _check(examples, settings)
-    generator = torch.Generator().manual_seed(seed)
-    mean, plan = examples.mean, Plan.of(examples, settings.patches)
-    fold_of = examples.deal(settings.folds, generator)  # first, so that other starts keep the same folds
-    views = draw_views(examples, examples.size, settings.starts, generator)
-    fold_of_view = fold_of.repeat_interleave(views.per_image)
-    folds = [(fold_of_view == fold).nonzero()[:, 0].to(device) for fold in fold_of.unique()]
-    held_out = (fold_of == 0).nonzero()[:, 0]
-    plain, checks = (held_out * views.per_image).to(device), examples.labelled(examples.shapes)[held_out].to(device)
-    depth = 1 + Descriptor.planned(plan.first, plan.crop).level
-    levels = plan.crop.cut_pyramids(examples.images, examples.boxes.to(device), depth, observer)
+    with torch.no_grad(), full_precision(run.device):
+        trainer = _Trainer(examples, settings, run)
+        cascade, findings = trainer.train(trainer.plan, _solvers(settings), "stage", "training stages")
+        if isinstance(settings, LinearSettings):
+            return cascade
+        refit = partial(refit_sdm, energy=settings.energy) if isinstance(settings, SdmSettings) else refit_sparse
+        plan = replace(trainer.plan, given=[stage.descriptor.patch for stage in cascade])
+        refitted, _ = trainer.train(
+            plan, [partial(refit, found=each) for each in findings], _REFIT, "refitting to all images"
+        )
+        refitted.judge = cascade.judge  # the second cascade has seen the validation fold
+        return refitted
 
-    def stage_samples(descriptor: Descriptor, estimate: Estimate, truth: Tensor) -> Samples:
-        def describe(rows: Tensor) -> Tensor:
-            return descriptor(plan.crop, levels, rows // views.per_image, Estimate(*(part[rows] for part in estimate)))
 
-        targets = transform(invert(estimate.frames), truth) - estimate.shapes
-        return Samples(describe, estimate.shapes - mean.to(device), targets.flatten(1), folds)
+class _Trainer:
+    def __init__(self, examples: Examples, settings: ClosedFormSettings, run: Run) -> None:
+        self._examples, self._settings, self._run, self._generator = examples, settings, run, run.generator()
+        self.plan, count = Plan.of(examples, settings.patches), len(examples.boxes)
+        fold_of = examples.deal(settings.folds, self._generator)  # first, so that other starts keep the same folds
+        affordable = _VIEWS_SHARE * run.memory / (_BYTES_A_POINT * len(examples.mean))
+        self._views = draw_views(examples, examples.size, settings.starts, self._generator, affordable)
+        fold_of_view = fold_of.repeat_interleave(self._views.per_image)
+        self._folds = [(fold_of_view == fold).nonzero()[:, 0].to(run.device) for fold in fold_of.unique()]
+        self._held_out, own = (fold_of == 0).nonzero()[:, 0], run.team.owns(torch.arange(count)).nonzero()[:, 0]
+        depth, boxes = 1 + Descriptor.planned(self.plan.first, self.plan.crop).level, examples.boxes.to(run.device)
+        self._shelf = Shelf(
+            self.plan.crop, examples.decoded(own), boxes, own, depth, _CROPS_SHARE * run.memory, run.observer
+        )
+        run.observer(examples.validated("start", self._held_out, examples.mean.expand(len(self._held_out), -1, -1)))
 
-    def run(plan: Plan, solvers: list[Solver], task: str) -> Cascade:
-        cascade, refits, patches = Cascade(mean, plan.crop, examples.aligns).to(device), [], list[float]()
-        estimate, truth, error = cascade.start(views.frames.to(device)), views.truth.to(device), math.inf
+    def train(self, plan: Plan, solvers: list[Solver], name: str, task: str) -> tuple[Cascade, list[Findings]]:
+        examples, views, run, lent = self._examples, self._views, self._run, self._settings.borrowed_error
+        cascade, patches, findings = (
+            Cascade(examples.mean, plan.crop, examples.aligns).to(run.device),
+            list[float](),
+            [],
+        )
+        estimate, truth, error = cascade.start(views.frames.to(run.device)), views.truth.to(run.device), math.inf
+        plain = (self._held_out * views.per_image).to(run.device)
+        checks = examples.labelled(examples.shapes)[self._held_out].to(run.device)
         while patch := plan.next_patch(patches, error):
-            observer(Progress(task, len(patches), max(plan.usual_stages, len(patches) + 1)))
-            estimate, descriptor = cascade.align(estimate), Descriptor.planned(patch, plan.crop)
-            if settings.borrowed_error and patches:
-                estimate = cascade.align(_lend_errors(estimate, truth, folds[1:], settings.borrowed_error, generator))
-            samples = stage_samples(descriptor, estimate, truth)
-            fit = solvers[len(patches) % len(solvers)](samples)
-            cascade.stages.append(Stage(descriptor, fit.head))
+            run.observer(Progress(task, len(patches), max(plan.usual_stages, len(patches) + 1)))
+            estimate, descriptor = (
+                cascade.align(estimate),
+                Descriptor.planned(patch, plan.crop, self._settings.descriptor),
+            )
+            if lent and patches:
+                estimate = cascade.align(_lend_errors(estimate, truth, self._folds[1:], lent, self._generator))
+            samples, solver = self._samples(cascade, descriptor, estimate, truth), solvers[len(patches) % len(solvers)]
             patches.append(patch)
+            solved = run.step(f"{name}-{len(patches)}", self._generator, partial(_solved, solver, samples))
+            fit = Fit.of(solved, _own_head(self._settings))
+            cascade.stages.append(Stage(descriptor, fit.head))
             estimate = Estimate(estimate.frames, estimate.shapes + fit.moves.unflatten(1, (-1, 2)))
-            found = estimate.in_box_units()
-            errors = (found[plain] - checks).norm(dim=2)
-            error = float(errors.nanmean(1).nanmedian())
+            found = transform(estimate.frames[plain], estimate.shapes[plain])
+            errors = (found - checks).norm(dim=2)
+            error = run.team.agreed(float(errors.nanmean(1).nanmedian()))
             if examples.known is not None and len(patches) >= _GUESSING_FROM:
-                truth = views.oriented(_guessed(examples, views.consensus(found.cpu()))).to(device)
+                truth = views.oriented(_guessed(examples, views.consensus(estimate.in_box_units().cpu()))).to(
+                    run.device
+                )
+            if name != _REFIT:
+                run.observer(examples.validated(cascade.stage_names[-1], self._held_out, found))
             if fit.findings:
-                observer(examples.validated(cascade.stage_names[-1], held_out, found[plain]))
-                observer(StageSolved(len(patches), mean, fit.findings))
-            if fit.refit:
-                refits.append(fit.refit)
-        observer(Progress(task, len(patches), len(patches)))
-        judge = _fit_likeness(samples, plain, errors / scale_of(estimate.frames[plain])[:, None])
-        if refits:
-            cascade = run(replace(plan, given=patches), refits, "refitting to all images")
-        cascade.judge = judge
-        return cascade
+                findings.append(fit.findings)
+                run.observer(StageSolved(len(patches), examples.mean, fit.findings))
+        run.observer(Progress(task, len(patches), len(patches)))
+        cascade.judge = _fit_likeness(samples, plain, errors / scale_of(estimate.frames[plain])[:, None])
+        return cascade, findings
 
-    observer(examples.validated("start", held_out, mean.expand(len(held_out), -1, -1)))
-    with torch.no_grad(), full_precision(device):
-        return run(plan, _solvers(settings), "training stages")
+    def _samples(self, cascade: Cascade, descriptor: Descriptor, estimate: Estimate, truth: Tensor) -> Samples:
+        def describe(rows: Tensor) -> Tensor:
+            crops, index = self._shelf.take(rows // self._views.per_image, descriptor.level)
+            return descriptor(cascade.crop, crops, index, Estimate(*(part[rows] for part in estimate)))
+
+        targets = (transform(invert(estimate.frames), truth) - estimate.shapes).flatten(1)
+        return Samples(
+            describe, estimate.shapes - cascade.mean, targets, self._folds, self._views.per_image, self._run.team
+        )
+
+
+def _solved(solver: Solver, samples: Samples) -> Tensors:
+    return solver(samples).tensors()
 
 
 def _guessed(examples: Examples, found: Tensor) -> Tensor:
@@ -101,9 +137,11 @@ def _guessed(examples: Examples, found: Tensor) -> Tensor:
 
 def _fit_likeness(samples: Samples, checked: Tensor, errors: Tensor) -> Likeness:
     rows = thinned(torch.cat(list(samples.folds)))
-    usual = torch.stack([batch.features.sum(0) for batch in samples.batches(rows)]).sum(0) / len(rows)
+    usual = samples.team.summed(torch.stack([batch.features.sum(0) for batch in samples.batches(rows)]).sum(0)) / len(
+        rows
+    )
     judge = Likeness(usual, torch.zeros_like(usual[:, 0]))
-    expected = torch.cat([judge(batch.features, batch.offsets)[..., 0].exp() for batch in samples.batches(checked)])
+    expected = samples.collect(checked, lambda batch: judge(batch.features, batch.offsets)[..., 0].exp())
     judge.bias += calibration(errors, expected)
     return judge
 
@@ -124,7 +162,11 @@ def _solvers(settings: ClosedFormSettings) -> list[Solver]:
     if isinstance(settings, SdmSettings):
         return [partial(fit_sdm, energy=settings.energy, ridges=settings.ridges)]
     assert isinstance(settings, LinearSettings)
-    return [partial(fit_linear, settings=settings)]
+    return [partial(fit_own, name=settings.head) if _own_head(settings) else partial(fit_linear, settings=settings)]
+
+
+def _own_head(settings: ClosedFormSettings) -> str | None:
+    return settings.head if isinstance(settings, LinearSettings) and settings.head != "projected" else None
 
 
 def _lend_errors(

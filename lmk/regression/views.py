@@ -12,6 +12,7 @@ from lmk.geometry import invert, scale_of, transform
 from lmk.regression.cascade import Cascade, Estimate
 from lmk.regression.copies import Copies
 from lmk.regression.network import Whitener
+from lmk.team import Team
 
 _WHITENER_VIEWS = 2048
 
@@ -53,12 +54,12 @@ class Attempts(NamedTuple):
         return Views(features, estimate.shapes - cascade.mean, self.moves(estimate), units)
 
 
-def gathered(batches: Iterator[Views], count: int, dimensions: int) -> tuple[Views, Whitener]:
+def gathered(batches: Iterator[Views], count: int, dimensions: int, team: Team) -> tuple[Views, Whitener]:
     """All ``count`` views, whitened as they come by what the first of them show."""
     first: list[Views] = []
     while sum(len(each.units) for each in first) < min(_WHITENER_VIEWS, count):
         first.append(next(batches))
-    whitener = Whitener.of(torch.cat([each.features for each in first]), dimensions)
+    whitener = Whitener.of(torch.cat([each.features for each in first]), dimensions, team)
     parts = (each._replace(features=whitener(each.features)) for group in (first, batches) for each in group)
     views, done = None, 0
     for part in parts:

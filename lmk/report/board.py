@@ -1,5 +1,6 @@
 """A run's TensorBoard events."""
 
+import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
@@ -7,6 +8,8 @@ from typing import Self
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
+from tensorboard.compat.proto.summary_pb2 import Summary
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
@@ -68,13 +71,15 @@ class Board:
             "stage/components_on_shape", charts.components_on_shape(mean, findings.components, scheme, title), step
         )
 
-    def figure(self, tag: str, figure: Figure, step: int = 0) -> np.ndarray:
-        """Returns the RGB pixels, so that they need not be drawn again."""
-        canvas = FigureCanvasAgg(figure)
-        canvas.draw()
-        pixels = np.asarray(canvas.buffer_rgba())[..., :3].copy()
-        self._writer.add_image(tag, pixels, step, dataformats="HWC")
-        return pixels
+    def figure(self, tag: str, picture: Figure | Image.Image, step: int = 0) -> bytes:
+        """Returns it as a PNG, so that it need not be drawn or compressed again."""
+        if isinstance(picture, Figure):
+            (canvas := FigureCanvasAgg(picture)).draw()
+            picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+        picture.save(file := io.BytesIO(), "PNG", compress_level=1)
+        image = {"height": picture.height, "width": picture.width, "encoded_image_string": file.getvalue()}
+        self._writer._get_file_writer().add_summary(Summary(value=[{"tag": tag, "image": image}]), step)
+        return file.getvalue()
 
     def hyperparameters(self, settings: Mapping[str, str | float], results: Mapping[str, Evaluation]) -> None:
         scores = {f"{split}/{name}": getattr(result, name) for split, result in results.items() for name in _SCORES}

@@ -1,6 +1,10 @@
-"""Error curves, and what a stage's solver saw. Figures are made without pyplot, so they need no display."""
+"""Error curves, and what a stage's solver saw. Figures are made without pyplot, so they need no display.
+
+Their margins are fixed, since an automatic layout would take most of a short run's time.
+"""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from matplotlib import colormaps
@@ -32,35 +36,39 @@ def draw_curves(axes: Axes, results: Mapping[str, Evaluation], reach: float | No
     if is_fraction(first.normaliser):
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.grid(alpha=0.3)
-    axes.legend(loc="lower right")
+    for text in axes.legend(loc="lower right", fontsize="small").get_texts():
+        text.set_parse_math(False)
 
 
 def curves(results: Mapping[str, Evaluation]) -> Figure:
     """A panel for each normaliser."""
     normalisers = list(dict.fromkeys(result.normaliser for result in results.values()))
-    figure = Figure((6 * len(normalisers), 4.5), layout="constrained")
+    figure = _figure(6 * len(normalisers), 4.5, left=0.7, bottom=0.55)
     for axes, normaliser in zip(figure.subplots(1, len(normalisers), squeeze=False)[0], normalisers, strict=True):
         draw_curves(axes, {name: result for name, result in results.items() if result.normaliser == normaliser})
     return figure
 
 
 def point_errors(result: Evaluation, scheme: Scheme) -> Figure:
-    figure = Figure((min(4 + len(scheme) / 9, 13), 4), layout="constrained")
-    axes = figure.subplots()
-    axes.bar(range(len(scheme)), result.point_errors.nan_to_num(0, 0).numpy())
+    names = [name[:24] for name in scheme.names] if len(scheme) <= _NAMES_THAT_FIT else []
+    figure = _figure(min(4 + len(scheme) / 9, 13), 4, left=0.9, bottom=0.3 + 0.06 * max(map(len, names), default=1))
+    axes, heights = figure.subplots(), result.point_errors.nan_to_num(0, 0).numpy()
+    axes.vlines(range(len(scheme)), 0, heights, linewidth=max(45 * figure.get_figwidth() / (len(scheme) + 2), 0.5))
+    axes.set_ylim(bottom=0)
     axes.set_ylabel(_error_label(result), parse_math=False)
     axes.set_xlim(-1, len(scheme))
     if is_fraction(result.normaliser):
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    if len(scheme) <= _NAMES_THAT_FIT:
-        names = [name[:24] for name in scheme.names]
-        axes.set_xticks(range(len(scheme)), names, rotation=90, fontsize=7, parse_math=False)
+    for place, name in enumerate(names):  # ticks are much slower
+        style: dict[str, Any] = {"rotation": 90, "fontsize": 7, "ha": "center", "va": "top", "parse_math": False}
+        axes.text(place, -0.015, name, transform=axes.get_xaxis_transform(), **style)
+    axes.xaxis.set_visible(not names)
     return figure
 
 
 def matrix(values: Tensor, landmarks: int, title: str) -> Figure:
     """A square matrix whose rows run through the landmarks. The diagonal does not set the colours' range."""
-    figure = Figure((5.5, 4.6), layout="constrained")
+    figure = _figure(5.5, 4.6, left=0.65, bottom=0.55)
     axes = figure.subplots()
     most = float(values.triu(1).abs().max()) or 1.0
     signed = bool((values < 0).any())
@@ -73,7 +81,7 @@ def matrix(values: Tensor, landmarks: int, title: str) -> Figure:
 
 def components_on_shape(mean: Tensor, groups: Components, scheme: Scheme, title: str) -> Figure:
     """A colour for each component. Landmarks that are alone stay hollow."""
-    figure = Figure((4.5, 4.6), layout="constrained")
+    figure = _figure(4.5, 4.6, left=0.2, bottom=0.1)
     axes = figure.subplots()
     for outline in scheme.outlines:
         axes.plot(*mean[list(outline)].T.numpy(), color="0.8", zorder=0)
@@ -84,6 +92,13 @@ def components_on_shape(mean: Tensor, groups: Components, scheme: Scheme, title:
     axes.set(title=title, aspect="equal")
     axes.invert_yaxis()
     axes.set_axis_off()
+    return figure
+
+
+def _figure(width: float, height: float, left: float, bottom: float) -> Figure:
+    """All in inches."""
+    figure = Figure((width, height))
+    figure.subplots_adjust(left / width, bottom / height, 1 - 0.3 / width, 1 - 0.35 / height)
     return figure
 
 

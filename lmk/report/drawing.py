@@ -6,6 +6,7 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
+from lmk.data.images import to_picture
 from lmk.geometry import bounding_boxes, box_side
 from lmk.pipeline.landmarker import Prediction
 from lmk.pipeline.tracker import Tracked
@@ -18,8 +19,7 @@ _LARGEST_FINER = 600  # an instance up to this many pixels wide is drawn three t
 
 def draw(image: Tensor, found: Prediction, scheme: Scheme, boxes: bool) -> Image.Image:
     """A point turns from green to red as its expected error grows, and a ring around an unsure one is that long."""
-    pixels = image if image.dtype == torch.uint8 else (image * 255).round().to(torch.uint8)
-    picture = Image.fromarray(pixels.expand(3, -1, -1).permute(1, 2, 0).contiguous().cpu().numpy())
+    picture = to_picture(image)
     for row, score in enumerate(found.scores.tolist()):
         words = [f"#{int(found.ids[row])}"] if isinstance(found, Tracked) else []
         words += [f"{score:.2f}"] * math.isfinite(score)

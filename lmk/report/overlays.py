@@ -5,11 +5,12 @@ from pathlib import Path
 
 import torch
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont
+from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from lmk.data.annotations import Annotations, instance_name
-from lmk.data.images import to_tensor
+from lmk.data.images import to_picture, to_tensor
 from lmk.geometry import bounding_boxes, box_centre
 from lmk.metrics import Evaluation
 from lmk.report.tables import in_units
@@ -17,40 +18,66 @@ from lmk.scheme import Scheme
 
 _COLUMNS = 4
 _CASES = 8
-_PANEL_PIXELS = 400
+_PANEL, _TITLE, _GAP = 272, 22, 6  # pixels
+_MOST_SHOWN = 400
 _LABELLED, _PREDICTED = "#ff3b7b", "#26ff6e"
 
 
-def extreme_cases(data: Annotations, points: Tensor, result: Evaluation, worst: bool) -> Figure:
-    """The instances with the smallest errors, or the largest."""
+def extreme_cases(data: Annotations, points: Tensor, result: Evaluation, worst: bool) -> Image.Image:
+    """The instances with the smallest errors, or the largest. Pillow draws them ten times as fast as matplotlib."""
     errors = result.image_errors
     rows = [row for row in errors.argsort(descending=worst).tolist() if not errors[row].isnan()][:_CASES]
-    columns, lines = min(len(rows), _COLUMNS), math.ceil(len(rows) / _COLUMNS)
-    figure = Figure((max(2.8 * columns, 5), 3 * lines + 0.3), layout="constrained")
-    figure.suptitle(f"{'Worst' if worst else 'Best'} cases: predictions in green, labels in pink", fontsize=11)
+    columns, lines, step = max(min(len(rows), _COLUMNS), 2), math.ceil(len(rows) / _COLUMNS), _PANEL + _GAP
+    sheet = Image.new("RGB", (columns * step + _GAP, lines * (step + _TITLE) + _TITLE), "white")
+    pen, font = ImageDraw.Draw(sheet), ImageFont.truetype(findfont("DejaVu Sans"), 13)
+    heading = f"{'Worst' if worst else 'Best'} cases: predictions in green, labels in pink"
+    pen.text((sheet.width / 2, _GAP), heading, "black", font, "mt")
     for place, row in enumerate(rows):
-        axes = figure.add_subplot(lines, columns, place + 1)
-        _draw_instance(axes, to_tensor(data.images[row]), points[row], data.points[row], data.scheme)
-        title = f"{Path(instance_name(data, row)).name[:24]}: {in_units(float(errors[row]), result.normaliser)}"
-        axes.set_title(title, fontsize=9, parse_math=False)
-    return figure
+        left, top = place % _COLUMNS * step + _GAP, place // _COLUMNS * (step + _TITLE) + 2 * _TITLE
+        sheet.paste(_panel(to_tensor(data.images[row]), points[row], data.points[row], data.scheme), (left, top))
+        name = "".join(each if each.isprintable() else "?" for each in Path(instance_name(data, row)).name[:24])
+        title = f"{name}: {in_units(float(errors[row]), result.normaliser)}"
+        pen.text((left + _PANEL / 2, top - _GAP), title, "black", font, "ms")
+    return sheet
 
 
-def _draw_instance(axes: Axes, image: Tensor, predicted: Tensor, labelled: Tensor, scheme: Scheme) -> None:
-    show_around(axes, image, torch.cat([predicted, labelled]))
-    for outline in scheme.outlines:
-        axes.plot(*predicted[list(outline)].T.numpy(), color=_PREDICTED, linewidth=0.7)
-    axes.plot(*labelled.T.numpy(), "o", color=_LABELLED, markersize=3, markeredgewidth=0)
-    axes.plot(*predicted.T.numpy(), "o", color=_PREDICTED, markersize=2.5, markeredgewidth=0)
+def _panel(image: Tensor, predicted: Tensor, labelled: Tensor, scheme: Scheme) -> Image.Image:
+    """It is drawn at twice its size, to smooth the edges."""
+    x, y, half = _surroundings(torch.cat([predicted, labelled]))
+    scale, corner = _PANEL / half, torch.tensor([x - half, y - half])
+    panel = Image.new("RGB", (2 * _PANEL, 2 * _PANEL), "white")
+    left, top, right, bottom = (
+        round(min(max(edge + 0.5, 0), length))
+        for edge, length in zip((x - half, y - half, x + half, y + half), 2 * image.shape[:0:-1], strict=True)
+    )
+    if left < right and top < bottom:
+        size = max(round((right - left) * scale), 1), max(round((bottom - top) * scale), 1)
+        place = ((torch.tensor([left, top]) - 0.5 - corner) * scale).round().long().tolist()
+        panel.paste(to_picture(image[:, top:bottom, left:right]).resize(size, Image.Resampling.BILINEAR), tuple(place))
+    pen, (labelled, predicted) = (
+        ImageDraw.Draw(panel),
+        ((each - corner) * scale - 0.5 for each in (labelled, predicted)),
+    )
+    for outline in scheme.outlines if predicted.isfinite().all() else ():
+        pen.line(predicted[list(outline)].flatten().tolist(), _PREDICTED, 2)
+    for spots, colour, radius in (labelled, _LABELLED, 4), (predicted, _PREDICTED, 3):
+        for spot in spots[spots.isfinite().all(1)].tolist():
+            pen.circle(spot, radius, colour)
+    return panel.reduce(2)
+
+
+def _surroundings(points: Tensor) -> tuple[float, float, float]:
+    """The centre, and half the side, of a square around ``(P, 2)`` points."""
+    box = bounding_boxes(points[None])
+    x, y = box_centre(box)[0].tolist()
+    return x, y, max(0.65 * float((box[0, 2:] - box[0, :2]).max()), 24)
 
 
 def show_around(axes: Axes, image: Tensor, points: Tensor) -> None:
     """Show the part of an image that holds these ``(P, 2)`` points, in its own coordinates."""
-    box = bounding_boxes(points[None])
-    half = max(0.65 * float((box[0, 2:] - box[0, :2]).max()), 24)
-    x, y = box_centre(box)[0].tolist()
+    x, y, half = _surroundings(points)
     # Only what shows, and thinned, since matplotlib would resample the whole of a large photo in floats.
-    step = max(int(2 * half / _PANEL_PIXELS), 1)
+    step = max(int(2 * half / _MOST_SHOWN), 1)
     left, top = max(int(x - half), 0), max(int(y - half), 0)
     shown = image[:, top : max(int(y + half) + 2, 0) : step, left : max(int(x + half) + 2, 0) : step].cpu()
     if shown.numel():

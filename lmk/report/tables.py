@@ -11,7 +11,9 @@ def in_units(error: float, normaliser: str) -> str:
     >>> in_units(0.04123, "outer_corners"), in_units(1.5, "mm")
     ('4.12%', '1.50 mm')
     """
-    return f"{error:.2%}" if is_fraction(normaliser) else f"{error:{'.2f' if error >= 0.5 else '.3g'}} {normaliser}"
+    return (
+        f"{error:.2%}" if is_fraction(normaliser) else f"{error:{'.2f' if abs(error) >= 0.5 else '.3g'}} {normaliser}"
+    )
 
 
 def results_table(results: Mapping[str, Evaluation]) -> str:
@@ -24,7 +26,7 @@ def results_table(results: Mapping[str, Evaluation]) -> str:
     flattered = any(result.boxes == "labels" for result in results.values())
     notes = flattered * ["Boxes made from the labels flatter a model: expect larger errors with a detector's."]
     notes += [
-        f"{split}: the locator missed {result.missed}. They count as failures, and are not in the mean error."
+        f"{split}: the {result.boxes} missed {result.missed}. They count as failures, and are not in the mean error."
         for split, result in results.items()
         if result.missed
     ]

@@ -74,11 +74,6 @@ def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def keys_of_groups(*groups: str) -> list[str]:
-    """Every key that some choice in these groups has."""
-    return list(dict.fromkeys(key for group in groups for keys in _keys_by_choice(group).values() for key in keys))
-
-
 @cache
 def _keys_by_choice(group: str) -> dict[str, list[str]]:
     choices = [[*_GROUPS[group], f"{group}={file.stem}"] for file in sorted((config_folder() / group).glob("*.yaml"))]

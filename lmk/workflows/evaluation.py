@@ -2,25 +2,42 @@
 
 from dataclasses import replace
 
-from lmk.errors import LmkError, require
+from lmk.data.annotations import Annotations
+from lmk.data.predictions import matched, read_predictions
+from lmk.errors import require
+from lmk.files import as_path
+from lmk.metrics import PREDICTIONS
 from lmk.pipeline.landmarker import load
 from lmk.progress import Observer
 from lmk.report.board import Board
 from lmk.workflows import run_folder
-from lmk.workflows.scoring import Scored, score_splits
+from lmk.workflows.scoring import MetricSettings, Scored, both_ways, normaliser_for, score_splits, shared_points
 from lmk.workflows.settings import EvalJob, data_set
 
 
 def run_evaluation(job: EvalJob, observer: Observer) -> dict[str, Scored]:
-    """Score a saved model on each of a data set's test splits, and write a run's folder."""
-    if job.checkpoint is None:
-        raise LmkError("say which model to evaluate, with checkpoint=FILE or checkpoint=FOLDER")
-    folder = run_folder.claim(job.output, job.overwrite)
-    model = load(job.checkpoint, job.device)
-    tests = data_set(job).test_splits()
+    """Score a saved model, or a file of predictions, on each of a data set's test splits, and write a run's folder."""
+    one = (job.checkpoint is None) != (job.predictions is None)
+    require(one, "say what to evaluate: a model, with checkpoint=FILE or checkpoint=FOLDER, or else predictions=FILE")
+    source, folder = data_set(job), run_folder.claim(job.output, job.overwrite)
+    model = None if job.checkpoint is None else load(job.checkpoint, job.device)
+    tests = source.test_splits()
     require(tests, f"data={job.data['name']}: say where the test images are, with data.test=PATH")
-    splits = score_splits(model, tests, job.metrics, observer)
-    run_folder.write_config(folder, replace(job, device=str(model.device)))
+    if model is None:
+        predicted = read_predictions(as_path(str(job.predictions)))
+        splits = {name: _score_predictions(predicted, data, job.metrics) for name, data in tests.items()}
+        splits = {name: each for name, each in splits.items() if each.final_points.isfinite().any()}
+        require(splits, f"{job.predictions}: none of its points lie on the test images; check the images' names")
+        splits = both_ways(splits, job.metrics)
+    else:
+        job, splits = replace(job, device=str(model.device)), score_splits(model, tests, job.metrics, observer)
+    run_folder.write_config(folder, job)
     with Board(folder) as board:
         run_folder.write_results(folder, board, splits)
     return splits
+
+
+def _score_predictions(predicted: Annotations, data: Annotations, settings: MetricSettings) -> Scored:
+    measure = normaliser_for(data, predicted.scheme, settings.normaliser, settings.threshold)
+    points = matched(predicted, data, shared_points(predicted.scheme, data))
+    return Scored(data, measure, PREDICTIONS, {"predicted": points}, {})

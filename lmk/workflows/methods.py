@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 
 from lmk.data.examples import Examples, Validated
+from lmk.data.run import Run
 from lmk.errors import require
 from lmk.geometry import farthest_points
 from lmk.locate.locator import Locator
 from lmk.locate.training import train_locator
 from lmk.pipeline.fitting import Method
 from lmk.pipeline.hybrid import Hybrid
-from lmk.progress import Observer
 from lmk.pruning.settings import PruningSettings
 from lmk.pruning.training import train_pruner
 from lmk.regression.judge import train_judge
@@ -26,42 +26,42 @@ def train_method(
     settings: ModelSettings,
     boxed: bool,
     crowded: bool,
-    device: torch.device,
-    seed: int,
-    observer: Observer,
+    run: Run,
 ) -> tuple[Method, Locator | None]:
     """Only instances that are ``boxed`` can train a locator. Where some image is ``crowded`` with several, they do."""
     if isinstance(settings, PruningSettings):
-        return train_pruner(examples, settings, device, seed, observer), None
+        return train_pruner(examples, settings, run), None
     hybrid, validated = isinstance(settings, HybridSettings), list[Validated]()
     require(examples.aligns or not hybrid, "model=hybrid needs three or more landmarks; use model=fast")
 
     def observe(event: object) -> None:
-        observer(event)
+        run.observer(event)
         if isinstance(event, Validated):
             validated.append(event)
 
     def without_validation(event: object) -> None:
         if not isinstance(event, Validated):
-            observer(event)
+            run.observer(event)
 
     if isinstance(settings, FindingNeural):
-        cascade = train_neural(examples, settings, device, seed, observe)
+        cascade = train_neural(examples, settings, run.observed_by(observe))
     else:
-        cascade = train_cascade(examples, settings, device, seed, observe)
+        cascade = train_cascade(examples, settings, run.observed_by(observe))
     locator = decoys = None
     if isinstance(settings, Finding):
         if boxed and (crowded if settings.locates is None else settings.locates):
-            locator, decoys = train_locator(examples, settings.locator, settings.folds, device, seed, observer)
+            locator, decoys = train_locator(examples, settings.locator, settings.folds, run)
         if locator or isinstance(settings, FindingNeural):
-            train_judge(cascade, examples, validated[-1], decoys, settings.judge, seed, observer)
+            train_judge(cascade, examples, validated[-1], decoys, settings.judge, run)
+    if isinstance(settings, FindingNeural):  # only now, so that all parts learn from the larger errors of one start
+        cascade.restarts = settings.restarts * cascade.aligns
     if not isinstance(settings, HybridSettings):
         return cascade, locator
     anchors = _anchors(examples, validated[-1], settings.anchors)
     order = None if examples.mirror_order is None else torch.searchsorted(anchors, examples.mirror_order[anchors])
     reduced = replace(examples, points=examples.points[:, anchors], mirror_order=order, known=None)
-    pruner = train_pruner(reduced, settings.pruner, device, seed, without_validation)
-    return Hybrid(pruner, cascade, anchors.to(device)), locator
+    pruner = train_pruner(reduced, settings.pruner, run.observed_by(without_validation))
+    return Hybrid(pruner, cascade, anchors.to(run.device)), locator
 
 
 def _anchors(examples: Examples, validated: Validated, count: int) -> Tensor:

@@ -1,6 +1,5 @@
 """What a run leaves in its folder."""
 
-import io
 import json
 import math
 from collections.abc import Mapping
@@ -56,10 +55,8 @@ def write_model(folder: Path, job: Job, model: Landmarker) -> None:
 def write_results(folder: Path, board: Board, splits: Mapping[str, Scored]) -> None:
     """The pictures, each point's and each image's error, and last of all ``metrics.json``."""
 
-    def publish(name: str, figure: Figure) -> None:
-        png = io.BytesIO()
-        Image.fromarray(board.figure(name, figure)).save(png, "PNG", compress_level=1)
-        write_atomically(folder / "pictures" / f"{name.replace('/', '_')}.png", png.getvalue())
+    def publish(name: str, figure: Figure | Image.Image) -> None:
+        write_atomically(folder / "pictures" / f"{name.replace('/', '_')}.png", board.figure(name, figure))
 
     publish("curves", charts.curves({split: scored.result for split, scored in splits.items()}))
     for split, scored in splits.items():

@@ -105,13 +105,20 @@ def evaluate(
 def score_splits(
     model: Landmarker, splits: Mapping[str, Annotations], settings: MetricSettings, observer: Observer
 ) -> dict[str, Scored]:
-    """With ``remove_offsets``, each split is there both ways."""
     scored = {}
     for done, (name, data) in enumerate(splits.items()):
         observer(Progress("testing", done, len(splits)))
         scored[name] = score(model, data, settings.normaliser, settings.threshold, settings.locate)
+    return both_ways(scored, settings)
+
+
+def both_ways(splits: Mapping[str, Scored], settings: MetricSettings) -> dict[str, Scored]:
+    """With ``remove_offsets``, each split is followed by itself without them."""
+    scored = {}
+    for name, each in splits.items():
+        scored[name] = each
         if settings.remove_offsets:
-            scored[f"{name}_offsets_removed"] = scored[name].without_offsets()
+            scored[f"{name}_offsets_removed"] = each.without_offsets()
     return scored
 
 
@@ -166,6 +173,6 @@ def shared_points(trained: Scheme, data: Annotations) -> list[int]:
         return [trained.names.index(name) for name in names]
     require(
         len(names) == len(trained),
-        f"the model has {len(trained)} points, and the data to score it on has {len(names)}; choose data that matches",
+        f"{len(trained)} points are predicted, and the labels have {len(names)}; choose data that matches",
     )
     return list(range(len(names)))

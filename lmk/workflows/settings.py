@@ -14,6 +14,7 @@ from lmk.data.sets import Custom, DataSet, Synthetic
 from lmk.errors import LmkError, require, require_within
 from lmk.locate.settings import LocatorSettings
 from lmk.pruning.settings import PruningSettings
+from lmk.registry import import_packages, registered
 from lmk.regression.settings import (
     ClosedFormSettings,
     JudgeSettings,
@@ -59,6 +60,7 @@ class HybridSettings(FindingNeural):
 
 ModelSettings = ClosedFormSettings | FindingNeural | PruningSettings
 
+_DERIVED = "model.thetas", "model.stages", "model.pruner.stages", "model.pruner.folds"  # fields that are no keys
 _DATA_SETS: dict[str, type[DataSet]] = {
     "synthetic": Synthetic,
     "300w": ThreeHundredW,
@@ -85,6 +87,7 @@ class Job:
     device: str | None
     output: str
     overwrite: bool
+    imports: list[str]
 
 
 @dataclass(frozen=True)
@@ -93,11 +96,18 @@ class TrainJob(Job):
     sparsity: Any
     pruning: Any
     seed: int
+    resume: bool
+    memory: float  # GB
+
+    def __post_init__(self) -> None:
+        require(0 <= self.seed < 2**63, f"seed={self.seed}: give a number from 0 to 2**63 - 1")
+        require(2 <= self.memory <= 1e6, f"memory={self.memory:g}: give the gigabytes that training may use, 2 or more")
 
 
 @dataclass(frozen=True)
 class EvalJob(Job):
     checkpoint: str | None
+    predictions: str | None
 
 
 @dataclass(frozen=True)
@@ -124,10 +134,14 @@ def read_job(kind: type[T], config: DictConfig) -> T:
 
 
 def data_set(job: Job) -> DataSet:
-    return _checked(_chosen(_DATA_SETS, job.data, "data"), job.data, "data.")
+    import_packages(job.imports)
+    name = job.data.get("name") if isinstance(job.data, dict) else None
+    added = {name: registered("data", name)} if isinstance(name, str) and name not in _DATA_SETS else {}
+    return _checked(_chosen(_DATA_SETS | added, job.data, "data"), job.data, "data.")
 
 
 def model_settings(job: TrainJob) -> ModelSettings:
+    import_packages(job.imports)
     kind = _chosen(_MODELS, job.model, "model")
     values = {key: value for key, value in job.model.items() if key != "name"}
     for group, owners in ("sparsity", ["sparse"]), ("pruning", ["pruning", "hybrid"]):
@@ -141,6 +155,19 @@ def model_settings(job: TrainJob) -> ModelSettings:
     elif kind is HybridSettings and isinstance(values.get("pruner"), dict):
         values["pruner"] = values["pruner"] | {"stages": _stages(job.pruning), "folds": values.get("folds")}
     return _checked(kind, values, "model.")
+
+
+def method_keys() -> list[str]:
+    """Every key that some choice of ``model=``, ``sparsity=`` or ``pruning=`` has."""
+
+    def keys(kind: Any, key: str) -> list[str]:
+        if not is_dataclass(kind):
+            return [key]
+        return [each for field in fields(kind) for each in keys(field.type, f"{key}.{field.name}")]
+
+    groups = {"model": _MODELS.values(), "sparsity": (_Sparsity, _GreedySparsity), "pruning": (_Pruning,)}
+    found = (key for group, kinds in groups.items() for kind in kinds for key in keys(kind, group))
+    return [key for key in dict.fromkeys(["model.name", *found]) if key not in _DERIVED]
 
 
 def _stages(pruning: Any) -> int:

@@ -3,7 +3,7 @@
 import operator
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -17,20 +17,28 @@ from lmk.data.examples import Examples, Validated
 from lmk.data.images import is_path
 from lmk.data.imputation import imputed
 from lmk.data.photos import rows_by_image, source_photos
+from lmk.data.run import Run
 from lmk.errors import LmkError, first_of, require
 from lmk.files import PathLike, as_path
 from lmk.geometry import box_side, box_to_image, invert, transform
 from lmk.metrics import find_normaliser
-from lmk.pipeline.hybrid import Hybrid
-from lmk.pipeline.inputs import listed
 from lmk.pipeline.landmarker import Landmarker
 from lmk.progress import Observer, ignore
 from lmk.report.board import Board
-from lmk.workflows import run_folder
-from lmk.workflows.composition import compose_config, flattened, keys_of_groups
+from lmk.team import Team, launched_team
+from lmk.workflows import resuming, run_folder
+from lmk.workflows.composition import compose_config, flattened
 from lmk.workflows.methods import train_method
 from lmk.workflows.scoring import Scored, normaliser_for, score, score_splits, shared_points
-from lmk.workflows.settings import ModelSettings, TrainJob, data_set, model_settings, read_job
+from lmk.workflows.settings import (
+    FindingNeural,
+    ModelSettings,
+    TrainJob,
+    data_set,
+    method_keys,
+    model_settings,
+    read_job,
+)
 
 _SET_BY_ARGUMENTS = ("data", "device", "output", "seed")
 
@@ -66,17 +74,35 @@ def train(
         require(key not in _SET_BY_ARGUMENTS, f"{override}: pass {key} as an argument of lmk.train")
     job = read_job(TrainJob, compose_config("train", [f"model={model}", "data=custom", *overrides]))
     job = replace(job, device=str(resolve_device(device)), seed=operator.index(seed), output=str(output))
-    folder = None if output is None else run_folder.claim(output, job.overwrite)
+    folder = (
+        None
+        if output is None
+        else run_folder.claim(
+            output, job.overwrite or (job.resume and not (as_path(output) / run_folder.METRICS_FILE).exists())
+        )
+    )
     splits = {} if validation is None else {"validation": validation}
-    return _train(job, model_settings(job), data, splits, folder, ignore)[0]
+    return _train(job, model_settings(job), data, splits, folder, ignore, Team())[0]
 
 
-def run_training(job: TrainJob, observer: Observer) -> dict[str, Scored]:
-    """The job behind ``train.py``. Returns the results on validation and on each test split."""
-    job = replace(job, device=str(resolve_device(job.device)))
+def run_training(job: TrainJob, observer: Observer) -> dict[str, Scored] | None:
+    """The job behind ``train.py``: the results on validation and on each test split.
+
+    Of torchrun's processes, only the first has results and writes them. Nor has a run that was finished already.
+    """
     settings, source = model_settings(job), data_set(job)
-    folder = run_folder.claim(job.output, job.overwrite)
-    return _train(job, settings, source.training_split(), source.test_splits(), folder, observer)[1]
+    with launched_team(resolve_device(job.device)) as (team, device):
+        job = replace(job, device=str(device))
+        if team.agreed(job.resume and (as_path(job.output) / run_folder.METRICS_FILE).is_file()):
+            if team.leads:
+                resuming.require_same_as_finished(as_path(job.output), job)
+            return None
+        folder = run_folder.claim(job.output, job.overwrite or job.resume) if team.leads else None
+        tests = source.test_splits() if team.leads else {}
+        return (
+            _train(job, settings, source.training_split(), tests, folder, observer if team.leads else ignore, team)[1]
+            or None
+        )
 
 
 def _train(
@@ -86,8 +112,8 @@ def _train(
     splits: Mapping[str, Annotations],
     folder: Path | None,
     observer: Observer,
+    team: Team,
 ) -> tuple[Landmarker, dict[str, Scored]]:
-    require(0 <= job.seed < 2**63, f"seed={job.seed}: give a number from 0 to 2**63 - 1")
     for split in splits.values():  # what would fail after training fails now
         shared_points(data.scheme, split)
         _require_images(split)
@@ -97,11 +123,9 @@ def _train(
         job.metrics.threshold,
     )
     examples, stages = _examples(data, settings.starts.mirror), list[Validated]()
+    checkpoints = folder and resuming.prepare(folder, job, data)
 
-    with ExitStack() as stack:
-        board = None
-        if folder is not None:
-            board = stack.enter_context(Board(folder))
+    with Board(folder) if folder else nullcontext() as board:
 
         def observe(event: object) -> None:
             observer(event)
@@ -110,23 +134,23 @@ def _train(
             if isinstance(event, Validated):
                 stages.append(event)
 
+        run = Run(resolve_device(job.device), job.seed, job.memory * 2**30, observe, checkpoints, team)
         boxed, crowded = data.boxes is not None, len(rows_by_image(data.images)) < len(data)
-        parts = train_method(examples, settings, boxed, crowded, resolve_device(job.device), job.seed, observe)
+        parts = train_method(examples, settings, boxed, crowded, run)
         origin = {"lmk": lmk.__version__, "model": job.model["name"], "seed": job.seed, "instances": len(data)}
         model = Landmarker(*parts, data.scheme, not boxed, origin | asdict(settings), job.data["terms"])
         if folder is None or board is None:
             return model, {}
 
         run_folder.write_model(folder, job, model)
-        joined = isinstance(model.method, Hybrid)  # its trainers saw only its parts at work
-        held_out = score(model, data[stages[-1].rows], *metrics) if joined else _held_out(data, stages, *metrics)
-        scored = {"validation": replace(held_out, population=data.points)} | score_splits(
-            model, splits, job.metrics, observer
-        )
-        results = {name: each.result for name, each in scored.items()}
-        board.hyperparameters(_hyperparameters(job), results)
+        unseen = isinstance(settings, FindingNeural)  # no part of such a model has learned from that fold
+        held_out = score(model, data[stages[-1].rows], *metrics) if unseen else _held_out(data, stages, *metrics)
+        scored = {"validation": replace(held_out, population=data.points)}
+        scored |= score_splits(model, splits, job.metrics, observer)
+        board.hyperparameters(_hyperparameters(job), {name: each.result for name, each in scored.items()})
         run_folder.write_results(folder, board, scored)
-        return model, scored
+    resuming.discard(folder)
+    return model, scored
 
 
 def _require_images(data: Annotations) -> None:
@@ -150,7 +174,7 @@ def _examples(data: Annotations, mirror: bool) -> Examples:
     )
     units = find_normaliser(points, data.scheme, None, None).lengths if data.scheme.distances else box_side(boxes) / 2
     return Examples(
-        listed(data.images), boxes, points, source_photos(data.images), twins, units, None if known.all() else known
+        data.images, boxes, points, source_photos(data.images), twins, units, None if known.all() else known
     )
 
 
@@ -165,6 +189,6 @@ def _held_out(data: Annotations, stages: list[Validated], normaliser: str | None
 def _hyperparameters(job: TrainJob) -> dict[str, str | float]:
     """The same columns for every model, since TensorBoard takes them all from one run."""
     values = flattened({"model": job.model, "sparsity": job.sparsity, "pruning": job.pruning})
-    columns = {key: values.get(key, "none") for key in keys_of_groups("model", "sparsity", "pruning")}
+    columns = {key: values.get(key, "none") for key in method_keys()}
     named = {key.removesuffix(".name"): str(value) for key, value in columns.items()}
     return {"data": job.data["name"], "seed": job.seed, **named}

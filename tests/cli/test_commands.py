@@ -108,11 +108,6 @@ def test_paths_are_taken_as_typed(run, tmp_path, monkeypatch, name):
     assert [file.parent.name for file in tmp_path.glob("*/metrics.json")] == [name.removeprefix("~/")]
 
 
-def test_a_sweep_gives_each_run_a_folder(tmp_path):
-    assert main(["train", *TINY, "-m", "seed=4,5", "output=sweep"]) == 0
-    assert [lmk.load(tmp_path / "sweep" / str(number)).origin["seed"] for number in range(2)] == [4, 5]
-
-
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -140,7 +135,7 @@ def test_a_sweep_gives_each_run_a_folder(tmp_path):
         ("train model=sparse model.patches=[0.3]", "5 values for the 1 stages"),
         ("train data=300w", "data.root=FOLDER"),
         ("train data=300w data.root=nowhere", "nowhere: no such folder"),
-        ("train data=300w data.root=.", "trainset: no such folder"),
+        ("train data=300w data.root=.", "set: no such folder"),
         ("train data=custom", "data.train=FOLDER"),
         ("train data.train=x", "data=custom"),
         ("train data=custom data.train=nowhere", "nowhere: no such file or folder"),

@@ -2,13 +2,13 @@ import torch
 from torch.nn import functional
 
 from lmk.data.examples import Examples
-from lmk.data.looks import Looks
+from lmk.data.run import Run
 from lmk.data.starts import Jitter
+from lmk.features.looks import Looks
 from lmk.geometry import boxes_around, overlaps, scale_of, transform
 from lmk.locate.canvases import Canvases
 from lmk.locate.levels import levels
 from lmk.locate.settings import LocatorSettings
-from lmk.progress import ignore
 
 
 def test_a_windows_centre_is_where_its_pixels_came_from():
@@ -30,7 +30,9 @@ def test_a_negative_is_what_its_frame_shows_and_is_no_labelled_instance():
         [image] * 3, boxes[[0, 1, 0]], torch.full((3, 1, 2), 200.0), torch.tensor([0, 0, 1]), None, torch.ones(3)
     )
     settings = LocatorSettings(25, 18, [1], 1, 0.1, 1, 16, Jitter(0, 0, 0, 0), Looks(0, 0, 0, 0))
-    found = Canvases(examples, settings, torch.device("cpu"), ignore).mine(torch.tensor([0]), None, 10**6, generator)
+    found = Canvases(examples, settings, torch.arange(3), Run(torch.device("cpu"), 0, 0)).mine(
+        torch.tensor([0]), None, 10**6, generator
+    )
     centres, sides = found.frames[..., 2] * 100 + 200, scale_of(found.frames) * 100
     assert overlaps(boxes_around(centres, sides)[:, None], boxes).max() < 0.301
     assert len(found.frames[:, 0, :2].sign().unique(dim=0)) == 4

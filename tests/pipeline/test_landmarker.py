@@ -1,5 +1,7 @@
 import copy
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from multiprocessing import get_all_start_methods
 
 import numpy as np
 import pytest
@@ -148,7 +150,7 @@ def test_plain_tensor_ops_give_the_same_verdicts(request, fixture, new_faces, mo
 
     def verdicts():
         found = model.predict(new_faces.images, new_faces.boxes + torch.arange(12)[:, None] * 3)  # some miss
-        again = [fitting.refit(model.method, cut, new_faces.points + 1, new_faces.boxes, skip) for skip in (0, 1)]
+        again = fitting.refit(model.method, cut, new_faces.points + 1, new_faces.boxes)
         return [[list(vars(each).values()) for each in found], again]
 
     fused = verdicts()
@@ -156,8 +158,47 @@ def test_plain_tensor_ops_give_the_same_verdicts(request, fixture, new_faces, mo
     torch.testing.assert_close(verdicts(), fused, atol=0.03, rtol=0.01, equal_nan=True)
 
 
-def test_threads_can_share_a_model(model, new_faces):
+@pytest.mark.parametrize("fixture", ["model", "neural_model"])
+def test_threads_can_share_a_model(request, fixture, new_faces):
+    model = request.getfixturevalue(fixture)
     expected = points_of(model, new_faces.images, new_faces.boxes)
     with ThreadPoolExecutor(4) as pool:
         for points in pool.map(lambda _: points_of(model, new_faces.images, new_faces.boxes), range(12)):
             assert_near(points, expected, 1e-4)
+
+
+class Faces(torch.utils.data.Dataset):
+    def __init__(self, model, data):
+        self.model, self.data = model, data
+
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, _):
+        torch.set_num_threads(2)  # a forked worker inherits the pool of threads, but not the threads
+        return points_of(self.model, self.data.images, self.data.boxes)
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded, use of fork")
+@pytest.mark.parametrize("start", [each for each in ("fork", "spawn") if each in get_all_start_methods()])
+def test_a_model_works_in_a_data_loaders_workers(neural_model, new_faces, start, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    faces = Faces(neural_model, new_faces)
+    expected = faces[0]
+    for points in torch.utils.data.DataLoader(faces, None, num_workers=1, multiprocessing_context=start, timeout=200):
+        assert points.equal(expected)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("fixture", ["model", "pruning_model", "neural_model"])
+def test_the_tensor_call_replays_as_a_cuda_graph(request, fixture, new_faces):
+    model = copy.deepcopy(request.getfixturevalue(fixture)).cuda()
+    images, boxes = as_batch(new_faces).cuda(), new_faces.boxes.cuda()
+    expected, graph = model(images.flip(0), boxes.flip(0)), torch.cuda.CUDAGraph()
+    model(images, boxes)
+    with torch.cuda.graph(graph):
+        points = model(images, boxes)
+    images.copy_(images.flip(0))
+    boxes.copy_(boxes.flip(0))
+    graph.replay()
+    assert_near(points, expected)

@@ -64,7 +64,6 @@ def test_a_damaged_file_is_named_in_one_line(saved, damage):
         lambda cascade: cascade["crop"].update(size=100),
         lambda cascade: cascade["stages"][0].update(level=40),
         lambda cascade: cascade["stages"][0].update(patch="wide"),
-        lambda cascade: cascade["stages"][0].update(head="os.system"),
         lambda cascade: cascade["stages"][0].update(head="linear"),
         lambda cascade: cascade["stages"].append(cascade["stages"][0]),
         lambda cascade: cascade["stages"].clear(),

@@ -43,6 +43,12 @@ def test_smoothing_holds_a_still_instance(neural_model, new_faces):
     assert jitter(4) < jitter(1) < jitter(0) / 1.5
 
 
+def test_a_long_track_does_not_drift(neural_model, new_faces):
+    tracker = lmk.Tracker(neural_model, smoothing=0)
+    first, *_, last = (tracker.update(new_faces.images[1]).points for _ in range(40))
+    assert (first - last).norm(dim=2).mean() < 0.3
+
+
 def test_a_large_move_of_a_few_points_passes_at_once_and_a_small_one_slowly():
     before, poses, errors = torch.zeros(1, 3, 2), (identity(1), identity(1)), torch.ones(1, 3)
     measured = torch.tensor([[[0, 2.0], [0, 0.05], [0, 0]]])

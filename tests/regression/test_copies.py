@@ -1,14 +1,14 @@
-import pytest
 import torch
 
 from lmk.data.examples import Examples
-from lmk.data.looks import Looks, blurred
+from lmk.data.run import Run
 from lmk.data.starts import Jitter
 from lmk.features.framing import Crop
-from lmk.progress import ignore
+from lmk.features.looks import Looks
 from lmk.regression.copies import Copier
 from lmk.regression.network import Network, Whitener
 from lmk.regression.settings import Copying
+from lmk.team import Team
 
 
 def test_labels_follow_the_picture_through_every_bend():
@@ -18,25 +18,18 @@ def test_labels_follow_the_picture_through_every_bend():
     images = [(-(pixels - shape[0]).square().sum(2) / 8).exp()[None] for shape in points]
     examples = Examples(images, torch.tensor([[50.0, 50, 150, 150]] * 8), points, torch.arange(8), None, torch.ones(8))
     crop, settings = Crop(2, 128), Copying(Jitter(0.1, 0.2, 40, 0.1), Looks(0, 0, 0, 0), 1, 0.015, 0)
-    copies = Copier(examples, crop, settings, torch.device("cpu"), ignore).fresh(torch.arange(8), generator)
+    copies = Copier(examples, crop, settings, torch.arange(0), Run(torch.device("cpu"), 0, 1e9)).fresh(
+        torch.arange(8), generator
+    )
     weights = (copies.crops.float() - 300).clamp(min=0)[..., None]
     spots = (weights * pixels[:128, :128]).sum((1, 2)) / weights.sum((1, 2))
     assert (spots - crop.to_pixels(copies.truth[:, 0])).norm(dim=1).max() < 0.2
 
 
-def test_blur_equals_scipys():
-    from scipy.ndimage import gaussian_filter
-
-    pictures = torch.rand(2, 20, 30, generator=torch.Generator().manual_seed(0))
-    found = blurred(pictures, torch.tensor([0, 1.3]))
-    assert found[0].equal(pictures[0])
-    assert found[1].numpy() == pytest.approx(gaussian_filter(pictures[1], 1.3, mode="nearest", radius=4), abs=1e-5)
-
-
 def test_a_finished_head_computes_what_its_network_did():
     generator = torch.Generator().manual_seed(0)
     features, offsets = torch.rand(300, 2, 128, generator=generator), torch.randn(300, 3, 2, generator=generator) / 16
-    whitener = Whitener.of(features, 20)
+    whitener = Whitener.of(features, 20, Team())
     network = Network(whitener, torch.tensor([0, 2]), 3, 8, 16, generator)
     with torch.no_grad():
         for weight in network.parameters():

@@ -7,7 +7,7 @@ from lmk.data.starts import Starts
 from lmk.regression.linear import fit_linear
 from lmk.regression.settings import LinearSettings
 
-SETTINGS = LinearSettings([0.5], 0, 3, Starts(0, 0, 0, 0, 1, 0, False), ridges=[0.01], dimensions=128)
+SETTINGS = LinearSettings("hog", [0.5], 0, 3, Starts(0, 0, 0, 0, 1, 0, False), [0.01], "projected", dimensions=128)
 
 
 def test_a_linear_map_of_features_and_shape_is_recovered(problem):

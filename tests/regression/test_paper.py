@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lmk.regression.paper import fit_sdm, fit_sparse
+from lmk.regression.paper import fit_sdm, fit_sparse, refit_sdm, refit_sparse
 
 
 def standardised(features, rows=slice(None)):
@@ -24,7 +24,9 @@ def test_theta_0_equals_dense_least_squares(problem, ridge):
     samples, features = problem
     fit, targets = fit_sparse(samples, [0], [ridge]), samples.targets.double().numpy()
     expected = predictions(standardised(features), targets, ridge) + targets.mean(0)
-    np.testing.assert_allclose(fit.refit(samples).head(features, samples.offsets).flatten(1), expected, atol=2e-3)
+    np.testing.assert_allclose(
+        refit_sparse(samples, fit.findings).head(features, samples.offsets).flatten(1), expected, atol=2e-3
+    )
 
 
 @pytest.mark.parametrize(("theta", "groups"), [(1, ((0,), (1,), (2,), (3,))), (0.5, ((0, 1), (2,), (3,)))])
@@ -42,7 +44,9 @@ def test_components_are_separate_regressors_mixed_on_validation_and_refitted(pro
     assert fit.findings.choices["mixing_sum"] == pytest.approx(mixing.sum(), abs=1e-3)
     np.testing.assert_allclose(fit.moves, partial @ mixing + targets[rest].mean(0), atol=2e-3)
     np.testing.assert_allclose(
-        fit.refit(samples).head(features, samples.offsets).flatten(1), refitted @ mixing + targets.mean(0), atol=2e-3
+        refit_sparse(samples, fit.findings).head(features, samples.offsets).flatten(1),
+        refitted @ mixing + targets.mean(0),
+        atol=2e-3,
     )
 
 
@@ -64,4 +68,6 @@ def test_sdm_equals_least_squares_on_98_percent_of_the_variance(problem):
     kept = np.searchsorted(np.cumsum(singular**2) / np.sum(singular**2), 0.98) + 1
     assert kept < 450
     expected = predictions((left * singular)[:, :kept], targets, 0.1) + targets.mean(0)
-    np.testing.assert_allclose(fit.refit(samples).head(features, samples.offsets).flatten(1), expected, atol=5e-3)
+    np.testing.assert_allclose(
+        refit_sdm(samples, fit.findings, 0.98).head(features, samples.offsets).flatten(1), expected, atol=5e-3
+    )

@@ -3,6 +3,7 @@ import io
 import numpy as np
 import pytest
 import torch
+from matplotlib.figure import Figure
 
 import lmk
 from lmk.progress import Progress
@@ -15,10 +16,8 @@ def test_an_overlay_shows_pixels_where_their_coordinates_say(side):
     image = np.zeros((side, side), np.uint8)
     image[side // 2 :, side // 3 :] = 255
     data = lmk.Annotations([image], [[[side * 0.2, side * 0.3], [side * 0.6, side * 0.7]]])
-    figure = overlays.extreme_cases(
-        data, data.points, lmk.Evaluation(torch.ones(1, 2), "pixels", "given", 1), worst=True
-    )
-    shown = figure.axes[0].images[0]
+    overlays.show_around(axes := Figure().subplots(), torch.from_numpy(image)[None], data.points[0])
+    shown = axes.images[0]
     (left, right, bottom, top), white = shown.get_extent(), np.asarray(shown.get_array())[..., 0] > 0
     step = (right - left) / white.shape[1]
     assert bottom > top
@@ -26,16 +25,20 @@ def test_an_overlay_shows_pixels_where_their_coordinates_say(side):
     assert top + white[:, -1].argmax() * step == pytest.approx(side // 2 - 0.5, abs=step / 2)
 
 
-def test_the_worst_case_comes_first(new_faces):
-    result = lmk.Evaluation(torch.arange(12.0)[:, None].expand(12, 18), "pixels", "given", 1)
-    titles = [axes.get_title() for axes in overlays.extreme_cases(new_faces, new_faces.points, result, worst=True).axes]
-    assert titles[:2] == ["instance 11: 11.00 pixels", "instance 10: 10.00 pixels"]
+def test_the_worst_case_comes_first_with_its_point_on_its_pixel():
+    images = np.full((2, 60, 60), 100, np.uint8)
+    images[1, 20:23, 30:33] = 255
+    data = lmk.Annotations(list(images), [[[31, 21], [5, 50]]] * 2)
+    result = lmk.Evaluation(torch.tensor([[1.0, 1], [2, 2]]), "pixels", "given", 1)
+    first = np.asarray(overlays.extreme_cases(data, data.points, result, worst=True))[50:170, 20:270].astype(int)
+    square, dot = np.argwhere(first[..., 1] > 180), np.argwhere(first[..., 1] - first[..., 0] > 150)
+    np.testing.assert_allclose(dot.mean(0), square.mean(0), atol=0.7)
 
 
 def test_a_name_is_never_read_as_mathematics():
     figure = charts.point_errors(lmk.Evaluation(torch.ones(1, 1), "box", "given", 1), lmk.Scheme([r"$\nonsense{$"]))
     figure.savefig(io.BytesIO())
-    assert figure.axes[0].get_xticklabels()[0].get_text() == r"$\nonsense{$"
+    assert figure.axes[0].texts[0].get_text() == r"$\nonsense{$"
 
 
 def test_the_bar_is_drawn_in_a_terminal(monkeypatch, capsys):

@@ -7,8 +7,8 @@ from hydra import compose, initialize
 
 import lmk
 from lmk.data.face_sets import ThreeHundredW
-from lmk.workflows.composition import compose_config, config_folder
-from lmk.workflows.settings import TrainJob, data_set, model_settings, read_job
+from lmk.workflows.composition import compose_config, config_folder, flattened
+from lmk.workflows.settings import TrainJob, data_set, method_keys, model_settings, read_job
 from tests.support.samples import QUICK
 
 OWNERS = {"sparsity": ["model=sparse"], "pruning": ["model=pruning"]}
@@ -23,6 +23,7 @@ def test_every_choice_in_conf_fits_its_dataclass(file):
     group = file.parent.name
     job = read_job(TrainJob, compose_config("train", [f"{group}={file.stem}", *OWNERS.get(group, [])]))
     assert model_settings(job).folds and data_set(job).name
+    assert set(flattened({key: getattr(job, key) or {} for key in ("model", *OWNERS)})) <= set(method_keys())
     assert group == "experiment" or getattr(job, group)["name"] == file.stem
 
 
@@ -97,7 +98,7 @@ def test_evaluation_equals_distances_from_predict(model, new_faces):
 
     boxless = lmk.evaluate(model, lmk.Annotations(new_faces.images, truth))
     assert (boxless.boxes, boxless.normaliser) == ("labels", "outer_corners") and boxless.mean_error < 0.03
-    with pytest.raises(lmk.LmkError, match=r"18 points.*has 3"):
+    with pytest.raises(lmk.LmkError, match=r"18 points.*have 3"):
         lmk.evaluate(model, lmk.Annotations(new_faces.images, truth[:, :3], new_faces.boxes))
 
 

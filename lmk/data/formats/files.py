@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from lmk.data.formats import coco, cvat, imglab, label_studio, labelme, pts, table, tps
+from lmk.data.formats import coco, cvat, imglab, label_studio, labelme, pts, table, tps, wflw
 from lmk.data.formats.box_table import BOX_TABLE
 from lmk.data.formats.records import Labels, NotAnnotations
 from lmk.data.formats.text import expecting, match_key, read_json, read_lines, read_xml
@@ -35,7 +35,7 @@ def _read_file(path: Path) -> tuple[str, Labels]:
             return kind, reader(path, document)
     if suffix == ".tps" or tps.is_tps(lines := read_lines(path)):
         return "TPS", tps.read(path)
-    return "CSV", table.read(path, lines)
+    return ("WFLW", wflw.read(path, lines)) if wflw.is_list(lines) else ("CSV", table.read(path, lines))
 
 
 def _json_reader(path: Path, document: Any) -> tuple[str, Any]:

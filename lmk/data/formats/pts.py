@@ -36,6 +36,10 @@ def read(entries: list[Path], only: Path | None) -> Labels:
     return Labels(next(iter(labels.values())), list(records.values()))
 
 
+def read_without_images(files: list[Path]) -> Labels:
+    return Labels(files[0], [Record(str(file), f"{file.stem}.jpg", read_pts(file)) for file in files])
+
+
 def read_pts(path: Path) -> list[Point]:
     """The points, 0-based."""
     header, opening, rest = "\n".join(read_lines(path)).partition("{")

@@ -54,7 +54,7 @@ class Source(NamedTuple):
 def _read_only(pixels: np.ndarray) -> np.ndarray:
     """Numba would compile each kernel twice, for arrays that can be written and for others."""
     view = pixels.view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view
 
 

@@ -1,4 +1,4 @@
-"""``cut_reference`` as one Triton kernel. A crop reads only the pixels under its window."""
+"""``cut_reference`` and ``halve_reference`` as Triton kernels. A crop reads only the pixels under its window."""
 
 import torch
 import triton
@@ -30,6 +30,30 @@ def cut(images: Tensor, index: Tensor, windows: Tensor, size: int) -> Tensor:
             COLOUR=images.shape[1] == 3,
         )
     return crops
+
+
+def halve(crops: Tensor) -> Tensor:
+    halves = crops.new_empty(len(crops), crops.shape[1] // 2, crops.shape[2] // 2)
+    tiles = triton.cdiv(halves.shape[1], _SIDE)
+    with torch.cuda.device_of(crops):
+        blur_and_thin[(len(crops), tiles, tiles)](crops.contiguous(), halves, crops.shape[1])
+    return halves
+
+
+@triton.jit
+def blur_and_thin(crops: tl.tensor, halves: tl.tensor, size: tl.tensor) -> None:
+    crop, half = tl.program_id(0).to(tl.int64), size // 2
+    rows = (tl.program_id(1) * _TILE + tl.arange(0, _TILE))[:, None]
+    columns = (tl.program_id(2) * _TILE + tl.arange(0, _TILE))[None, :]
+    total = tl.zeros((_TILE, _TILE), tl.int32)
+    for down in tl.static_range(4):
+        y = tl.minimum(tl.maximum(2 * rows + down - 1, 0), size - 1)
+        for across in tl.static_range(4):
+            x = tl.minimum(tl.maximum(2 * columns + across - 1, 0), size - 1)
+            weight = (1 + down * (3 - down)) * (1 + across * (3 - across))
+            total += tl.load(crops + (crop * size + y) * size + x).to(tl.int32) * weight
+    inside = (rows < half) & (columns < half)
+    tl.store(halves + (crop * half + rows) * half + columns, ((total + 32) >> 6).to(tl.int16), inside)
 
 
 @triton.jit(do_not_specialize=["height", "width"])

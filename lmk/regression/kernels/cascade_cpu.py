@@ -24,18 +24,21 @@ class Fused(NamedTuple):
     extent: float
     size: int
     aligns: bool
+    restarts: int
 
     @classmethod
     def of(cls, cascade: Cascade) -> "Fused | None":
         heads = [each for each in (*(stage.head for stage in cascade), cascade.judge) if isinstance(each, NeuralHead)]
-        if len(heads) != len(cascade.stages) + 1:
+        if len(heads) != len(cascade.stages) + 1 or any(stage.descriptor.kind != "hog" for stage in cascade):
             return None
         stages = np.array([(stage.descriptor.patch, stage.descriptor.level) for stage in cascade])
-        mean, crop = cascade.mean.contiguous().numpy(), cascade.crop
-        return cls(Heads.of(heads, len(mean)), stages, mean, float(crop.extent), crop.size, cascade.aligns)
+        mean, crop = cascade.mean.numpy().copy(), cascade.crop  # a view would dangle once torch shares the tensor
+        return cls(
+            Heads.of(heads, len(mean)), stages, mean, float(crop.extent), crop.size, cascade.aligns, cascade.restarts
+        )
 
     def __call__(
-        self, sources: Sequence[Source], boxes: np.ndarray, starts: np.ndarray = _FROM_BOXES, skip: int = 0
+        self, sources: Sequence[Source], boxes: np.ndarray, starts: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """What ``fitting.fit`` gives, or with ``(N, K, 2)`` starts, ``fitting.refit``."""
         count, landmarks = len(sources), len(self.mean)
@@ -44,7 +47,8 @@ class Fused(NamedTuple):
             np.empty(count, np.float32),
             np.empty((count, landmarks), np.float32),
         )
-        shared = np.ascontiguousarray(boxes), np.ascontiguousarray(starts), skip, *self.heads, *self[1:], *out
+        starts = _FROM_BOXES if starts is None else np.ascontiguousarray(starts)
+        shared = np.ascontiguousarray(boxes), starts, *self.heads, *self[1:], *out
 
         def work(start: int, stop: int) -> None:
             for n in range(start, stop):
@@ -93,7 +97,6 @@ def _fit(
     n: int,
     boxes: np.ndarray,
     starts: np.ndarray,
-    skip: int,
     codes: np.ndarray,
     numbers: np.ndarray,
     layers: np.ndarray,
@@ -103,6 +106,7 @@ def _fit(
     extent: float,
     size: int,
     aligns: bool,
+    restarts: int,
     points: np.ndarray,
     scores: np.ndarray,
     errors: np.ndarray,
@@ -116,26 +120,27 @@ def _fit(
             centre = complex((starts[n, :, 0] - side * mean[:, 0]).mean(), (starts[n, :, 1] - side * mean[:, 1]).mean())
         side = abs(pose)
         factor = pose * (1 / side)
-        if skip:
-            _undo(starts[n], pose, centre, shape)
 
     window = np.array(
         [centre.real - side * extent / 2, centre.imag - side * extent / 2, side * extent / size], np.float32
     )
     levels = [np.empty((1, size, size), np.int16)]
     cut_one(image, interleaved, bgr, gain, window, levels[0][0])
-    for level in range(1, int(stages[skip:, 1].max()) + 1):
+    for level in range(1, int(stages[:, 1].max()) + 1):
         levels.append(np.empty((1, size >> level, size >> level), np.int16))
         halve_into(levels[level - 1], levels[level])
 
     features, frame = np.empty((1, landmarks, FEATURES), np.float32), np.empty((1, 2, 3), np.float32)
     spots, index = np.empty((1, landmarks, 2), np.float32), np.zeros(1, np.int64)
     outputs = np.empty(2 * landmarks + SPARE, np.float32)
-    for stage in range(skip, len(stages)):
+    for turn in range(-restarts, len(stages)):
+        stage = max(turn, 0)
         if aligns:
             pose, offset = _pose(mean, shape)
             factor, shift = factor * pose, factor * offset + shift
             _undo(shape, pose, offset, shape)
+        if stage == 0:
+            shape[:] = mean
         level, pixel, count = int(stages[stage, 1]), stages[stage, 0] / PATCH, sites[stage, 0]
         scale, middle = (size >> level) / extent, ((size >> level) - 1) / 2
         along, across = factor.real * scale * pixel, factor.imag * scale * pixel

@@ -1,0 +1,13 @@
+# @package _global_
+# Reaches the accuracy of dlib's trainer on 300-W in the least time.
+defaults:
+  - override /data: 300w
+  - override /model: linear
+
+model:
+  patches: [0.45, 0.32, 0.23, 0.17]
+  dimensions: 20
+  folds: 3
+  starts:
+    per_image: 4
+    at_least: 0

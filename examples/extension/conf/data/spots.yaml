@@ -1,0 +1,4 @@
+name: spots
+root: null
+terms: null
+count: 40

@@ -1,0 +1,67 @@
+"""Another tool's points, laid beside the labels that they are to be scored against."""
+
+import operator
+import os
+from collections import defaultdict
+from itertools import takewhile
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from lmk.data.annotations import Annotations
+from lmk.data.assembly import assemble
+from lmk.data.formats import pts
+from lmk.data.formats.text import match_key
+from lmk.data.images import is_path
+from lmk.data.photos import rows_by_image
+from lmk.data.reading import read_annotations, require_even
+from lmk.errors import require
+from lmk.geometry import bounding_boxes, pair_off
+
+_LEAST_OVERLAP = 0.1  # so low that a poor answer counts as an error, and does not hide as a miss
+_MARGIN = 4  # pixels, which give a lone point an area
+
+
+def read_predictions(path: Path) -> Annotations:
+    """In any format. A folder of ``.pts`` needs no images."""
+    files = sorted(path.glob("[!.]*")) if path.is_dir() else []
+    if not files or any(file.suffix.lower() != ".pts" for file in files):
+        return read_annotations(path)
+    require_even(found := assemble(pts.read_without_images(files), False, False), skip=False)
+    return found.data
+
+
+def matched(predicted: Annotations, data: Annotations, columns: list[int]) -> Tensor:
+    """``(N, K, 2)``: these columns of the prediction for each of the data's instances, or NaN if it has none."""
+    require(all(map(is_path, data.images)), "predictions are matched by their images' names, and this data has none")
+    by_name, points = defaultdict[str, list[list[int]]](list), torch.full_like(data.points, torch.nan)
+    for rows in rows_by_image(predicted.images):
+        by_name[_parts(predicted.images[rows[0]])[0]].append(rows)
+    for rows in rows_by_image(data.images):
+        parts = _parts(data.images[rows[0]])
+        shared = [_shared(parts, _parts(predicted.images[each[0]])) for each in by_name[parts[0]]]
+        if not shared:
+            continue
+        tied = f"{data.images[rows[0]]}: several predicted images have this name; give their folders too"
+        require(shared.count(max(shared)) == 1, tied)
+        found = predicted.points[by_name[parts[0]][shared.index(max(shared))]][:, columns]
+        if data.boxes is None and len(rows) == len(found) == 1:
+            partners = torch.zeros(1, dtype=torch.long)
+        else:
+            margins = torch.tensor([-1, -1, 1, 1]) * _MARGIN
+            partners = pair_off(
+                *(bounding_boxes(each) + margins for each in (data.points[rows], found)), _LEAST_OVERLAP
+            )
+        points[torch.tensor(rows)[partners >= 0]] = found[partners[partners >= 0]]
+    return points
+
+
+def _parts(image: object) -> list[str]:
+    """Its name with no suffix, then its folders from the nearest on."""
+    path = Path(os.path.abspath(str(image)))
+    return [match_key(part) for part in (path.stem, *reversed(path.parent.parts))]
+
+
+def _shared(parts: list[str], others: list[str]) -> int:
+    return len(list(takewhile(bool, map(operator.eq, parts, others))))

@@ -1,0 +1,50 @@
+"""What users' own packages add. A model file holds only the name, so loading never imports anything."""
+
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from typing import Any, TypeVar
+
+from lmk.errors import LmkError, require
+
+T = TypeVar("T")
+
+_OURS = {
+    "descriptor": ("hog",),
+    "head": ("linear", "projected", "neural"),
+    "data": ("synthetic", "300w", "lfpw", "face9", "isbi", "custom"),
+}
+_added: dict[str, dict[str, Any]] = {kind: {} for kind in _OURS}
+
+
+class Unregistered(LmkError):
+    """Unlike a damaged file, this is mended by an import."""
+
+
+def register(kind: str, name: str) -> Callable[[T], T]:
+    """A decorator that adds a ``descriptor``, a ``head`` or a ``data`` set. docs/extending.md has their contracts."""
+    require(kind in _OURS, f"lmk.register({kind!r}, …): the kinds are {', '.join(_OURS)}")
+    require(isinstance(name, str) and name and name not in _OURS[kind], f"{name!r}: give the {kind} a name of its own")
+
+    def add(part: T) -> T:
+        _added[kind][name] = part
+        return part
+
+    return add
+
+
+def registered(kind: str, name: str) -> Any:
+    if name not in _added[kind]:
+        cure = "import the package that adds it (in a command: imports=[PACKAGE], or --import PACKAGE)"
+        raise Unregistered(f"no {kind} named {str(name)[:40]!r} is registered; {cure}")
+    return _added[kind][name]
+
+
+def import_packages(names: Iterable[str]) -> None:
+    """Those that the user named in a command."""
+    for name in names:
+        try:
+            import_module(name)
+        except (ImportError, ValueError, TypeError) as error:
+            raise LmkError(
+                f"{name}: cannot import it ({error}); install it, or add its folder to PYTHONPATH"
+            ) from error

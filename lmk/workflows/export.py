@@ -1,0 +1,61 @@
+"""The job behind ``lmk export``: a cascade's tensor call as ONNX."""
+
+import json
+import logging
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from lmk.errors import LmkError, require
+from lmk.features.crops import grey_of, resampled
+from lmk.files import write_atomically
+from lmk.geometry import box_to_image, transform
+from lmk.pipeline.inputs import within_batch
+from lmk.pipeline.landmarker import Landmarker
+from lmk.regression.cascade import Cascade
+
+_OPSET = 18
+
+
+class _TensorCall(nn.Module):
+    """With no loop or branch on a size, so that one graph serves them all."""
+
+    def __init__(self, cascade: Cascade) -> None:
+        super().__init__()
+        self.cascade = cascade
+
+    def forward(self, images: Tensor, boxes: Tensor, image_index: Tensor) -> Tensor:
+        boxes, index = within_batch(images, boxes, image_index)
+        colour, crop = images.index_select(1, torch.arange(3).clamp(max=images.shape[1] - 1)), self.cascade.crop
+        crops = resampled(grey_of(colour), index, crop.windows(boxes), crop.size)
+        return transform(box_to_image(boxes), self.cascade(crops))
+
+
+def export_onnx(model: Landmarker, path: Path) -> None:
+    """Of a model on the CPU."""
+    require(path.suffix.lower() == ".onnx", f"{path}: give a name that ends in .onnx")
+    if not isinstance(model.method, Cascade):
+        raise LmkError("only a cascade can be exported, and this model prunes; train model=fast or model=linear")
+    require(find_spec("onnxscript"), 'exporting needs ONNX Script; install it with: pip install "lmk[onnx]"')
+    images, boxes = torch.zeros(2, 3, 40, 50, dtype=torch.uint8), torch.tensor([[5.0, 5, 30, 30]] * 5)
+    sizes = dict(enumerate(["batch", "channels", "height", "width"])), {0: "instances"}, {0: "instances"}
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the optional libraries that it misses
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.onnx.export(
+            _TensorCall(model.method).eval(),
+            (images, boxes, torch.zeros(len(boxes), dtype=torch.long)),
+            input_names=["images", "boxes", "image_index"],
+            output_names=["points"],
+            opset_version=_OPSET,
+            dynamic_shapes=sizes,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    for node in program.model.graph:
+        node.metadata_props.clear()  # stack traces, with the paths of this install
+    program.model.metadata_props.update(names=json.dumps(model.scheme.names), terms=model.terms or "")
+    write_atomically(path, program.model_proto.SerializeToString())

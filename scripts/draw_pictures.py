@@ -1,0 +1,45 @@
+"""Draw the README's portrait and the numbered diagram again, from the bundled face68.
+
+python scripts/draw_pictures.py
+"""
+
+from pathlib import Path
+
+import torch
+from matplotlib import cbook
+from matplotlib.figure import Figure
+
+import lmk
+from lmk.data.images import to_tensor
+from lmk.report.drawing import draw
+
+PICTURES = Path(__file__).parents[1] / "docs/pictures"
+
+
+def diagram(model: lmk.Landmarker) -> Figure:
+    mean, figure = model.method.mean.clone(), Figure((6.5, 6.7), dpi=100, layout="constrained")
+    mean[[55, 56, 57, 58, 59, 65, 66, 67], 1] += 0.035  # the mouth is opened, to make room for its numbers
+    axes = figure.subplots()
+    for outline in model.scheme.outlines:
+        axes.plot(*mean[list(outline)].T.numpy(), color="0.7", zorder=1)
+    axes.scatter(*mean.T.numpy(), 190, "white", edgecolors="C0", zorder=2)
+    for number, place in enumerate(mean.tolist()):
+        axes.text(*place, str(number), ha="center", va="center_baseline", fontsize=8)
+    for side, point in ("left", 19), ("right", 24):
+        axes.text(*(mean[point] - torch.tensor([0, 0.05])).tolist(), f"{side}, as the image shows it", ha="center")
+    axes.set_aspect("equal")
+    axes.margins(0.04, 0.08)
+    axes.invert_yaxis()
+    axes.set_axis_off()
+    return figure
+
+
+def main() -> None:
+    model, photo = lmk.load("face68", "cpu"), to_tensor(cbook.get_sample_data("grace_hopper.jpg", False))
+    drawn = draw(photo, model.predict(photo)[0], model.scheme, boxes=True)
+    drawn.crop((90, 50, 440, 400)).save(PICTURES / "portrait.jpg", quality=90)
+    diagram(model).savefig(PICTURES / "face68.png")
+
+
+if __name__ == "__main__":
+    main()

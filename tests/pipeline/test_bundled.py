@@ -1,0 +1,50 @@
+"""The bundled models, on matplotlib's public-domain portrait and on real faces."""
+
+import numpy as np
+import pytest
+import torch
+from matplotlib import cbook
+from PIL import Image
+
+import lmk
+from lmk.data.face_sets import ThreeHundredW
+from lmk.pipeline.landmarker import BUNDLED
+
+PORTRAIT = Image.open(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)).copy()
+NAMES = "face68", "face68-fast"
+
+
+@pytest.fixture(scope="module", params=NAMES)
+def bundled(request):
+    return lmk.load(request.param, "cpu")
+
+
+def test_their_files_are_small_and_state_their_terms():
+    for name, most in zip(NAMES, (12e6, 3e6), strict=True):
+        assert (BUNDLED / f"{name}.safetensors").stat().st_size < most
+        assert "research only" in lmk.load(name, "cpu").terms
+
+
+def test_the_portrait_and_its_mirror_image_agree(bundled):
+    one, other = bundled.predict([PORTRAIT, PORTRAIT.transpose(Image.Transpose.FLIP_LEFT_RIGHT)])
+    assert len(one.points) == len(other.points) == 1 and one.scores[0] > 0.9
+    back = other.points[:, bundled.scheme.mirror_order()] * torch.tensor([-1, 1]) + torch.tensor([511, 0])
+    assert (one.points - back).norm(dim=2).mean() < 3.5  # the eyes' outer corners are 115 pixels apart
+
+
+def test_a_face_that_fills_a_small_crop_is_found_and_her_coat_is_none(bundled):
+    small, coat = PORTRAIT.resize((48, 48), box=(165, 125, 365, 325)), PORTRAIT.crop((0, 370, 512, 600))
+    assert [len(each.points) for each in bundled.predict([small, coat])] == [1, 0]
+
+
+def test_a_covered_mouth_is_doubted(bundled):
+    (plain,), covered = bundled.predict(PORTRAIT), np.array(PORTRAIT)
+    covered[250:305, 215:315] = 120
+    (found,) = bundled.predict(covered, plain.boxes)
+    assert found.expected_errors[0, 48:].mean() > 1.5 * plain.expected_errors[0, 48:].mean()
+
+
+def test_their_errors_on_300w(data_root):
+    data = ThreeHundredW("300w", str(data_root), None).test_splits()["full"]
+    accurate, fast = (lmk.evaluate(lmk.load(name, "cpu"), data).mean_error for name in NAMES)
+    assert accurate <= 0.036 and fast <= 0.041
