@@ -119,7 +119,7 @@ def photos(models: dict[str, lmk.Landmarker], data: lmk.Annotations, options: Na
         contenders, notes = {"dlib, from 80 pixels": theirs}, {}
         for name, model in models.items():
             if model.locator:
-                contenders[f"{name}, from 28"] = partial(ours, model, None)
+                contenders[f"{name}, from 32"] = partial(ours, model, None)
                 contenders[f"{name}, from 80"] = partial(ours, model, 80)
         for name, work in contenders.items():
             pairs = zip(boxes, work(), strict=True)

@@ -120,7 +120,8 @@ def survivors(boxes: Tensor, scores: Tensor, overlap: float) -> Tensor:
         while before is None or not alive.equal(before):
             alive, before = ~(beats & alive[:, None]).any(0), alive
         kept.append(block[alive])
-        left = left[~(overlaps(boxes[kept[-1], None], boxes[left]) > overlap).any(0)]
+        if len(left):
+            left = left[~(overlaps(boxes[kept[-1], None], boxes[left]) > overlap).any(0)]
     return torch.cat([*kept, left])
 
 

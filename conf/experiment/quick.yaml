@@ -5,8 +5,9 @@ defaults:
   - override /model: linear
 
 model:
-  patches: [0.45, 0.32, 0.23, 0.17]
-  dimensions: 20
+  patches: [0.45, 0.3, 0.2]
+  dimensions: 16
+  outlier: 0
   folds: 3
   starts:
     per_image: 4

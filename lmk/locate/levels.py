@@ -7,12 +7,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lmk.boosting.detectors import Detectors
+from lmk.boosting.detectors import REJECTION, Detectors
 from lmk.features.haar import integral_images
 
 STEP = 2 ** (1 / 3)  # from one level to the next
-_INSET = 4  # no window is centred on a pixel this near the edge
-_LEAST = 12  # pixels across the last level
+INSET = 4  # no window is centred on a pixel this near the edge
+LEAST = 12  # pixels across the last level
+MOST_WINDOWS = 2048  # that a level proposes
+SAME_PLACE = 0.4  # windows that overlap by more propose one instance
+
+
+def promising(detectors: Detectors) -> float:
+    """A window with this score has passed half of the cascade's levels."""
+    return -REJECTION * (len(detectors.levels) - len(detectors.levels) // 2 + 0.5)
 
 
 @dataclass(frozen=True)
@@ -32,14 +39,14 @@ class Level:
 
     def centres(self, rows: Tensor, columns: Tensor) -> Tensor:
         """``(…, 2)``: those windows' centres, in the first level's pixels from its top left edge."""
-        return (torch.stack([columns, rows], -1) + _INSET + 0.5) * self.scale
+        return (torch.stack([columns, rows], -1) + INSET + 0.5) * self.scale
 
 
 def levels(pictures: Tensor, window: int) -> Iterator[Level]:
     """Of ``(N, H, W)`` floats from 0 to 255, for a window of an odd side."""
-    pictures, scale, margin = pictures[:, None], 1.0, window // 2 - _INSET
-    while min(pictures.shape[2:]) >= _LEAST:
-        rows, columns = (side - 2 * _INSET for side in pictures.shape[2:])
+    pictures, scale, margin = pictures[:, None], 1.0, window // 2 - INSET
+    while min(pictures.shape[2:]) >= LEAST:
+        rows, columns = (side - 2 * INSET for side in pictures.shape[2:])
         padded = functional.pad(pictures, [margin, margin + -columns % 16, margin, margin], "replicate")
         yield Level(padded[:, 0].add_(0.5).to(torch.uint8), rows, columns, scale)
         pictures = functional.interpolate(

@@ -4,16 +4,15 @@ import math
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
+from lmk.backend import kernels_for
 from lmk.boosting.detectors import Detectors, is_accepted
 from lmk.errors import require
 from lmk.features.constants import WHITE
 from lmk.features.crops import cut_each
 from lmk.geometry import boxes_around, survivors
-from lmk.locate.levels import levels
-
-_MOST_WINDOWS = 2048  # of a level
-_SAME_PLACE = 0.4  # windows that overlap by more propose one instance
+from lmk.locate.levels import MOST_WINDOWS, SAME_PLACE, levels, promising
 
 
 class Locator(nn.Module):
@@ -37,13 +36,27 @@ class Locator(nn.Module):
         height, width = (round(side / step) for side in image.shape[1:])
         size = 16 * math.ceil(max(height, width, 1) / 16)
         first = cut_each([image], torch.tensor([[-0.5, -0.5, step]], dtype=torch.float32).to(device), size)
-        boxes, scores = [first.new_zeros(0, 4, dtype=torch.float32)], [first.new_zeros(0, dtype=torch.float32)]
-        for level in levels(first[:, :height, :width].float() * (255 / WHITE), self.detectors.window):
-            scanned = level.scan(self.detectors)[0]
-            rows, columns = is_accepted(scanned).nonzero().unbind(1)
-            best, order = scanned[rows, columns].topk(min(len(rows), _MOST_WINDOWS))
-            centres = level.centres(rows[order], columns[order]) * step - 0.5
-            boxes.append(boxes_around(centres, torch.full_like(best, smallest * level.scale)))
-            scores.append(best)
-        found = torch.cat(boxes)
-        return found[survivors(found, torch.cat(scores), _SAME_PLACE)]
+        if kernels_for(device) == "numba":
+            from lmk.locate.kernels import locator_cpu
+
+            windows = locator_cpu.propose(self.detectors, first[0, :height, :width], self.side)
+        else:
+            windows = self.propose_reference(first[0, :height, :width])
+        return boxes_around(windows[:, :2] * step - 0.5, windows[:, 2] * step)
+
+    def propose_reference(self, picture: Tensor) -> Tensor:
+        """``(n, 3)``, best first: x and y from the top left edge of an ``(H, W)`` int16 picture, and the side.
+
+        A window in an odd row counts only next to a promising one. That nearly halves a kernel's work.
+        """
+        windows = [picture.new_zeros(0, 4, dtype=torch.float32)]
+        for level in levels(picture[None].float() * (255 / WHITE), self.detectors.window):
+            scores = level.scan(self.detectors)[0]
+            hopes, accepted = functional.pad(scores >= promising(self.detectors), [0, 0, 1, 1]), is_accepted(scores)
+            accepted[1::2] &= (hopes[:-2] | hopes[2:])[1::2]
+            rows, columns = accepted.nonzero().unbind(1)
+            best, order = scores[rows, columns, None].topk(min(len(rows), MOST_WINDOWS), 0)
+            centres = level.centres(rows[order[:, 0]], columns[order[:, 0]])
+            windows.append(torch.cat([centres, torch.full_like(best, self.side * level.scale), best], 1))
+        found = torch.cat(windows)
+        return found[survivors(boxes_around(found[:, :2], found[:, 2]), found[:, 3], SAME_PLACE), :3]

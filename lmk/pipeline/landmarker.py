@@ -87,7 +87,7 @@ class Landmarker(nn.Module):
             boxes: for one image, ``(4,)`` or ``(n, 4)``. For N, N arrays of ``(n, 4)``, or one ``(N, 4)``.
             bgr: whether arrays and tensors have blue first, as OpenCV's do.
             box_format: ``xyxy``, ``xywh``, ``cxcywh`` or ``yxyx``. Results are always x0, y0, x1, y1.
-            min_size: without boxes, the least side to look for: by default 28 pixels, or 2% of the longer side.
+            min_size: without boxes, the least side to look for: by default 32 pixels, or 2% of the longer side.
             threshold: without boxes, the least score to keep.
             max_count: without boxes, the most instances of an image, best first.
             locator: ``yunet`` finds faces with kornia's detector, in place of the model's own.

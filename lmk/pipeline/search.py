@@ -16,7 +16,7 @@ from lmk.pipeline.fitting import Cutter, Method, at_once, cascade_of, fit, joine
 from lmk.regression.cascade import Verdict
 
 SAME_INSTANCE = 0.35  # boxes that overlap by more hold one
-_SMALLEST = 28  # pixels, unless the caller says otherwise,
+_SMALLEST = 32  # pixels, unless the caller says otherwise,
 _SMALLEST_SHARE = 0.02  # or this share of the photo's longer side
 _LEAST_SIZE = 12
 _SECOND_LOOK = 0.05  # a proposal that scores this much is framed anew, and judged again
@@ -53,13 +53,13 @@ def search(method: Method, locator: Locator | None, image: Tensor, options: Sear
     else:
         boxes = yunet.propose(image, smallest, device)
 
+    aspect = locator.aspect if locator else 1.0
     screen = cascade_of(method) or method  # a hybrid's pruner is too slow for every proposal
     first = fit_in(screen, image, boxes)
-    boxes = reframed(method, first.shapes, boxes, locator.aspect if locator else 1.0)
-    boxes = boxes[_best(boxes, first.scores, min(options.threshold, _SECOND_LOOK), 2 * SAME_INSTANCE)]
+    _, boxes = _best(method, first, boxes, min(options.threshold, _SECOND_LOOK), 2 * SAME_INSTANCE, aspect)
 
     verdict = fit_in(method, image, boxes)
-    kept = _best(reframed(method, verdict.shapes, boxes), verdict.scores, options.threshold, SAME_INSTANCE)
+    kept, _ = _best(method, verdict, boxes, options.threshold, SAME_INSTANCE, aspect)
     kept = kept[box_side(boxes[kept]) >= (options.min_size or 0)][: options.max_count]
     return boxes[kept], verdict.of(kept)
 
@@ -71,13 +71,23 @@ def fit_in(method: Method, image: Tensor, boxes: Tensor) -> Verdict:
 
 def in_batches(method: Method, image: Tensor, count: int, work: Callable[[Cutter, slice], Verdict]) -> Verdict:
     """``work`` on ``count`` instances of one image, some rows at a time."""
-    parts, size = [Verdict.unjudged(method.mean.new_zeros(0, *method.mean.shape))], at_once(method)
-    for start in range(0, count, size):
-        parts.append(work(Cutter([image] * min(size, count - start)), slice(start, start + size)))
-    return joined(parts)
+    size = at_once(method)
+    parts = [
+        work(Cutter([image] * min(size, count - start)), slice(start, start + size)) for start in range(0, count, size)
+    ]
+    return (
+        parts[0]
+        if len(parts) == 1
+        else joined([Verdict.unjudged(method.mean.new_zeros(0, *method.mean.shape)), *parts])
+    )
 
 
-def _best(boxes: Tensor, scores: Tensor, threshold: float, overlap: float) -> Tensor:
-    """The numbers of those to keep. A model with no scores trusts the locator, and its order."""
-    rows = (~(scores < threshold) & (box_side(boxes) > 0)).nonzero()[:, 0]
-    return rows[survivors(boxes[rows], torch.nan_to_num(scores[rows]), overlap)]
+def _best(
+    method: Method, verdict: Verdict, boxes: Tensor, threshold: float, overlap: float, aspect: float
+) -> tuple[Tensor, Tensor]:
+    """The numbers of those to keep, and new boxes around their points. A model with no scores trusts the locator."""
+    boxes = reframed(method, verdict.shapes, boxes, aspect)
+    rows = (~(verdict.scores < threshold) & (box_side(boxes) > 0)).nonzero()[:, 0]
+    if len(rows) > 1:
+        rows = rows[survivors(boxes[rows], torch.nan_to_num(verdict.scores[rows]), overlap)]
+    return rows, boxes[rows]

@@ -6,7 +6,7 @@ from torch import Tensor
 from lmk.geometry import compose, invert, transform
 
 # Moves this long are made by half, in expected errors: the whole shape's, and then each point's own.
-_SHAPE_NOISE, _POINT_NOISE = 0.2, 0.45
+_SHAPE_NOISE, _POINT_NOISE = 0.3, 0.34
 _MEMORY = 24  # frames over which a still point is averaged
 
 

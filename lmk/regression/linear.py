@@ -1,6 +1,9 @@
 """A stage of ``model=linear``: projected descriptors and the current shape, cross-validated throughout."""
 
+from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import chain
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -40,32 +43,72 @@ def fit_linear(samples: Samples, settings: LinearSettings) -> Fit:
     training = sum(grams[1:], start=grams[0])
     total = validation.add_(training)
     scale = _scales(total, landmarks, width)
-    moments = Moments.of(training, scale)
-
     rows = thinned(samples.folds[0])
-    held_out = samples.collect(rows, inputs)
+    held_out, truth = samples.collect(rows, inputs), samples.targets[rows]
 
-    def error(weight: Tensor) -> float:
-        return mean_distance(moments.regressor(weight)(held_out), samples.targets[rows])
+    def tuned() -> tuple[_Blend, list[Regressor]]:
+        """The validation fold moves no shape. If it did, later stages would learn to undo its part, and score worse."""
+        blend = _Blend.tuned(Moments.of(training, scale), width, settings.ridges, held_out, truth)
+        others = (training - gram if len(grams) > 1 else training for gram in grams)
+        return blend, [blend.solve(Moments.of(gram, scale)) for gram in chain([training], others)]
 
-    joint = cache(lambda ridge: solve_ridge(moments.covariance, moments.cross, ridge))
-    local = cache(lambda ridge: _solve_local(moments, width, ridge))
-    ridge = walk_downhill(settings.ridges, lambda ridge: error(joint(ridge)))
-    local_ridge = walk_downhill(settings.ridges, lambda ridge: error(local(ridge)))
-    share = walk_downhill(_LOCAL_SHARES, lambda share: error(joint(ridge).lerp(local(local_ridge), share)))
+    blend, movers = tuned()
+    if settings.outlier:
+        limits = settings.outlier * _by_point(truth - movers[0](held_out)).norm(dim=2, keepdim=True).median(0).values
+        for fold, (some, mover) in enumerate(zip(samples.folds, movers, strict=True)):
+            excess = samples.team.summed(_excess(samples.batches(some), inputs, mover, limits))
+            holders = [total] if fold == 0 else [total, training, *([grams[fold - 1]] * (len(grams) > 1))]
+            for gram in holders:
+                gram[: len(scale), len(scale) : -1] -= excess[:-1]
+                gram[-1, len(scale) : -1] -= excess[-1]
+        blend, movers = tuned()
 
-    def regressor(moments: Moments) -> Regressor:
-        weight = solve_ridge(moments.covariance, moments.cross, ridge)
-        return moments.regressor(weight.lerp(_solve_local(moments, width, local_ridge), share))
-
-    # The validation fold moves no shape. If it did, later stages would learn to undo its part, and score worse on it.
-    others = (training - gram if len(grams) > 1 else training for gram in grams)
-    movers = [regressor(moments), *(regressor(Moments.of(gram, scale)) for gram in others)]
     everything = Moments.of(total, scale)
     described = everything.covariance[: landmarks * width, : landmarks * width]
-    choices = {"ridge": ridge, "local_ridge": local_ridge, "local_share": share}
+    choices = {"ridge": blend.ridge, "local_ridge": blend.local_ridge, "local_share": blend.local_share}
     findings = Findings.of(described, (tuple(range(landmarks)),), choices)
-    return Fit(ProjectedHead(projection, *regressor(everything)), samples.moves(movers, inputs), findings)
+    return Fit(ProjectedHead(projection, *blend.solve(everything)), samples.moves(movers, inputs), findings)
+
+
+class _Blend(NamedTuple):
+    width: int  # of a landmark's inputs
+    ridge: float
+    local_ridge: float
+    local_share: float
+
+    @classmethod
+    def tuned(cls, moments: Moments, width: int, ridges: list[float], held_out: Tensor, truth: Tensor) -> "_Blend":
+        def error(weight: Tensor) -> float:
+            return mean_distance(moments.regressor(weight)(held_out), truth)
+
+        joint = cache(lambda ridge: solve_ridge(moments.covariance, moments.cross, ridge))
+        local = cache(lambda ridge: _solve_local(moments, width, ridge))
+        ridge = walk_downhill(ridges, lambda ridge: error(joint(ridge)))
+        local_ridge = walk_downhill(ridges, lambda ridge: error(local(ridge)))
+        share = walk_downhill(_LOCAL_SHARES, lambda share: error(joint(ridge).lerp(local(local_ridge), share)))
+        return cls(width, ridge, local_ridge, share)
+
+    def solve(self, moments: Moments) -> Regressor:
+        weight = solve_ridge(moments.covariance, moments.cross, self.ridge)
+        return moments.regressor(weight.lerp(_solve_local(moments, self.width, self.local_ridge), self.local_share))
+
+
+def _excess(batches: Iterator[Batch], inputs: Callable[[Batch], Tensor], mover: Regressor, limits: Tensor) -> Tensor:
+    """``(F + 1, 2 * K)``: what a Gram matrix loses if each target is drawn to within its limit of the prediction.
+
+    That is one step towards Huber's loss, so that a few wayward labels cannot bend the regressor.
+    """
+    products = limits.new_zeros(())
+    for batch in batches:
+        values = inputs(batch)
+        residuals = _by_point(batch.targets - mover(values))
+        beyond = residuals * (1 - limits / residuals.norm(dim=2, keepdim=True).clamp(min=1e-12)).clamp(min=0)
+        products = products + torch.cat([values.T @ beyond.flatten(1), beyond.flatten(1).sum(0, keepdim=True)])
+    return products
+
+
+def _by_point(moves: Tensor) -> Tensor:
+    return moves.unflatten(1, (-1, 2))
 
 
 def _principal_axes(samples: Samples, rows: Tensor, width: int) -> Tensor:

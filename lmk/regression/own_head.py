@@ -3,7 +3,6 @@
 import math
 
 import torch
-from torch import Tensor
 
 from lmk.registry import registered
 from lmk.regression.heads import OwnHead
@@ -18,12 +17,10 @@ def fit_own(samples: Samples, name: str) -> Fit:
     rows = rows[:: math.ceil(len(rows) * samples.offsets.shape[1] / _MOST_PATCHES) | 1]  # odd, as mirroring alternates
     features, moves = samples.collect(rows, lambda batch: batch.features), torch.zeros_like(samples.targets)
     with torch.enable_grad():
-        fitted = registered("head", name).fit(features, samples.offsets[rows], _by_point(samples.targets[rows]))
+        fitted = registered("head", name).fit(
+            features, samples.offsets[rows], samples.targets[rows].unflatten(1, (-1, 2))
+        )
     head = OwnHead(name, fitted.eval())
     for batch in samples.batches(torch.cat(list(samples.folds))):
         moves[batch.rows] = head(batch.features, batch.offsets).flatten(1)
     return Fit(head, samples.team.summed(moves))
-
-
-def _by_point(moves: Tensor) -> Tensor:
-    return moves.unflatten(1, (-1, 2))

@@ -43,9 +43,11 @@ class ClosedFormSettings(CascadeSettings):
 class LinearSettings(ClosedFormSettings):
     head: str  # projected, or a registered one
     dimensions: int  # kept of each landmark's 128
+    outlier: float  # a label counts as no further from its prediction than this many median errors; 0 for no limit
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_within("model.outlier", self.outlier, 0, 100)
         if self.head != "projected":
             registered("head", self.head)
         require(1 <= self.dimensions <= 128, f"model.dimensions={self.dimensions}: give a number from 1 to 128")

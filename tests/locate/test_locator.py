@@ -1,14 +1,17 @@
+import pytest
 import torch
 from torch.nn import functional
 
 from lmk.data.examples import Examples
+from lmk.data.images import to_tensor
 from lmk.data.run import Run
 from lmk.data.starts import Jitter
 from lmk.features.looks import Looks
-from lmk.geometry import boxes_around, overlaps, scale_of, transform
+from lmk.geometry import boxes_around, overlaps, pair_off, scale_of, transform
 from lmk.locate.canvases import Canvases
 from lmk.locate.levels import levels
 from lmk.locate.settings import LocatorSettings
+from tests.support.samples import collage
 
 
 def test_a_windows_centre_is_where_its_pixels_came_from():
@@ -41,3 +44,14 @@ def test_a_negative_is_what_its_frame_shows_and_is_no_labelled_instance():
     places = transform(found.frames[small], torch.tensor([[[3 / 18, -1 / 18]]]).expand(int(small.sum()), 1, 2))
     x, y = (places[:, 0] * 100 + 200).round().long().T
     assert (found.patches[small, 11, 15] - 255 * image[0, y, x]).abs().mean() < 6
+
+
+@pytest.mark.parametrize("size", [(300, 480), (131, 140), (9, 200)])
+def test_the_kernel_proposes_what_the_tensor_ops_do(neural_model, new_faces, size, monkeypatch):
+    picture = to_tensor(collage(new_faces, [(0, 5, 9, 1), (1, 260, 90, 1.5), (2, 100, 200, 0.5)], size)[0])
+    fused = neural_model.locator(picture, 30)
+    monkeypatch.setenv("LMK_KERNELS", "torch")
+    expected = neural_model.locator(picture, 30)
+    assert bool(len(expected)) == (size[0] > 9)
+    # A grey that lies between two levels may round either way, and tip a window.
+    assert (pair_off(fused, expected, 0.999) >= 0).sum() >= 0.9 * max(len(fused), len(expected))

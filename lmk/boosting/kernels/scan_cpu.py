@@ -9,57 +9,67 @@ from lmk.boosting.detectors import BINS, REJECTION, Detectors
 from lmk.features.haar import VARIANCE_FLOOR
 from lmk.features.kernels import simd
 from lmk.features.kernels.haar_cpu import difference, flatten_features
-from lmk.features.kernels.simd import LANES, kernel
+from lmk.features.kernels.simd import LANES, Vector, inlined, kernel
 
 _FEWEST_ROWS = 32  # that are worth a thread
 
 
 def scan(detectors: Detectors, integrals: Tensor, origins: Tensor, spans: tuple[int, int]) -> Tensor:
     scores = torch.empty(len(integrals), len(origins), *spans, dtype=torch.float32)
-    offsets, weights = flatten_features(detectors.features.flatten(0, 1), integrals.shape[3])
-    binning = detectors.binning.flatten(0, 1)
-    learners = offsets, torch.cat([weights * binning[:, :1], binning[:, 1:]], 1), detectors.tables
-    arrays = [tensor.contiguous().numpy() for tensor in (integrals, origins, *learners, detectors.thresholds, scores)]
-    levels, window = np.array(detectors.levels), detectors.window
+    arrays = [tensor.contiguous().numpy() for tensor in (integrals, origins, scores)]
+    cascades = packed(detectors, integrals.shape[3]), np.array(detectors.levels), detectors.window
     rows = len(integrals) * len(origins) * spans[0]
-    split_over_threads(lambda start, stop: _scan(*arrays, levels, window, start, stop), rows, _FEWEST_ROWS)
+    split_over_threads(lambda start, stop: _scan(*arrays, *cascades, start, stop), rows, _FEWEST_ROWS)
     return scores
+
+
+def packed(detectors: Detectors, stride: int) -> tuple[np.ndarray, ...]:
+    """All the learners' corners and weights, their tables, and the thresholds."""
+    offsets, weights = flatten_features(detectors.features.flatten(0, 1), stride)
+    binning = detectors.binning.flatten(0, 1)
+    parts = offsets, torch.cat([weights * binning[:, :1], binning[:, 1:]], 1), detectors.tables, detectors.thresholds
+    return tuple(tensor.contiguous().numpy() for tensor in parts)
 
 
 @kernel
 def _scan(
     integrals: np.ndarray,
     origins: np.ndarray,
-    offsets: np.ndarray,
-    weights: np.ndarray,
-    tables: np.ndarray,
-    thresholds: np.ndarray,
     out: np.ndarray,
+    learners: tuple,
     levels: np.ndarray,
     window: int,
     start: int,
     stop: int,
 ) -> None:
     stride, rows, columns = integrals.shape[3], out.shape[2], out.shape[3]
-    plane, down, share = integrals.shape[2] * stride, window * stride, 1 / window**2
-    zero = simd.lane_numbers() * 0
+    plane = integrals.shape[2] * stride
     for task in range(start, stop):
         n, g = divmod(task // rows, len(origins))
         for column in range(0, columns, LANES):
             at = 2 * n * plane + (origins[g, 1] + task % rows) * stride + origins[g, 0] + column
-            mean = simd.box_sums(integrals, at, at + window, at + down, at + down + window) * share
-            on = at + plane
-            square = simd.box_sums(integrals, on, on + window, on + down, on + down + window) * share
-            contrast = 1 / simd.sqrt(square - mean * mean + VARIANCE_FLOOR)
-            score, alive, first = zero, zero + 1, g * tables.shape[1]
-            for level in range(len(levels)):
-                if simd.total(alive) > 0:
-                    gain = zero
-                    for f in range(first, first + levels[level]):
-                        bins = difference(integrals, at, offsets, weights, f) * contrast + weights[f, 2]
-                        bins = simd.minimum(simd.maximum(bins, 0), BINS - 1)
-                        gain = gain + simd.look_up(simd.load(tables, f * BINS), bins)
-                    score, first = score + gain * alive, first + levels[level]
-                    alive = alive * simd.at_least(score, thresholds[g, level])
-                score = score - (1 - alive) * REJECTION
-            simd.store(out, task * columns + column, score)
+            scores = score_windows(integrals, at, plane, stride, window, learners, levels, g)
+            simd.store(out, task * columns + column, scores)
+
+
+@inlined
+def score_windows(
+    integrals: np.ndarray, at: int, plane: int, stride: int, window: int, learners: tuple, levels: np.ndarray, g: int
+) -> Vector:
+    """Cascade ``g`` on 16 neighbouring windows. The sums of squares lie ``plane`` after the sums."""
+    (offsets, weights, tables, thresholds), down, on, share = learners, window * stride, at + plane, 1 / window**2
+    mean = simd.box_sums(integrals, at, at + window, at + down, at + down + window) * share
+    square = simd.box_sums(integrals, on, on + window, on + down, on + down + window) * share
+    contrast, zero = 1 / simd.sqrt(square - mean * mean + VARIANCE_FLOOR), simd.lane_numbers() * 0
+    score, alive, first = zero, zero + 1, g * tables.shape[1]
+    for level in range(len(levels)):
+        gain = zero
+        for f in range(first, first + levels[level]):
+            bins = difference(integrals, at, offsets, weights, f) * contrast + simd.element(weights, 3 * f + 2)
+            gain = gain + simd.look_up(simd.load(tables, f * BINS), simd.minimum(simd.maximum(bins, 0), BINS - 1))
+        score, first = score + gain * alive, first + levels[level]
+        alive = alive * simd.at_least(score, thresholds[g, level])
+        if simd.total(alive) == 0:
+            return score - (len(levels) - level) * REJECTION
+        score = score - (1 - alive) * REJECTION
+    return score

@@ -103,17 +103,22 @@ def cut_one(image: np.ndarray, interleaved: bool, bgr: bool, scale: float, windo
                 if held[row & 1] != row:
                     held[row & 1] = row
                     _read_grey(image, interleaved, bgr, row * width + left, width, count, grey, (row & 1) * padded)
+                weight = down[tap]
                 for at in range(0, padded, LANES):
                     so_far = zero if tap == begin else simd.load(band, lane * padded + at)
-                    simd.store(band, lane * padded + at, so_far + simd.load(grey, (row & 1) * padded + at) * down[tap])
+                    simd.store(band, lane * padded + at, so_far + simd.load(grey, (row & 1) * padded + at) * weight)
         for at in range(0, padded, LANES):
             simd.transpose(band, at, padded, turned, at * LANES, LANES)
         for at in range(0, size, LANES):
             for lane in range(LANES):
-                begin, value = column_starts[at + lane], zero
-                source = first_column[at + lane] - left - begin
-                for tap in range(begin, column_starts[at + lane + 1]):
-                    value = value + simd.load(turned, (source + tap) * LANES) * across[tap]
+                begin, end = simd.element(column_starts, at + lane), simd.element(column_starts, at + lane + 1)
+                source = (simd.element(first_column, at + lane) - left) * LANES
+                value = simd.load(turned, source) * simd.element(across, begin)
+                if end - begin == 2:  # the usual count, which a loop would spend more on setting up than on doing
+                    value = value + simd.load(turned, source + LANES) * simd.element(across, begin + 1)
+                else:
+                    for tap in range(1, end - begin):
+                        value = value + simd.load(turned, source + tap * LANES) * simd.element(across, begin + tap)
                 simd.store(square, lane * LANES, simd.minimum(simd.maximum(value * scale + 0.5, 0), WHITE))
             simd.transpose(square, 0, LANES, out, top * size + at, size)
 
@@ -148,12 +153,13 @@ def _read_grey(
 ) -> None:
     """``count`` pixels of a row, 16 or more. The last vector overlaps the one before, so as not to read past them."""
     plane, ahead = image.size // 3, _ROWS_AHEAD * width
+    outer = (np.float32(_BLUE), np.float32(_RED)) if bgr else (np.float32(_RED), np.float32(_BLUE))
     for step in range(0, count, LANES):
         x = min(step, count - LANES)
         if interleaved:
             simd.prefetch(image, 3 * (pixel + x + ahead))
             first, green, last = simd.load_three(image, 3 * (pixel + x))
-            value = first * (_BLUE if bgr else _RED) + green * _GREEN + last * (_RED if bgr else _BLUE)
+            value = first * outer[0] + green * _GREEN + last * outer[1]
         else:
             simd.prefetch(image, pixel + x + ahead)
             value = simd.load(image, pixel + x)

@@ -152,6 +152,20 @@ def _load_channels(context: Any, builder: Any, signature: Any, arguments: Any, c
     return [vector if vector.type == _FLOATS else widen(vector, _FLOATS) for vector in vectors]
 
 
+def _unpack_pixels(builder: Any, address: Any) -> list[Any]:
+    """Words move first, and then bytes only within groups of 16, since few CPUs can move bytes further."""
+
+    def picked(values: Any, lanes: list[int]) -> Any:
+        return builder.shuffle_vector(values, values, ir.Constant(ir.VectorType(_INT, len(lanes)), lanes))
+
+    words = builder.load(builder.bitcast(address, ir.VectorType(_INT, 12).as_pointer()), align=1)
+    groups = picked(words, [lane // 4 * 3 + min(lane % 4, 2) for lane in range(LANES)])
+    spread = [byte // 16 * 16 + byte % 16 // 4 * 3 + byte % 4 for byte in range(4 * LANES)]
+    pixels = builder.bitcast(picked(builder.bitcast(groups, ir.VectorType(ir.IntType(8), 4 * LANES)), spread), _INTS)
+    shifted = (builder.lshr(pixels, ir.Constant(_INTS, bits)) for bits in (0, 8, 16))
+    return [builder.sitofp(builder.and_(each, ir.Constant(_INTS, 0xFF)), _FLOATS) for each in shifted]
+
+
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -175,7 +189,10 @@ def load_three(_: Any, array: Any, offset: Any) -> Any:
     """The channels of 16 interleaved RGB pixels."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        channels = _load_channels(context, builder, signature, arguments, 3)
+        if array.dtype == types.uint8:
+            channels = _unpack_pixels(builder, _address(context, builder, signature, arguments))
+        else:
+            channels = _load_channels(context, builder, signature, arguments, 3)
         return context.make_tuple(builder, signature.return_type, channels)
 
     return types.UniTuple(_vector, 3)(array, types.intp), generate

@@ -12,6 +12,7 @@ from lmk.features.kernels.simd import LANES, Vector, inlined, kernel
 from lmk.regression.heads import OFFSET_GAIN, NeuralHead
 
 _UNROLLED = 4  # inputs at a time, each with a sum of its own, so that no addition waits for the last
+_AHEAD = 2048  # bytes; the hardware stops prefetching at the end of each page
 SPARE = LANES + _UNROLLED  # what a layer may read or write past the end
 
 
@@ -91,6 +92,7 @@ def _layer(
         at = layer[0] + (site * panels + panel) * inputs * LANES
         a = b = c = d = simd.lane_numbers() * 0
         for i in range(source_at, source_at + inputs, _UNROLLED):
+            simd.prefetch(codes, at + _AHEAD)
             a = a + simd.load(codes, at) * simd.element(source, i)
             b = b + simd.load(codes, at + LANES) * simd.element(source, i + 1)
             c = c + simd.load(codes, at + 2 * LANES) * simd.element(source, i + 2)
