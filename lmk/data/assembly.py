@@ -2,6 +2,7 @@
 
 import math
 import os
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -39,6 +40,7 @@ class Assembled:
 
 
 def assemble(labels: Labels, y_up: bool, curves: bool) -> Assembled:
+    labels = _one_spelling(labels)
     records, names, uneven = _even(_with_curves(labels) if curves else labels)
     rows = [
         [each.points.get(name, MISSING) for name in names] if isinstance(each.points, dict) else each.points
@@ -98,6 +100,25 @@ def find_images(source: Path, records: list[Record]) -> list[Path]:
     names = [record.image or record.details.specimen or f"specimen {row + 1}" for row, record in enumerate(records)]
     found = ImageFinder(source.parent).find_all(names)
     return [found[name] for name in names]
+
+
+def _one_spelling(labels: Labels) -> Labels:
+    """Typed names drift: ``Nose``, ``nose.`` and ``nose`` are one point, unless some instance has two of them."""
+    named = [record.points for record in labels.records if isinstance(record.points, dict)]
+    spellings = dict.fromkeys([*(labels.names or ()), *(name for points in named for name in points)])
+    keys = {name: unicodedata.normalize("NFKC", name).casefold().strip(" .") for name in spellings}
+    if len(set(keys.values())) == len(keys):
+        return labels
+    distinct = {key for points in named for key, count in Counter(map(keys.get, points)).items() if count > 1}
+    first = {key: name for name, key in reversed(keys.items())}
+    usual = {name: name if key in distinct else first[key] for name, key in keys.items()}
+    records = [
+        replace(each, points={usual[name]: point for name, point in each.points.items()})
+        if isinstance(each.points, dict)
+        else each
+        for each in labels.records
+    ]
+    return replace(labels, records=records)
 
 
 def _with_curves(labels: Labels) -> Labels:

@@ -19,7 +19,7 @@ from lmk.data.reading import read_annotations, require_even
 from lmk.errors import require
 from lmk.geometry import bounding_boxes, pair_off
 
-_LEAST_OVERLAP = 0.1  # so low that a poor answer counts as an error, and does not hide as a miss
+_OVERLAP = 0.1  # so low that a poor answer counts as an error, and does not hide as a miss
 _MARGIN = 4  # pixels, which give a lone point an area
 
 
@@ -50,9 +50,7 @@ def matched(predicted: Annotations, data: Annotations, columns: list[int]) -> Te
             partners = torch.zeros(1, dtype=torch.long)
         else:
             margins = torch.tensor([-1, -1, 1, 1]) * _MARGIN
-            partners = pair_off(
-                *(bounding_boxes(each) + margins for each in (data.points[rows], found)), _LEAST_OVERLAP
-            )
+            partners = pair_off(bounding_boxes(data.points[rows]) + margins, bounding_boxes(found) + margins, _OVERLAP)
         points[torch.tensor(rows)[partners >= 0]] = found[partners[partners >= 0]]
     return points
 

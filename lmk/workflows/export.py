@@ -52,6 +52,7 @@ def export_onnx(model: Landmarker, path: Path) -> None:
             opset_version=_OPSET,
             dynamic_shapes=sizes,
             dynamo=True,
+            optimize=False,  # runtimes do that as they load, and much sooner
             verbose=False,
         )
     assert program is not None

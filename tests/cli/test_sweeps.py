@@ -1,8 +1,6 @@
 """Sweeps, comparisons, and other tools' predictions."""
 
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -17,7 +15,7 @@ from lmk.cli.main import main
 from lmk.metrics import Evaluation
 from lmk.report.comparison import interval
 from lmk.workflows.composition import config_folder
-from tests.support.samples import ROOT, pts_text, write_folder
+from tests.support.samples import pts_text, write_folder
 
 TINY = ["data.train_count=12", "data.test_count=8", "model.patches=[0.4]", "model.starts.at_least=0", "device=cpu"]
 TINY += ["model.starts.per_image=4", "model.ridges=[1]"]
@@ -57,13 +55,11 @@ def test_a_failed_run_is_told_at_once_and_resuming_skips_the_finished(tmp_path, 
     assert lmk.load("sweep/0").origin["dimensions"] == 4
 
 
-@pytest.mark.parametrize(
-    "launcher", [["joblib", "hydra.launcher.n_jobs=2"], ["submitit_local"]], ids=lambda each: each[0]
-)
-def test_the_launchers(launcher):
-    options = [*TINY, "seed=1,2", "output=sweep", f"hydra/launcher={launcher[0]}", *launcher[1:]]
-    subprocess.run([sys.executable, str(ROOT / "train.py"), "-m", *options], check=True, timeout=600)
-    assert [lmk.load(f"sweep/{number}").origin["seed"] for number in range(2)] == [1, 2]
+@pytest.mark.parametrize(("launcher", "seeds"), [("joblib", [1, 2]), ("submitit_local", [3])])
+def test_the_launchers(launcher, seeds):
+    options = [f"seed={','.join(map(str, seeds))}", "output=sweep", f"hydra/launcher={launcher}"]
+    assert main(["train", "-m", *TINY, *options, *["hydra.launcher.n_jobs=2"] * (launcher == "joblib")]) == 0
+    assert [lmk.load(f"sweep/{number}").origin["seed"] for number in range(len(seeds))] == seeds
 
 
 def test_runs_take_the_gpus_in_turn(monkeypatch):

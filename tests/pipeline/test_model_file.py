@@ -25,14 +25,17 @@ def edit(path, change):
     path.write_bytes(safetensors.torch.save(safetensors.torch.load(path.read_bytes()), {"lmk": json.dumps(document)}))
 
 
-@pytest.mark.parametrize("name", ["v1-linear", "v1-sparse", "v1-pruning"])
+@pytest.mark.parametrize("name", ["v1-linear", "v1-sparse", "v1-pruning", "v1-likeness", "v1-hybrid"])
 def test_files_of_every_format_version_still_predict_what_they_did(name):
     expected = json.loads((STORED / "predictions.json").read_text())
     model = lmk.load(STORED / f"{name}.safetensors", "cpu")
     assert model.scheme.names == ("left_eye_outer", "right_eye_outer", "nose_top")
-    np.testing.assert_allclose(
-        model.predict(STORED / "face.png", expected["box"])[0].points[0], expected[name], atol=0.01
-    )
+    (found,) = model.predict(STORED / "face.png", expected["box"])
+    np.testing.assert_allclose(found.points[0], expected[name], atol=0.01)
+    np.testing.assert_allclose(found.expected_errors[0], expected.get(f"{name} errors", np.nan), atol=0.01)
+    if name == "v1-hybrid":
+        (found,) = model.predict(STORED / "face.png", threshold=0, max_count=1)
+        np.testing.assert_allclose(found.boxes[0], expected["v1-hybrid found"], atol=0.05)
 
 
 def test_a_newer_format_is_refused_with_both_versions(saved):

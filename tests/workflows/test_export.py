@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -8,6 +10,8 @@ from lmk.workflows.export import export_onnx
 
 
 def test_onnx_runtime_agrees_at_any_sizes(model, new_faces, tmp_path):
+    model = copy.deepcopy(model)
+    del model.method.stages[1:]  # each takes seconds to export; the manual's example has a whole model
     export_onnx(model, tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     images = np.stack(new_faces.images).transpose(0, 3, 1, 2)

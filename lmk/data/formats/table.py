@@ -45,6 +45,7 @@ def read(path: Path, lines: list[str]) -> Labels:
             first.points.append(points[""])
         else:
             name = from_text(cells[columns.landmark or 0])
+            require(name, f"{place}: this row names no landmark; add its name, or remove the row")
             cure = "keep one, or add a column named instance"
             require(name not in first.points, f"{place}: {name[:40]!r} is there twice for {first.image}; {cure}")
             first.points[name] = points[""]

@@ -24,7 +24,8 @@ def read_text(path: Path) -> str:
 
     try:
         require(path.stat().st_size <= MAX_BYTES, f"{path}: larger than the limit of {MAX_BYTES >> 20} MB; split it")
-        text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
+        content = path.read_bytes() or b"\n"  # of no bytes at all, it would log a complaint
+        text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
     except OSError as error:
         raise LmkError(f"{path}: cannot read it ({error.strerror})") from error
     require("\0" not in text, f"{path}: not a text file; save it as UTF-8 text")

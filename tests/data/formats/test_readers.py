@@ -144,3 +144,10 @@ def test_mangled_files_raise_nothing_but_lmk_error(saved, name):
         except lmk.LmkError:
             refused += 1
     assert 0 < refused < 250
+
+
+def test_a_names_spellings_are_one_point_unless_an_instance_has_both(tmp_path):
+    rows = ["a.jpg,Zoë,1,2", "a.jpg,Po,3,4", "a.jpg,PO,5,6", "b.jpg,PO,7,8", "b.jpg,ZOE\u0308.,9,10", "b.jpg,Po,11,12"]
+    (tmp_path / "long.csv").write_text("\n".join(["image,landmark,x,y", *rows]), encoding="utf-8")
+    data = lmk.read_annotations(tmp_path / "long.csv")
+    assert data.scheme.names == ("Zoë", "Po", "PO") and data.points[1].tolist() == [[9, 10], [11, 12], [7, 8]]
