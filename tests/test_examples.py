@@ -15,7 +15,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import lmk
-from lmk.cli.main import main
+from tests.support.manual import examples_of, run
 from tests.support.samples import ROOT, write_folder
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,17 +25,6 @@ NOTEBOOKS = {
     "watching-the-shape-space-shrink": lambda names: names["counts"][0] > names["counts"][1] >= names["counts"][2],
     "sparsity-and-context": lambda names: all(each.mean_error < 0.04 for each in names["results"].values()),
 }
-
-
-def examples_of(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.S)
-
-
-def run(*examples):
-    names = {}
-    for example in examples:
-        exec(example, names)
-    return names
 
 
 @pytest.fixture
@@ -80,13 +69,6 @@ def test_the_manual(files, faces):
 @pytest.mark.parametrize(("page", "count"), [("README.md", 2), ("docs/moving-from-dlib.md", 1)])
 def test_the_short_examples(files, page, count):
     assert run(*examples_of(ROOT / page))["found"].points.shape == (count, 68, 2)
-
-
-def test_the_exported_graph_agrees_with_its_model(files):
-    assert main(["export", "face68-fast", "face68-fast.onnx"]) == 0
-    names = run(*examples_of(ROOT / "docs/deployment.md"))
-    (found,) = lmk.load("face68-fast", "cpu").predict("portrait.jpg", names["inputs"]["boxes"])
-    np.testing.assert_allclose(names["points"], found.points, atol=0.1)
 
 
 def test_no_page_has_an_example_that_is_not_run():

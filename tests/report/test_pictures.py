@@ -30,7 +30,7 @@ def test_the_worst_case_comes_first_with_its_point_on_its_pixel():
     images[1, 20:23, 30:33] = 255
     data = lmk.Annotations(list(images), [[[31, 21], [5, 50]]] * 2)
     result = lmk.Evaluation(torch.tensor([[1.0, 1], [2, 2]]), "pixels", "given", 1)
-    first = np.asarray(overlays.extreme_cases(data, data.points, result, worst=True))[50:170, 20:270].astype(int)
+    first = np.asarray(overlays.extreme_cases(data, data.points, result, worst=True))[60:170, 150:260].astype(int)
     square, dot = np.argwhere(first[..., 1] > 180), np.argwhere(first[..., 1] - first[..., 0] > 150)
     np.testing.assert_allclose(dot.mean(0), square.mean(0), atol=0.7)
 
