@@ -37,7 +37,7 @@ def diagram(model: lmk.Landmarker) -> Figure:
 def main() -> None:
     model, photo = lmk.load("face68", "cpu"), to_tensor(cbook.get_sample_data("grace_hopper.jpg", False))
     drawn = draw(photo, model.predict(photo)[0], model.scheme, boxes=True)
-    drawn.crop((90, 50, 440, 400)).save(PICTURES / "portrait.jpg", quality=90)
+    drawn.crop((90, 50, 440, 400)).save(PICTURES / "portrait.jpg", quality=90, subsampling=0)
     diagram(model).savefig(PICTURES / "face68.png")
 
 

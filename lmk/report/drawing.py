@@ -31,7 +31,7 @@ def _draw_instance(picture: Image.Image, found: Prediction, row: int, label: str
     """With no label, it has no box either."""
     points, box, errors = found.points[row], found.boxes[row], found.expected_errors[row]
     side = float(box_side(box[None]))
-    line, letters = max(side / 260, 0.6), max(side / 11, 10)
+    line, letters = max(side / 170, 0.6), max(side / 11, 10)
     reach = bounding_boxes(torch.cat([points, box.view(2, 2)])[None])[0] + torch.tensor([-1, -1, 3, 1]) * 2 * letters
     left, top, right, bottom = reach.clamp(min=0).minimum(torch.tensor(picture.size * 2)).long().tolist()
     if left >= right or top >= bottom:
