@@ -1,18 +1,29 @@
 """Finding the images that an annotation file names, which have often moved since, or come from another system."""
 
+import operator
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import takewhile
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 
 from lmk.data.formats.text import match_key
 from lmk.data.images import SUFFIXES
 from lmk.errors import require
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio's
+
+
+def shared_folders(one: PurePath, other: PurePath) -> int:
+    """How many of two files' folders have the same names, from the nearest on.
+
+    >>> shared_folders(PurePath("old/Left/wings/1.png"), PurePath("new/left/wings/2.png"))
+    2
+    """
+    folders = (map(match_key, reversed(path.parent.parts)) for path in (one, other))
+    return len(list(takewhile(bool, map(operator.eq, *folders))))
 
 
 class ImageFinder:
@@ -50,10 +61,7 @@ class ImageFinder:
             return above if os.path.isfile(above) else None
 
         def rank(file: Path) -> tuple[int, int]:
-            pairs = zip(
-                map(match_key, reversed(file.parts[:-1])), map(match_key, reversed(written.parts[:-1])), strict=False
-            )
-            return -len(list(takewhile(lambda pair: pair[0] == pair[1], pairs))), len(file.parts)
+            return -shared_folders(file, written), len(file.parts)
 
         best, *others = sorted(files, key=rank)
         tied = others and rank(others[0]) == rank(best)

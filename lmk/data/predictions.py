@@ -1,9 +1,7 @@
 """Another tool's points, laid beside the labels that they are to be scored against."""
 
-import operator
 import os
 from collections import defaultdict
-from itertools import takewhile
 from pathlib import Path
 
 import torch
@@ -13,6 +11,7 @@ from lmk.data.annotations import Annotations
 from lmk.data.assembly import assemble
 from lmk.data.formats import pts
 from lmk.data.formats.text import match_key
+from lmk.data.image_finder import shared_folders
 from lmk.data.images import is_path
 from lmk.data.photos import rows_by_image
 from lmk.data.reading import read_annotations, require_even
@@ -37,15 +36,15 @@ def matched(predicted: Annotations, data: Annotations, columns: list[int]) -> Te
     require(all(map(is_path, data.images)), "predictions are matched by their images' names, and this data has none")
     by_name, points = defaultdict[str, list[list[int]]](list), torch.full_like(data.points, torch.nan)
     for rows in rows_by_image(predicted.images):
-        by_name[_parts(predicted.images[rows[0]])[0]].append(rows)
+        by_name[match_key(_path(predicted, rows).stem)].append(rows)
     for rows in rows_by_image(data.images):
-        parts = _parts(data.images[rows[0]])
-        shared = [_shared(parts, _parts(predicted.images[each[0]])) for each in by_name[parts[0]]]
+        namesakes = by_name[match_key(_path(data, rows).stem)]
+        shared = [shared_folders(_path(data, rows), _path(predicted, each)) for each in namesakes]
         if not shared:
             continue
         tied = f"{data.images[rows[0]]}: several predicted images have this name; give their folders too"
         require(shared.count(max(shared)) == 1, tied)
-        found = predicted.points[by_name[parts[0]][shared.index(max(shared))]][:, columns]
+        found = predicted.points[namesakes[shared.index(max(shared))]][:, columns]
         if data.boxes is None and len(rows) == len(found) == 1:
             partners = torch.zeros(1, dtype=torch.long)
         else:
@@ -55,11 +54,5 @@ def matched(predicted: Annotations, data: Annotations, columns: list[int]) -> Te
     return points
 
 
-def _parts(image: object) -> list[str]:
-    """Its name with no suffix, then its folders from the nearest on."""
-    path = Path(os.path.abspath(str(image)))
-    return [match_key(part) for part in (path.stem, *reversed(path.parent.parts))]
-
-
-def _shared(parts: list[str], others: list[str]) -> int:
-    return len(list(takewhile(bool, map(operator.eq, parts, others))))
+def _path(data: Annotations, rows: list[int]) -> Path:
+    return Path(os.path.abspath(str(data.images[rows[0]])))

@@ -50,9 +50,13 @@ class Columns:
     others: tuple[str, ...] = ()
 
 
+def is_image_name(cell: str) -> bool:
+    return PureWindowsPath(cell).suffix.lower() in SUFFIXES
+
+
 def understand(cells: list[str], place: str) -> Columns | None:
     """None, unless these are a header's cells, or an image's name and its numbers."""
-    if PureWindowsPath(cells[0]).suffix.lower() in SUFFIXES:
+    if is_image_name(cells[0]):
         count, odd = divmod(len(cells) - 1, 2)
         return None if odd else Columns(0, {str(k + 1): (2 * k + 1, 2 * k + 2) for k in range(count)}, named=False)
     cells = [_UNIT.sub("", from_text(cell)) for cell in cells]

@@ -10,10 +10,14 @@ import torch
 
 from lmk.data.formats import deeplabcut
 from lmk.data.formats.cells import FORMULA, Table, as_text, from_text
-from lmk.data.formats.columns import Columns, understand
+from lmk.data.formats.columns import Columns, is_image_name, understand
 from lmk.data.formats.records import Details, Labels, NotAnnotations, Record
 from lmk.data.formats.sheet import Layout, Sheet, rounded
 from lmk.errors import require
+
+_SUMMARIES = frozenset(
+    {"total", "totals", "grand total", "sum", "mean", "average", "median", "sd", "std", "min", "max"}
+)
 
 
 def read(path: Path, lines: list[str]) -> Labels:
@@ -28,6 +32,9 @@ def read(path: Path, lines: list[str]) -> Labels:
     )
     instances: dict[tuple[str, ...], Record] = {}
     for place, cells in table.body(int(columns.named)):
+        if _is_summary(cells[columns.image], labels.records):
+            labels.unread.add(f"the row {cells[columns.image]!r}")
+            continue
         points = {
             name: (table.number(cells[x], place), table.number(cells[y], place))
             for name, (x, y) in columns.points.items()
@@ -50,6 +57,11 @@ def read(path: Path, lines: list[str]) -> Labels:
             require(name not in first.points, f"{place}: {name[:40]!r} is there twice for {first.image}; {cure}")
             first.points[name] = points[""]
     return labels
+
+
+def _is_summary(name: str, above: list[Record]) -> bool:
+    """Where images go by their stems alone, one may really be called so."""
+    return name.lower().rstrip(" :") in _SUMMARIES and bool(above) and is_image_name(above[-1].image)
 
 
 def _record(table: Table, columns: Columns, cells: list[str], place: str) -> Record:

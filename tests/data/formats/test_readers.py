@@ -49,6 +49,15 @@ def test_tables_as_spreadsheets_save_them(saved, name, change):
     assert_the_specimens(lmk.read_annotations(saved(name, change(FILES[name]))))
 
 
+@pytest.mark.parametrize("name", ["wide.csv", "long.csv"])
+def test_a_row_of_totals_is_no_specimen_unless_images_go_by_their_stems(saved, name):
+    table = FILES[name].rstrip("\n")
+    table += "\n" + table.splitlines()[-1].replace("b.png", "Total:")
+    assert_the_specimens(lmk.read_annotations(saved(name, table)))
+    if name == "wide.csv":
+        assert len(lmk.read_annotations(saved(name, table.replace(".png", "")))) == 3
+
+
 def test_tps_scales_and_curves_and_a_table_whose_y_points_up(saved):
     data = lmk.read_annotations(saved("wings.tps"), curves=True)
     assert data.pixel_size.tolist() == [0.25, 0.5] and data.points[:, 3:].tolist() == [
