@@ -31,7 +31,9 @@ def main() -> None:
             parts = [dlib.point(x, y) for x, y in np.rint(shape).astype(int).tolist()]
             images.append(np.ascontiguousarray(pixels))
             shapes.append([dlib.full_object_detection(dlib.rectangle(*np.rint(corners).astype(int).tolist()), parts)])
-    dlib.train_shape_predictor(images, shapes, dlib.shape_predictor_training_options()).save(str(options.model))
+    settings = dlib.shape_predictor_training_options()
+    settings.be_verbose = True
+    dlib.train_shape_predictor(images, shapes, settings).save(str(options.model))
     print(f"{time.process_time() - start:.0f} CPU seconds")
 
 

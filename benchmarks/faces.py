@@ -41,7 +41,9 @@ def boxes(model: lmk.Landmarker, data: lmk.Annotations, _: Namespace) -> None:
     for scale, shift in (0.8, 0), (1.45, 0), (1, 0.12), (0.8, 0.12), (1.45, 0.12), (1, 0.3):
         moved = boxes_around(centres + shift * sides[:, None] * signs(len(data), 2), scale * sides)
         report(f"scaled by {scale}, moved by {shift:.0%} along each axis", data.images, moved, data.points)
-    angles = signs(len(data)) * math.radians(30)
+    angles, lots = signs(len(data)) * math.radians(30), torch.rand(len(data), 3, generator=generator)
+    anywhere = boxes_around(centres + 0.12 * sides[:, None] * (2 * lots[:, :2] - 1), (0.8 + 0.65 * lots[:, 2]) * sides)
+    report("scaled by 0.8 to 1.45 and moved by up to 12%, at random", data.images, anywhere, data.points)
     turns = affine(angles.cos(), centres, angles.sin())
     rolled = [
         Image.fromarray(image).rotate(-math.degrees(angle), Image.Resampling.BICUBIC, center=tuple(centre + 0.5))

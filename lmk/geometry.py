@@ -113,7 +113,7 @@ def survivors(boxes: Tensor, scores: Tensor, overlap: float) -> Tensor:
     tensor([0, 2])
     """
     left, kept = scores.argsort(descending=True, stable=True), []
-    while len(left):  # in blocks, so that memory grows only with n
+    while len(left) > 1:  # in blocks, so that memory grows only with n
         block, left = left[:_BOXES_AT_ONCE], left[_BOXES_AT_ONCE:]
         beats = (overlaps(boxes[block, None], boxes[block]) > overlap).triu(1)
         alive, before = ~beats.any(0), None

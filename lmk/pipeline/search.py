@@ -88,6 +88,5 @@ def _best(
     """The numbers of those to keep, and new boxes around their points. A model with no scores trusts the locator."""
     boxes = reframed(method, verdict.shapes, boxes, aspect)
     rows = (~(verdict.scores < threshold) & (box_side(boxes) > 0)).nonzero()[:, 0]
-    if len(rows) > 1:
-        rows = rows[survivors(boxes[rows], torch.nan_to_num(verdict.scores[rows]), overlap)]
+    rows = rows[survivors(boxes[rows], torch.nan_to_num(verdict.scores[rows]), overlap)]
     return rows, boxes[rows]

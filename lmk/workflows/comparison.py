@@ -14,15 +14,12 @@ import yaml
 from lmk.errors import LmkError, require, warn
 from lmk.files import as_path
 from lmk.metrics import Evaluation
-from lmk.workflows.composition import flattened
+from lmk.workflows.resuming import defining_settings, unfinished
 from lmk.workflows.run_folder import METRICS_FILE
-
-_INCIDENTAL = "output", "overwrite", "resume", "device", "seed", "data.root"
 
 
 @dataclass(frozen=True)
 class _Finished:
-    folder: Path
     settings: dict[str, str]
     results: dict[str, Evaluation]  # each with one error an instance, in the order of their names
     instances: dict[str, list[tuple[str, int]]]
@@ -52,17 +49,17 @@ def _folders(places: Sequence[str]) -> list[Path]:
         files = [place / METRICS_FILE] if (place / METRICS_FILE).is_file() else sorted(place.rglob(METRICS_FILE))
         require(files, f"{place}: no finished run is in it; give a run's folder, or a sweep's")
         found |= {file.parent.resolve(): file.parent for file in files}
-        for record in sorted(place.glob("*/checkpoints/job.json")):
-            warn(f"left out {record.parents[1]}, which is not finished")
+        for folder in unfinished(place):
+            warn(f"left out {folder}, which is not finished")
     return list(found.values())
 
 
 def _read(folder: Path) -> _Finished:
     try:
         metrics, errors = (json.loads((folder / name).read_bytes()) for name in (METRICS_FILE, "errors.json"))
-        config = flattened(yaml.safe_load((folder / "config.yaml").read_bytes()))
-        settings = {key: str(value) for key, value in config.items() if key not in _INCIDENTAL and value is not None}
-        run = _Finished(folder, settings, {}, {})
+        config = defining_settings(yaml.safe_load((folder / "config.yaml").read_bytes()))
+        settings = {key: str(value) for key, value in config.items() if key != "seed" and value is not None}
+        run = _Finished(settings, {}, {})
         for split, summary in metrics.items():
             run.instances[split], run.results[split] = _by_instance(errors[split]["images"], summary)
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError, yaml.YAMLError) as error:

@@ -17,7 +17,7 @@ from lmk.workflows.settings import TrainJob
 
 VERSION = 1  # of the checkpoints' format
 _FOLDER, _RECORD = "checkpoints", "job.json"
-_FREE = "output", "overwrite", "resume", "device", "data.root"  # they may change between attempts
+_FREE = "output", "overwrite", "resume", "device", "data.root"  # they say nothing of the model
 
 
 def prepare(folder: Path, job: TrainJob, data: Annotations) -> Path:
@@ -25,7 +25,7 @@ def prepare(folder: Path, job: TrainJob, data: Annotations) -> Path:
     place, boxes = folder / _FOLDER, b"" if data.boxes is None else data.boxes.numpy().tobytes()
     record = {
         "version": VERSION,
-        "settings": _settings(asdict(job)),
+        "settings": defining_settings(asdict(job)),
         "labels": zlib.crc32(data.points.numpy().tobytes() + boxes),
     }
     for draft in (each for part in (folder, place, folder / "pictures") for each in part.glob(".*.part")):  # of a kill
@@ -60,10 +60,17 @@ def discard(folder: Path) -> None:
 
 
 def require_same_as_finished(folder: Path, job: TrainJob) -> None:
-    _require_same(folder, _settings(yaml.safe_load((folder / "config.yaml").read_bytes())), _settings(asdict(job)))
+    before = yaml.safe_load((folder / "config.yaml").read_bytes())
+    _require_same(folder, defining_settings(before), defining_settings(asdict(job)))
 
 
-def _settings(job: dict[str, Any]) -> dict[str, Any]:
+def unfinished(sweep: Path) -> list[Path]:
+    """Its runs that have begun, and not ended."""
+    return [record.parents[1] for record in sorted(sweep.glob(f"*/{_FOLDER}/{_RECORD}"))]
+
+
+def defining_settings(job: dict[str, Any]) -> dict[str, Any]:
+    """Flat, and without those that may change between attempts."""
     return {key: value for key, value in flattened(job).items() if key not in _FREE}
 
 
