@@ -18,11 +18,17 @@ from lmk.pruning.descriptors import Hog, PyramidLbp
 from lmk.pruning.pruner import MAX_CANDIDATES, MAX_SPAN, Fusion, Proposer, Pruner, StructureClassifier
 from lmk.pruning.tree import Tree
 from lmk.regression.cascade import MAX_RESTARTS, Cascade, Descriptor, Stage
-from lmk.regression.heads import Head, LinearHead, NeuralHead, OwnHead, ProjectedHead
+from lmk.regression.doubt import CLUES, Doubt
+from lmk.regression.heads import Head, InterpolatedHead, LinearHead, NeuralHead, OwnHead, ProjectedHead
 from lmk.regression.likeness import Likeness
 
-_HEADS: dict[str, type[Head]] = {"linear": LinearHead, "projected": ProjectedHead, "neural": NeuralHead}
-_INTEGERS = {"features": torch.long, "origins": torch.long, "sites": torch.long, "codes": torch.int8}
+_HEADS: dict[str, type[Head]] = {
+    "linear": LinearHead,
+    "projected": ProjectedHead,
+    "interpolated": InterpolatedHead,
+    "neural": NeuralHead,
+}
+_INTEGERS = {"codes": torch.int8, **dict.fromkeys(["features", "origins", "sites", "nearest"], torch.long)}
 
 
 def describe(method: Method, locator: Locator | None) -> tuple[dict[str, Any], Tensors]:
@@ -42,7 +48,8 @@ def describe(method: Method, locator: Locator | None) -> tuple[dict[str, Any], T
         tensors |= part.state_dict(prefix=f"{name}.")
     if isinstance(method, Hybrid):
         structure["anchors"] = method.anchors.cpu().tolist()
-    return structure, {key: tensor.to("cpu", _dtype(key, tensor)).contiguous() for key, tensor in tensors.items()}
+    copies = {key: tensor.to("cpu", _dtype(key, tensor), copy=True) for key, tensor in tensors.items()}
+    return structure, {key: tensor.contiguous() for key, tensor in copies.items()}  # a file cannot hold shared ones
 
 
 def build(structure: dict[str, Any], tensors: Tensors, landmarks: int) -> tuple[Method, Locator | None]:
@@ -116,15 +123,27 @@ def _build_cascade(structure: dict[str, Any], tensors: Tensors, crop: Crop) -> C
     )
     restarts = structure.get("restarts", 0)
     require(isinstance(restarts, int) and 0 <= restarts <= MAX_RESTARTS, "its restarts are out of range")
-    return Cascade(mean, crop, bool(structure["aligns"]), stages, judge, restarts)
+    return Cascade(
+        mean, crop, bool(structure["aligns"]), stages, judge, restarts, _build_doubt(under("doubt.", tensors))
+    )
+
+
+def _build_doubt(tensors: Tensors) -> Doubt | None:
+    shaped = all(values.shape == (1 if name == "bias" else CLUES,) for name, values in tensors.items())
+    require(shaped, "its doubt does not match its clues")
+    return Doubt(**tensors) if tensors else None
 
 
 def _build_judge(kind: str, tensors: Tensors, mean: Tensor, sites: Tensor | None) -> NeuralHead | Likeness:
     judge = Likeness(**tensors) if kind == "likeness" else _build_head(kind, tensors, mean)
+    everyone = torch.arange(len(mean))
+    sites = everyone if sites is None else sites
     if isinstance(judge, Likeness):
-        if sites is None and (judge.usual.shape, judge.bias.shape) == ((len(mean), FEATURES), (len(mean),)):
+        nearest = everyone if judge.nearest is None else judge.nearest
+        shaped = judge.usual.shape == (len(sites), FEATURES) and judge.bias.shape == nearest.shape == everyone.shape
+        if shaped and nearest.min() >= 0 and nearest.max() < len(sites):
             return judge
-    elif isinstance(judge, NeuralHead) and judge.sites.equal(torch.arange(len(mean)) if sites is None else sites):
+    elif isinstance(judge, NeuralHead) and judge.sites.equal(sites):
         return judge
     raise LmkError("its judge does not match its last stage")
 
@@ -133,8 +152,11 @@ def _build_head(kind: str, tensors: Tensors, mean: Tensor) -> Head:
     head: Head
     if kind not in _HEADS:
         head = OwnHead.of(kind, tensors)
+    elif issubclass(built := _HEADS[kind], NeuralHead | InterpolatedHead):
+        head = built.of(tensors)
+        _numbers(head.sites, len(mean))
     else:
-        head = NeuralHead.of(tensors) if kind == "neural" else _HEADS[kind](**tensors)  # type: ignore[arg-type]
+        head = built(**tensors)  # type: ignore[arg-type]
     if isinstance(head, NeuralHead):
         _check_layers(head, len(mean))
     features = mean.new_zeros(1, len(mean if head.sites is None else head.sites), FEATURES)
@@ -143,7 +165,7 @@ def _build_head(kind: str, tensors: Tensors, mean: Tensor) -> Head:
 
 
 def _check_layers(head: NeuralHead, landmarks: int) -> None:
-    sites, local, width = len(_numbers(head.sites, landmarks)), head.local.codes.shape[-1], head.wide.codes.shape[-1]
+    sites, local, width = len(head.sites), head.local.codes.shape[-1], head.wide.codes.shape[-1]
     shapes = (sites, FEATURES, local), (sites * local + 2 * landmarks, width), (width, width), (width, 2 * landmarks)
     for name, shape in zip(NeuralHead.LAYERS, (*shapes, (sites, local, 2)), strict=True):
         layer, row = getattr(head, name), (*shape[:-2], 1, shape[-1])

@@ -18,6 +18,7 @@ from lmk.features.hog import hog
 from lmk.features.patches import describe_patches
 from lmk.geometry import compose, fit_similarity, identity, invert, scale_of, transform
 from lmk.registry import registered
+from lmk.regression.doubt import Doubt, clues
 from lmk.regression.heads import Head, NeuralHead
 from lmk.regression.likeness import Likeness
 
@@ -97,6 +98,7 @@ class Cascade(nn.Module):
         aligns: whether each stage first turns and scales its frame to the current shape. That takes three points.
         restarts: how often the first stage starts anew, from the pose that it found. That forgives a poor box.
         judge: gives each landmark the log of its expected error, and a vote on whether the object is there.
+        doubt: corrects the judge's errors.
     """
 
     mean: Tensor
@@ -110,6 +112,7 @@ class Cascade(nn.Module):
         stages: Sequence[Stage] = (),
         judge: NeuralHead | Likeness | None = None,
         restarts: int = 0,
+        doubt: Doubt | None = None,
     ) -> None:
         super().__init__()
         self.register_buffer("mean", mean)
@@ -118,6 +121,7 @@ class Cascade(nn.Module):
         self.stages = nn.ModuleList(stages)
         self.judge = judge
         self.restarts = restarts
+        self.doubt = doubt
 
     def __iter__(self) -> Iterator[Stage]:
         return (stage for stage in self.stages if isinstance(stage, Stage))
@@ -171,10 +175,19 @@ class Cascade(nn.Module):
         return deque(self.steps(crops, start), 1)[0][0].in_box_units()
 
     def verdict(self, crops: Tensor, start: Estimate | None = None) -> Verdict:
-        """The judge reads the last stage's descriptors, so it costs no pass over the picture."""
-        estimate, features = deque(self.steps(crops, start), 1)[0]
-        if self.judge is None:
-            return Verdict.unjudged(estimate.in_box_units())
-        log_errors, votes = self.judge(features, estimate.shapes - self.mean).unbind(2)
-        errors = log_errors.clamp(max=0).exp() * scale_of(estimate.frames)[:, None]
-        return Verdict(estimate.in_box_units(), votes.mean(1).sigmoid(), errors)
+        return Verdict.unjudged(self(crops, start)) if self.judge is None else self.judged(crops, start)[0]
+
+    def judged(self, crops: Tensor, start: Estimate | None = None) -> tuple[Verdict, Tensor]:
+        """With the doubt's clues. The judge reads the last descriptors, so it costs no pass over the picture."""
+        assert self.judge is not None
+        passed = []
+        for step in self.steps(crops, start):
+            estimate, features = step
+            passed.append(estimate.in_box_units())
+        scales, offsets = scale_of(estimate.frames), estimate.shapes - self.mean
+        log_errors, votes = self.judge(features, offsets).unbind(2)
+        path = torch.stack(passed).diff(dim=0).norm(dim=3).mean(2).sum(0)
+        seen = clues(log_errors.clamp(max=0).exp(), offsets, path / scales)
+        if self.doubt is not None:
+            log_errors = log_errors + self.doubt(seen)[:, None]
+        return Verdict(passed[-1], votes.mean(1).sigmoid(), log_errors.clamp(max=0).exp() * scales[:, None]), seen

@@ -58,6 +58,37 @@ class ProjectedHead(nn.Module):
         return torch.addmm(self.bias, inputs, self.weight).unflatten(1, (-1, 2))
 
 
+class InterpolatedHead(nn.Module):
+    """An ``inner`` head moves the sites alone, and the other landmarks follow them.
+
+    Args:
+        sites: ``(S,)``.
+        weights: ``(K, S)``: each landmark's offset from the mean, in the sites' offsets.
+    """
+
+    sites: Tensor
+    weights: Tensor
+
+    def __init__(self, sites: Tensor, weights: Tensor, inner: nn.Module) -> None:
+        super().__init__()
+        self.register_buffer("sites", sites)
+        self.register_buffer("weights", weights.contiguous())
+        self.inner = inner
+
+    @classmethod
+    def of(cls, tensors: Tensors) -> "InterpolatedHead":
+        """From its ``state_dict``."""
+        return cls(tensors["sites"], tensors["weights"], ProjectedHead(**under("inner.", tensors)))
+
+    def forward(self, features: Tensor, offsets: Tensor) -> Tensor:
+        return self.followed(self.inner(features, offsets.index_select(1, self.sites)), offsets)
+
+    def followed(self, moves: Tensor, offsets: Tensor) -> Tensor:
+        """All the landmarks' moves, from the sites' ``(N, S, 2)``."""
+        moved = (offsets.index_select(1, self.sites) + moves).mT.contiguous()  # so that it is one product, not N
+        return (moved @ self.weights.T).mT - offsets
+
+
 class Quantised(nn.Module):
     """``x @ weight + bias``, for a weight that is stored as 8-bit codes and a scale for each output.
 
@@ -142,7 +173,7 @@ class OwnHead(nn.Module):
         return moves
 
 
-Head = LinearHead | ProjectedHead | NeuralHead | OwnHead
+Head = LinearHead | ProjectedHead | InterpolatedHead | NeuralHead | OwnHead
 
 
 def project(features: Tensor, offsets: Tensor, projection: Tensor) -> Tensor:

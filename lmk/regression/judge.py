@@ -16,6 +16,7 @@ from lmk.geometry import affine, box_side
 from lmk.progress import Progress
 from lmk.regression.cascade import Cascade
 from lmk.regression.copies import Copier
+from lmk.regression.doubt import Doubt
 from lmk.regression.heads import NeuralHead
 from lmk.regression.likeness import calibration
 from lmk.regression.network import Network, descend
@@ -50,13 +51,30 @@ def train_judge(
         fitted = run.step(
             "judge", generator, lambda: _fit(cascade, copier, decoys, settings, generator, run).state_dict()
         )
-        cascade.judge = judge = NeuralHead.of(fitted)
-        expected = torch.cat(
-            [cascade.verdict(copier.plain(some).crops).errors for some in validated.rows.split(copier.at_once)]
-        )
-        errors = (validated.points - examples.labelled(examples.points)[validated.rows]).norm(dim=2)
-        sides = box_side(examples.boxes[validated.rows])[:, None]
-        judge.out.bias[:, ::2] += calibration((errors / sides).to(device), expected)
+        cascade.judge = NeuralHead.of(fitted)
+        calibrate(cascade, copier, validated)
+
+
+def calibrate(cascade: Cascade, copier: Copier, validated: Validated) -> None:
+    """Scale the judge's errors and fit their doubt, on the validation instances that it takes for instances."""
+    examples, judge = copier.examples, cascade.judge
+    assert isinstance(judge, NeuralHead)
+
+    def judged() -> list[Tensor]:
+        parts = (cascade.judged(copier.plain(some).crops) for some in validated.rows.split(copier.at_once))
+        return list(map(torch.cat, zip(*((each.scores, each.errors, clues) for each, clues in parts), strict=True)))
+
+    cascade.doubt = None
+    scores, expected, _ = judged()
+    errors = (validated.points - examples.labelled(examples.points)[validated.rows]).norm(dim=2)
+    errors = (errors / box_side(examples.boxes[validated.rows])[:, None]).to(scores.device)
+    kept = ~(scores < scores.median().clamp(max=0.5)) & errors.isfinite().any(1)
+    if not kept.any():
+        return
+    errors = errors[kept]
+    judge.out.bias[:, ::2] += calibration(errors, expected[kept])
+    _, expected, clues = (each[kept] for each in judged())
+    cascade.doubt = Doubt.fitted(clues, errors.nansum(1), (expected * errors.isfinite()).sum(1))
 
 
 def _fit(
@@ -69,6 +87,7 @@ def _fit(
 ) -> NeuralHead:
     """Every view is labelled by where the cascade ends, so a decoy from which it reaches the instance is a find."""
     examples, device = copier.examples, cascade.mean.device
+    cascade = Cascade(cascade.mean, cascade.crop, cascade.aligns, list(cascade))  # with no restarts, it errs more often
     true_rows = copier.choose(math.ceil(plan.copies / run.team.size), generator)
     false = _mixed_decoys(copier.rows, decoys, math.ceil(plan.decoys / run.team.size), generator)
     chosen, frames = (

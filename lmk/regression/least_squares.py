@@ -67,6 +67,19 @@ def variances(gram: Tensor, inputs: int) -> Tensor:
     return (gram.diagonal()[:inputs] / count - (gram[-1, :inputs] / count).square()).clamp(min=0)
 
 
+def principal_axes(covariance: Tensor) -> tuple[Tensor, Tensor]:
+    """Rising variances, and their axes as columns, over any leading batch dimensions.
+
+    Flat pictures leave rows of zeros, on which LAPACK may return NaN. Lifting the diagonal turns no axis.
+    """
+    lifted = covariance.clone()
+    diagonal = lifted.diagonal(dim1=-2, dim2=-1)
+    lift = 1e-4 * diagonal.mean(-1, keepdim=True)
+    diagonal += lift
+    values, axes = torch.linalg.eigh(lifted)
+    return (values - lift).clamp(min=0), axes
+
+
 def solve_ridge(covariance: Tensor, cross: Tensor, ridge: float) -> Tensor:
     """``(covariance + ridge · I)⁻¹ cross``, over any leading batch dimensions (Sánchez-Lozano et al., eq. 4)."""
     precise = ridge < _SINGLE_PRECISION_RIDGE and covariance.device.type != "mps"
@@ -74,7 +87,9 @@ def solve_ridge(covariance: Tensor, cross: Tensor, ridge: float) -> Tensor:
     system.diagonal(dim1=-2, dim2=-1).add_(ridge)
     factor, failed = torch.linalg.cholesky_ex(system)
     require(not failed.any(), f"model.ridges: {ridge:g} is too small to make the covariance invertible; raise it")
-    return torch.cholesky_solve(cross.to(system.dtype), factor).float()
+    # Two steps, since cholesky_solve would copy the factor.
+    half = torch.linalg.solve_triangular(factor, cross.to(system.dtype), upper=False)
+    return torch.linalg.solve_triangular(factor.mT, half, upper=True).float()
 
 
 def solve_blocks(moments: Moments, blocks: Sequence[Sequence[int]], width: int, ridge: float) -> Tensor:

@@ -11,22 +11,26 @@ class Likeness(nn.Module):
     """A judge that casts no vote.
 
     Args:
-        usual: ``(K, 128)``, the mean descriptors at the last stage.
+        usual: ``(S, 128)``, the mean descriptors at the last stage.
         bias: ``(K,)``, on the logarithm of the errors.
+        nearest: ``(K,)``: which descriptor speaks for each landmark, unless each has its own.
     """
 
     usual: Tensor
     bias: Tensor
+    nearest: Tensor | None
 
-    def __init__(self, usual: Tensor, bias: Tensor) -> None:
+    def __init__(self, usual: Tensor, bias: Tensor, nearest: Tensor | None = None) -> None:
         super().__init__()
         self.register_buffer("usual", usual)
         self.register_buffer("bias", bias)
+        self.register_buffer("nearest", nearest)
 
     def forward(self, features: Tensor, offsets: Tensor) -> Tensor:
         """``(N, K, 2)``: the logarithms of the errors, and NaN."""
         strangeness = (features - self.usual).square().sum(2) + 1e-4
-        logs = _OWN * strangeness.log() + _WHOLE * strangeness.mean(1, keepdim=True).log() + self.bias
+        logs = _OWN * strangeness.log() + _WHOLE * strangeness.mean(1, keepdim=True).log()
+        logs = (logs if self.nearest is None else logs.index_select(1, self.nearest)) + self.bias
         return torch.stack([logs, torch.full_like(logs, torch.nan)], 2)
 
 

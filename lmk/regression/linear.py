@@ -1,7 +1,7 @@
 """A stage of ``model=linear``: projected descriptors and the current shape, cross-validated throughout."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, reduce
 from itertools import chain
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from lmk.regression.least_squares import (
     Moments,
     Regressor,
     mean_distance,
+    principal_axes,
     solve_blocks,
     solve_ridge,
     variances,
@@ -34,13 +35,13 @@ def fit_linear(samples: Samples, settings: LinearSettings) -> Fit:
     """
     landmarks = samples.offsets.shape[1]
     width = max(1, min(settings.dimensions, _MOST_INPUTS // landmarks - 4))
-    projection = _principal_axes(samples, thinned(torch.cat(list(samples.folds))), width)
+    projection = _projection(samples, thinned(torch.cat(list(samples.folds))), width)
 
     def inputs(batch: Batch) -> Tensor:
         return project(batch.features, batch.offsets, projection)
 
     validation, *grams = (samples.gram(rows, inputs) for rows in samples.folds)
-    training = sum(grams[1:], start=grams[0])
+    training = reduce(Tensor.add_, grams[1:], grams[0].clone())
     total = validation.add_(training)
     scale = _scales(total, landmarks, width)
     rows = thinned(samples.folds[0])
@@ -57,8 +58,7 @@ def fit_linear(samples: Samples, settings: LinearSettings) -> Fit:
         limits = settings.outlier * _by_point(truth - movers[0](held_out)).norm(dim=2, keepdim=True).median(0).values
         for fold, (some, mover) in enumerate(zip(samples.folds, movers, strict=True)):
             excess = samples.team.summed(_excess(samples.batches(some), inputs, mover, limits))
-            holders = [total] if fold == 0 else [total, training, *([grams[fold - 1]] * (len(grams) > 1))]
-            for gram in holders:
+            for gram in [total, training, grams[fold - 1]] if fold else [total]:
                 gram[: len(scale), len(scale) : -1] -= excess[:-1]
                 gram[-1, len(scale) : -1] -= excess[-1]
         blend, movers = tuned()
@@ -111,14 +111,14 @@ def _by_point(moves: Tensor) -> Tensor:
     return moves.unflatten(1, (-1, 2))
 
 
-def _principal_axes(samples: Samples, rows: Tensor, width: int) -> Tensor:
+def _projection(samples: Samples, rows: Tensor, width: int) -> Tensor:
     """``(K, 128, width)``: the directions in which each landmark's descriptor varies most."""
     sums = products = samples.targets.new_zeros(())
     for batch in samples.batches(rows):
         features = batch.features.transpose(0, 1)
         sums, products = sums + features.sum(1, keepdim=True), products + features.mT @ features
     sums, products = samples.team.summed(sums), samples.team.summed(products)
-    return torch.linalg.eigh(products - sums.mT * sums / len(rows)).eigenvectors[..., -width:].flip(2)
+    return principal_axes(products - sums.mT * sums / len(rows))[1][..., -width:].flip(2)
 
 
 def _scales(gram: Tensor, landmarks: int, width: int) -> Tensor:

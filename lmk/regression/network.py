@@ -13,6 +13,7 @@ from lmk.backend import fast_products
 from lmk.data.run import Run
 from lmk.progress import Progress
 from lmk.regression.heads import OFFSET_GAIN, NeuralHead, Quantised
+from lmk.regression.least_squares import principal_axes
 from lmk.regression.settings import Descent
 from lmk.team import Team
 
@@ -33,7 +34,7 @@ class Whitener:
         """From ``(n, S, 128)``."""
         mean = team.summed(features.mean(0)[:, None]) / team.size
         centred = features.transpose(0, 1) - mean
-        variances, axes = torch.linalg.eigh(team.summed(centred.mT @ centred) / (len(features) * team.size))
+        variances, axes = principal_axes(team.summed(centred.mT @ centred) / (len(features) * team.size))
         variances = variances[:, None, -dimensions:].clamp(min=1e-6)
         gains = variances**-_WHITENING
         return cls(mean, axes[..., -dimensions:] * gains / (variances * gains**2).mean().sqrt())

@@ -30,7 +30,9 @@ def train_neural(examples: Examples, settings: NeuralSettings, run: Run) -> Casc
     crop = Crop(settings.extent * max(examples.reach / _USUAL_REACH, 1), settings.crop)
     with torch.no_grad(), full_precision(run.device):
         copier = Copier(examples, crop, settings.copying, checked, run)
-        cascade = Cascade(examples.mean, crop, examples.aligns).to(run.device)
+        cascade = Cascade(examples.mean, crop, examples.aligns, restarts=settings.restarts * examples.aligns).to(
+            run.device
+        )
         run.observer(examples.validated("start", checked, examples.mean.expand(len(checked), -1, -1)))
         for number, patch in enumerate(settings.patches, 1):
             descriptor = Descriptor.planned(patch * examples.size, crop, settings.descriptor)
@@ -60,7 +62,7 @@ def _fit(
     def views_of(copies: Copies) -> Views:
         attempts = Attempts.draw(copies, examples, settings.starts, generator)
         levels, estimate = cascade.pyramid(copies.crops, descriptor), cascade.start(attempts.frames)
-        for stage in cascade:
+        for stage in cascade:  # with no restarts, so that it learns from the larger errors of one start
             estimate = cascade.advance(stage, levels, attempts.copy, estimate)[0]
         estimate = cascade.align(estimate)
         if cascade.stages:  # they know these instances, so their errors are smaller than on new ones

@@ -18,6 +18,7 @@ from lmk.regression.heads import LinearHead
 from lmk.regression.least_squares import (
     Moments,
     mean_distance,
+    principal_axes,
     solve_blocks,
     variances,
     walk_downhill,
@@ -97,8 +98,7 @@ class _Axes:
 
     @classmethod
     def of(cls, moments: Moments, energy: float) -> "_Axes":
-        values, vectors = torch.linalg.eigh(moments.covariance)
-        values = values.clamp(min=0)
+        values, vectors = principal_axes(moments.covariance)
         dropped = int((values[:-1].cumsum(0) <= (1 - energy) * values.sum()).sum())
         return cls(vectors[:, dropped:], values[dropped:], vectors[:, dropped:].T @ moments.cross)
 

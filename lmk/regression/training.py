@@ -18,6 +18,8 @@ from lmk.features.shelf import Shelf
 from lmk.geometry import invert, scale_of, transform
 from lmk.progress import Progress
 from lmk.regression.cascade import Cascade, Descriptor, Estimate, Stage
+from lmk.regression.heads import Head, InterpolatedHead
+from lmk.regression.interpolation import MOST_READ, SITE_DIMENSIONS, interpolation
 from lmk.regression.likeness import Likeness, calibration
 from lmk.regression.linear import fit_linear
 from lmk.regression.own_head import fit_own
@@ -38,13 +40,15 @@ class StageSolved:
     """Sent to the observer after each stage, numbered from 1."""
 
     number: int
-    mean: Tensor  # (K, 2), in box units
+    mean: Tensor  # (S, 2), in box units: the landmarks that it read
     findings: Findings
 
 
 def train_cascade(examples: Examples, settings: ClosedFormSettings, run: Run) -> Cascade:
     """Train the kind of cascade that the settings' class stands for."""
     _check(examples, settings)
+    if isinstance(settings, LinearSettings) and _interpolates(examples, settings):
+        settings = replace(settings, dimensions=min(settings.dimensions, SITE_DIMENSIONS))
     with torch.no_grad(), full_precision(run.device):
         trainer = _Trainer(examples, settings, run)
         cascade, findings = trainer.train(trainer.plan, _solvers(settings), "stage", "training stages")
@@ -73,6 +77,9 @@ class _Trainer:
         self._shelf = Shelf(
             self.plan.crop, examples.decoded(own), boxes, own, depth, _CROPS_SHARE * run.memory, run.observer
         )
+        self._sites = self._weights = None
+        if _interpolates(examples, settings):
+            self._sites, self._weights = (each.to(run.device) for each in interpolation(examples))
         run.observer(examples.validated("start", self._held_out, examples.mean.expand(len(self._held_out), -1, -1)))
 
     def train(self, plan: Plan, solvers: list[Solver], name: str, task: str) -> tuple[Cascade, list[Findings]]:
@@ -97,8 +104,9 @@ class _Trainer:
             patches.append(patch)
             solved = run.step(f"{name}-{len(patches)}", self._generator, partial(_solved, solver, samples))
             fit = Fit.of(solved, _own_head(self._settings))
-            cascade.stages.append(Stage(descriptor, fit.head))
-            estimate = Estimate(estimate.frames, estimate.shapes + fit.moves.unflatten(1, (-1, 2)))
+            head, moves = self._for_all(fit, estimate.shapes - cascade.mean)
+            cascade.stages.append(Stage(descriptor, head))
+            estimate = Estimate(estimate.frames, estimate.shapes + moves)
             found = transform(estimate.frames[plain], estimate.shapes[plain])
             errors = (found - checks).norm(dim=2)
             error = run.team.agreed(float(errors.nanmean(1).nanmedian()))
@@ -110,20 +118,32 @@ class _Trainer:
                 run.observer(examples.validated(cascade.stage_names[-1], self._held_out, found))
             if fit.findings:
                 findings.append(fit.findings)
-                run.observer(StageSolved(len(patches), examples.mean, fit.findings))
+                run.observer(StageSolved(len(patches), self._read(cascade.mean).cpu(), fit.findings))
         run.observer(Progress(task, len(patches), len(patches)))
-        cascade.judge = _fit_likeness(samples, plain, errors / scale_of(estimate.frames[plain])[:, None])
+        nearest = None if self._sites is None else torch.cdist(cascade.mean, self._read(cascade.mean)).argmin(1)
+        cascade.judge = _fit_likeness(samples, plain, errors / scale_of(estimate.frames[plain])[:, None], nearest)
         return cascade, findings
+
+    def _read(self, points: Tensor) -> Tensor:
+        """Those of ``(…, K, 2)`` that the stages describe."""
+        return points if self._sites is None else points.index_select(-2, self._sites)
+
+    def _for_all(self, fit: Fit, offsets: Tensor) -> tuple[Head, Tensor]:
+        """Its head and its moves, for the landmarks that it did not read as well."""
+        moves = fit.moves.unflatten(1, (-1, 2))
+        if self._sites is None or self._weights is None:
+            return fit.head, moves
+        head = InterpolatedHead(self._sites, self._weights, fit.head)
+        return head, head.followed(moves, offsets)
 
     def _samples(self, cascade: Cascade, descriptor: Descriptor, estimate: Estimate, truth: Tensor) -> Samples:
         def describe(rows: Tensor) -> Tensor:
             crops, index = self._shelf.take(rows // self._views.per_image, descriptor.level)
-            return descriptor(cascade.crop, crops, index, Estimate(*(part[rows] for part in estimate)))
+            return descriptor(cascade.crop, crops, index, Estimate(frames[rows], shapes[rows]))
 
-        targets = (transform(invert(estimate.frames), truth) - estimate.shapes).flatten(1)
-        return Samples(
-            describe, estimate.shapes - cascade.mean, targets, self._folds, self._views.per_image, self._run.team
-        )
+        frames, shapes = estimate.frames, self._read(estimate.shapes)
+        offsets, targets = shapes - self._read(cascade.mean), transform(invert(frames), self._read(truth)) - shapes
+        return Samples(describe, offsets, targets.flatten(1), self._folds, self._views.per_image, self._run.team)
 
 
 def _solved(solver: Solver, samples: Samples) -> Tensors:
@@ -135,12 +155,12 @@ def _guessed(examples: Examples, found: Tensor) -> Tensor:
     return found + imputed(examples.labelled(examples.shapes) - found)
 
 
-def _fit_likeness(samples: Samples, checked: Tensor, errors: Tensor) -> Likeness:
+def _fit_likeness(samples: Samples, checked: Tensor, errors: Tensor, nearest: Tensor | None) -> Likeness:
     rows = thinned(torch.cat(list(samples.folds)))
     usual = samples.team.summed(torch.stack([batch.features.sum(0) for batch in samples.batches(rows)]).sum(0)) / len(
         rows
     )
-    judge = Likeness(usual, torch.zeros_like(usual[:, 0]))
+    judge = Likeness(usual, usual.new_zeros(errors.shape[1]), nearest)
     expected = samples.collect(checked, lambda batch: judge(batch.features, batch.offsets)[..., 0].exp())
     judge.bias += calibration(errors, expected)
     return judge
@@ -167,6 +187,10 @@ def _solvers(settings: ClosedFormSettings) -> list[Solver]:
 
 def _own_head(settings: ClosedFormSettings) -> str | None:
     return settings.head if isinstance(settings, LinearSettings) and settings.head != "projected" else None
+
+
+def _interpolates(examples: Examples, settings: ClosedFormSettings) -> bool:
+    return len(examples.mean) > MOST_READ and not _own_head(settings)
 
 
 def _lend_errors(

@@ -64,8 +64,8 @@ class Board:
         count = len(findings.components)
         for name, value in (findings.choices | {"components": count}).items():
             self._writer.add_scalar(f"stage/{name}", value, step)
-        self.figure("stage/covariance", charts.matrix(findings.covariance, len(scheme), f"Covariance, r{step}"), step)
-        self.figure("stage/gamma", charts.matrix(findings.gamma, len(scheme), f"γ, r{step}"), step)
+        self.figure("stage/covariance", charts.matrix(findings.covariance, len(mean), f"Covariance, r{step}"), step)
+        self.figure("stage/gamma", charts.matrix(findings.gamma, len(mean), f"γ, r{step}"), step)
         title = f"{count} component{'s' * (count > 1)}, r{step}"
         self.figure(
             "stage/components_on_shape", charts.components_on_shape(mean, findings.components, scheme, title), step

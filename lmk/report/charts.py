@@ -83,7 +83,7 @@ def components_on_shape(mean: Tensor, groups: Components, scheme: Scheme, title:
     """A colour for each component. Landmarks that are alone stay hollow."""
     figure = _figure(4.5, 4.6, left=0.2, bottom=0.1)
     axes = figure.subplots()
-    for outline in scheme.outlines:
+    for outline in scheme.outlines if len(mean) == len(scheme) else ():
         axes.plot(*mean[list(outline)].T.numpy(), color="0.8", zorder=0)
     alone = [group[0] for group in groups if len(group) == 1]
     axes.plot(*mean[alone].T.numpy(), "o", markerfacecolor="white", markeredgecolor="0.3")

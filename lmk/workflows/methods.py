@@ -53,8 +53,6 @@ def train_method(
             locator, decoys = train_locator(examples, settings.locator, settings.folds, run)
         if locator or isinstance(settings, FindingNeural):
             train_judge(cascade, examples, validated[-1], decoys, settings.judge, run)
-    if isinstance(settings, FindingNeural):  # only now, so that all parts learn from the larger errors of one start
-        cascade.restarts = settings.restarts * cascade.aligns
     if not isinstance(settings, HybridSettings):
         return cascade, locator
     anchors = _anchors(examples, validated[-1], settings.anchors)

@@ -25,7 +25,7 @@ def edit(path, change):
     path.write_bytes(safetensors.torch.save(safetensors.torch.load(path.read_bytes()), {"lmk": json.dumps(document)}))
 
 
-@pytest.mark.parametrize("name", ["v1-linear", "v1-sparse", "v1-pruning", "v1-likeness", "v1-hybrid"])
+@pytest.mark.parametrize("name", sorted(file.stem for file in STORED.glob("*.safetensors")))
 def test_files_of_every_format_version_still_predict_what_they_did(name):
     expected = json.loads((STORED / "predictions.json").read_text())
     model = lmk.load(STORED / f"{name}.safetensors", "cpu")

@@ -11,6 +11,7 @@ from lmk.features.kernels.crops_cpu import Source, cut_one, halve_into
 from lmk.features.kernels.hog_cpu import describe
 from lmk.features.kernels.simd import inlined, kernel
 from lmk.regression.cascade import Cascade
+from lmk.regression.doubt import CLUES, FLOOR
 from lmk.regression.heads import NeuralHead
 from lmk.regression.kernels.heads_cpu import SPARE, Heads, apply
 
@@ -25,6 +26,7 @@ class Fused(NamedTuple):
     size: int
     aligns: bool
     restarts: int
+    doubt: np.ndarray  # (4, 3): its powers, least, most and bias
 
     @classmethod
     def of(cls, cascade: Cascade) -> "Fused | None":
@@ -33,9 +35,11 @@ class Fused(NamedTuple):
             return None
         stages = np.array([(stage.descriptor.patch, stage.descriptor.level) for stage in cascade])
         mean, crop = cascade.mean.numpy().copy(), cascade.crop  # a view would dangle once torch shares the tensor
-        return cls(
-            Heads.of(heads, len(mean)), stages, mean, float(crop.extent), crop.size, cascade.aligns, cascade.restarts
-        )
+        doubt = np.zeros((4, CLUES), np.float32)
+        if cascade.doubt is not None:
+            doubt[:] = np.broadcast_arrays(*(values.numpy() for values in cascade.doubt.buffers()))
+        packed = Heads.of(heads, len(mean))
+        return cls(packed, stages, mean, float(crop.extent), crop.size, cascade.aligns, cascade.restarts, doubt)
 
     def __call__(
         self, sources: Sequence[Source], boxes: np.ndarray, starts: np.ndarray | None = None
@@ -88,6 +92,14 @@ def _undo(source: np.ndarray, factor: complex, shift: complex, target: np.ndarra
     _move(source, inverse, -shift * inverse, target)
 
 
+@inlined
+def _mean_length(pairs: np.ndarray, count: int) -> float:
+    total = 0.0
+    for k in range(count):
+        total += np.sqrt(pairs[2 * k] ** 2 + pairs[2 * k + 1] ** 2)
+    return total / count
+
+
 @kernel
 def _fit(
     image: np.ndarray,
@@ -107,6 +119,7 @@ def _fit(
     size: int,
     aligns: bool,
     restarts: int,
+    doubt: np.ndarray,
     points: np.ndarray,
     scores: np.ndarray,
     errors: np.ndarray,
@@ -132,7 +145,7 @@ def _fit(
 
     features, frame = np.empty((1, landmarks, FEATURES), np.float32), np.empty((1, 2, 3), np.float32)
     spots, index = np.empty((1, landmarks, 2), np.float32), np.zeros(1, np.int64)
-    outputs = np.empty(2 * landmarks + SPARE, np.float32)
+    outputs, path = np.empty(2 * landmarks + SPARE, np.float32), 0.0
     for turn in range(-restarts, len(stages)):
         stage = max(turn, 0)
         if aligns:
@@ -152,9 +165,16 @@ def _fit(
         describe(levels[level], index, frame, spots[:, :count].copy(), features, 0, 1)
         apply(codes, numbers, layers[stage], sites[stage], features, shape - mean, outputs)
         shape += outputs[: 2 * landmarks].reshape(landmarks, 2)
+        if stage > 0:
+            path += _mean_length(outputs, landmarks) * abs(factor)
 
-    apply(codes, numbers, layers[-1], sites[-1], features, shape - mean, outputs)
+    offsets, expected, correction = shape - mean, 0.0, doubt[3, 0] * 1.0
+    apply(codes, numbers, layers[-1], sites[-1], features, offsets, outputs)
     _move(shape, factor * side, shift * side + centre, points[n])
     for k in range(landmarks):
-        errors[n, k] = np.exp(min(outputs[2 * k], 0)) * (abs(factor) * side)
+        expected += np.exp(min(outputs[2 * k], 0)) / landmarks
+    for at, clue in enumerate((expected, _mean_length(offsets.ravel(), landmarks), path / (abs(factor) + 1e-12))):
+        correction += doubt[0, at] * min(max(np.log(clue + FLOOR), doubt[1, at]), doubt[2, at])
+    for k in range(landmarks):
+        errors[n, k] = np.exp(min(outputs[2 * k] + correction, 0)) * (abs(factor) * side)
     scores[n] = 1 / (1 + np.exp(-outputs[1 : 2 * landmarks : 2].mean()))
