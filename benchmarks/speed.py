@@ -1,4 +1,4 @@
-"""Time lmk beside dlib: one run, the same decoded images, one thread each, and each one's error beside its time.
+"""Time lmk beside its peers: one run, the same decoded images, one thread each, and each one's error beside its time.
 
 python benchmarks/speed.py --data FOLDER [MODEL …] [--parts faces photos …] [--picture docs/pictures/speed.png]
 
@@ -18,6 +18,7 @@ from pathlib import Path
 import dlib
 import numpy as np
 import torch
+from face_mesh import FaceMesh
 from matplotlib import cbook
 from matplotlib.figure import Figure
 from peers import arguments, decoded, dlib_points, error, points_of, rectangles, time_in_turns
@@ -30,6 +31,7 @@ from lmk.geometry import box_centre, pair_off
 from lmk.report.tables import aligned
 
 PHOTO = 640, 480
+MESH = "MediaPipe Face Mesh"
 HERE = Path(__file__).parent
 
 
@@ -55,11 +57,16 @@ def faces(models: dict[str, lmk.Landmarker], data: lmk.Annotations, options: Nam
     peers = {"dlib, stock": options.dlib_model} | {"dlib, retrained": options.retrained}
     peers = {name: dlib.shape_predictor(file) for name, file in peers.items() if os.path.isfile(file)}
     contenders = {name: partial(theirs, peer) for name, peer in peers.items()}
+    if options.mediapipe:
+        mesh, taught = FaceMesh(options.mediapipe), ThreeHundredW("300w", options.data, None).training_split()
+        mesh.learn(decoded(taught), taught.boxes.numpy(), taught.points)
+        contenders[MESH] = partial(mesh, images, mesh.frames(images, boxes))
+    readers = dict.fromkeys(peers, dlib_points) | {MESH: torch.from_numpy}
     for name, model in models.items():
         contenders[f"{name}, in a batch"] = partial(model.predict, images, boxes)
         contenders[f"{name}, one a call"] = partial(singly, model)
     errors = {
-        name: float(error((dlib_points if name in peers else points_of)(work()), data.points).mean())
+        name: float(error(readers.get(name, points_of)(work()), data.points).mean())
         for name, work in contenders.items()
     }
     times = time_in_turns(contenders, options.rounds)
@@ -81,7 +88,7 @@ def plot(places: dict[str, tuple[float, float]], picture: Path) -> None:
     figure = Figure((6.4, 4), dpi=110, layout="constrained")
     axes = figure.subplots()
     for name, place in places.items():
-        colour, single = "C1" if name.startswith("dlib") else "C0", name.endswith("one a call")
+        colour, single = "C0" if name.endswith(("in a batch", "one a call")) else "C1", name.endswith("one a call")
         axes.plot(*place, "o", color=colour, markerfacecolor="white" if single else colour)
         if not single:
             axes.annotate(name.removesuffix(", in a batch"), place, (0, 7), textcoords="offset points", ha="center")
@@ -173,6 +180,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", default=["face68-fast", "face68"], help="names, files or runs")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--picture", type=Path, help="draw error against time into this file")
+    parser.add_argument("--mediapipe", type=Path, help="the wheel of mediapipe 0.10.21, to time its Face Mesh too")
     options = parser.parse_args()
     torch.set_num_threads(1)
     models = {Path(name).name: lmk.load(name, "cpu") for name in options.models}
