@@ -10,6 +10,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
@@ -83,7 +84,13 @@ class Board:
 
     def hyperparameters(self, settings: Mapping[str, str | float], results: Mapping[str, Evaluation]) -> None:
         scores = {f"{split}/{name}": getattr(result, name) for split, result in results.items() for name in _SCORES}
-        for summary in hparams(dict(settings), scores):  # add_hparams would start a second run
+        summaries = hparams(dict(settings), scores)  # add_hparams would start a second run
+        plugin = summaries[0].value[0].metadata.plugin_data
+        table = HParamsPluginData.FromString(plugin.content)
+        for column in table.experiment.hparam_infos:
+            column.differs = "." not in column.name  # it shows five columns at first, and these come before the rest
+        plugin.content = table.SerializeToString()
+        for summary in summaries:
             self._writer._get_file_writer().add_summary(summary)
         for tag, score in scores.items():
             self._writer.add_scalar(tag, score)

@@ -34,7 +34,7 @@ def draw_curves(axes: Axes, results: Mapping[str, Evaluation], reach: float | No
     axes.set(xlim=(0, float(levels[-1])), ylim=(0, 1), xlabel=_error_label(first), ylabel="share of instances")
     axes.xaxis.label.set_parse_math(False)
     if is_fraction(first.normaliser):
-        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(alpha=0.3)
     for text in axes.legend(loc="lower right", fontsize="small").get_texts():
         text.set_parse_math(False)

@@ -7,7 +7,7 @@ import pytest
 import torch
 from scipy import stats
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from tensorboard.plugins.hparams.metadata import SESSION_START_INFO_TAG, parse_session_start_info_plugin_data
+from tensorboard.plugins.hparams import metadata
 
 import lmk
 from lmk.backend import device_in_turn
@@ -31,8 +31,11 @@ def test_a_sweep_over_models_fills_every_column_and_can_be_compared(tmp_path, ca
     runs = [tmp_path / "sweep" / str(number) for number in range(4)]
     assert [lmk.load(run).origin["seed"] for run in runs] == [4, 5, 4, 5]
     contents = [EventAccumulator(str(run)).Reload().PluginTagToContent("hparams") for run in runs]
-    columns = [set(parse_session_start_info_plugin_data(each[SESSION_START_INFO_TAG]).hparams) for each in contents]
+    starts = [metadata.parse_session_start_info_plugin_data(each[metadata.SESSION_START_INFO_TAG]) for each in contents]
+    columns = [set(start.hparams) for start in starts]
     assert columns[0] == columns[2] >= {"model", "model.energy", "model.dimensions", "sparsity"}
+    table = metadata.parse_experiment_plugin_data(contents[0][metadata.EXPERIMENT_TAG]).hparam_infos
+    assert {column.name for column in table if column.differs} == {"data", "model", "pruning", "seed", "sparsity"}
 
     capsys.readouterr()
     assert main(["compare", "sweep"]) == 0 and (tmp_path / "compare.png").is_file()

@@ -35,6 +35,14 @@ def test_the_worst_case_comes_first_with_its_point_on_its_pixel():
     np.testing.assert_allclose(dot.mean(0), square.mean(0), atol=0.7)
 
 
+@pytest.mark.parametrize("reach", [0.003, 0.03, 0.16, 0.2])
+def test_a_curves_ticks_say_where_they_stand(reach):
+    figure, result = Figure(), lmk.Evaluation(torch.ones(1, 1), "box", "given", 1)
+    charts.draw_curves(axes := figure.subplots(), {"run": result}, reach)
+    told = [float(label.get_text().rstrip("%")) / 100 for label in axes.get_xticklabels()]
+    assert told == pytest.approx(axes.get_xticks())
+
+
 def test_a_name_is_never_read_as_mathematics():
     figure = charts.point_errors(lmk.Evaluation(torch.ones(1, 1), "box", "given", 1), lmk.Scheme([r"$\nonsense{$"]))
     figure.savefig(io.BytesIO())
