@@ -5,6 +5,7 @@ import logging
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -56,7 +57,18 @@ def export_onnx(model: Landmarker, path: Path) -> None:
             verbose=False,
         )
     assert program is not None
-    for node in program.model.graph:
-        node.metadata_props.clear()  # stack traces, with the paths of this install
+    _tidy(program.model)
     program.model.metadata_props.update(names=json.dumps(model.scheme.names), terms=model.terms or "")
     write_atomically(path, program.model_proto.SerializeToString())
+
+
+def _tidy(model: Any) -> None:
+    import onnx_ir
+    from onnx_ir.passes.common import ShapeInferencePass
+
+    ShapeInferencePass(check_type=False, strict_mode=False, data_prop=False)(model)
+    for node in model.graph:
+        node.metadata_props.clear()  # stack traces, with the paths of this install
+        if node.op_type == "CastLike" and (like := node.inputs[1].dtype) is not None:  # ONNX Runtime warns of each
+            node.op_type, node.attributes["to"] = "Cast", onnx_ir.AttrInt64("to", like)
+            node.resize_inputs(1)

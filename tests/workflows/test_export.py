@@ -13,7 +13,7 @@ from tests.support.manual import examples_of, run
 from tests.support.samples import ROOT
 
 
-def test_the_manuals_example_agrees_with_its_model_at_any_sizes(tmp_path, monkeypatch):
+def test_the_manuals_example_agrees_with_its_model_at_any_sizes(tmp_path, monkeypatch, capfd):
     """Each stage takes seconds to export, so this model has one of each kind."""
     monkeypatch.chdir(tmp_path)
     model, generator = lmk.load("face68-fast", "cpu"), torch.Generator().manual_seed(0)
@@ -25,6 +25,7 @@ def test_the_manuals_example_agrees_with_its_model_at_any_sizes(tmp_path, monkey
 
     shutil.copy(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False), "portrait.jpg")
     names = run(*examples_of(ROOT / "docs/deployment.md"))
+    assert "onnxruntime" not in capfd.readouterr().err
     images, box = names["images"], names["inputs"]["boxes"]
     np.testing.assert_allclose(names["points"], model.predict("portrait.jpg", box)[0].points, atol=0.05)
     greys = np.concatenate([images[:, :1, :400, 20:], images[:, 1:2, 30:430, :-20]])
