@@ -1,4 +1,4 @@
-"""Train on 300-W, and on ten copies of it, each in a process of its own. Give the time and the peak memory.
+"""Train on 300-W, and on ten copies of it, each in a process of its own. Give the CPU time and the peak memory.
 
 python benchmarks/scale.py --data FOLDER [OVERRIDE …]
 """
@@ -17,9 +17,9 @@ from lmk.data.face_sets import ThreeHundredW
 def train(root: str, copies: int, overrides: list[str]) -> tuple[int, float, float]:
     """Each copy's images are decoded anew."""
     data = ThreeHundredW("300w", root, None).training_split()
-    data, start = data[list(range(len(data))) * copies], time.perf_counter()
+    data, start = data[list(range(len(data))) * copies], time.process_time()
     lmk.train(data, device="cpu", overrides=overrides)
-    return len(data), time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return len(data), time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
 def main() -> None:
@@ -31,7 +31,10 @@ def main() -> None:
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
             count, took, peak = process.submit(train, options.data, copies, options.overrides).result()
         first = first or took
-        print(f"{count} images: {took:.0f} s, {took / first:.1f} times the first; at most {peak:.2f} GB", flush=True)
+        print(
+            f"{count} images: {took:.0f} CPU seconds, {took / first:.1f} times the first; at most {peak:.2f} GB",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

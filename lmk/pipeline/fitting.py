@@ -74,6 +74,12 @@ def cascade_of(method: Method) -> Cascade | None:
     return None if isinstance(method, Pruner) else method if isinstance(method, Cascade) else method.cascade
 
 
+def aligns(method: Method) -> bool:
+    """Whether its points tell an instance's size and roll."""
+    cascade = cascade_of(method)
+    return cascade.aligns if cascade else len(method.mean) >= 3
+
+
 def fit(method: Method, cut: Cutter, boxes: Tensor, judged: bool = True) -> Verdict:
     if isinstance(method, Hybrid):
         start = method.placed(fit(method.pruner, cut, boxes).shapes)
@@ -103,8 +109,7 @@ def poses(method: Method, points: Tensor, near: Tensor) -> Tensor:
 
     Too few landmarks tell only where it lies; its size is then that of the ``(N, 4)`` boxes ``near`` them.
     """
-    cascade = cascade_of(method)
-    if cascade.aligns if cascade else len(method.mean) >= 3:
+    if aligns(method):
         return fit_similarity(method.mean, points)
     sides = box_side(near)
     return affine(sides, points.mean(1) - sides[:, None] * method.mean.mean(0))

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from lmk.backend import kernels_for
 from lmk.errors import require
 from lmk.geometry import box_side, survivors, whole_image_box
 from lmk.locate import yunet
 from lmk.locate.locator import Locator
-from lmk.pipeline.fitting import Cutter, Method, at_once, cascade_of, fit, joined, reframed
+from lmk.pipeline.fitting import Cutter, Method, aligns, at_once, cascade_of, fit, joined, reframed
 from lmk.regression.cascade import Verdict
 
 SAME_INSTANCE = 0.35  # boxes that overlap by more hold one
@@ -83,6 +84,16 @@ def in_batches(method: Method, image: Tensor, count: int, work: Callable[[Cutter
 
 
 def _best(
+    method: Method, verdict: Verdict, boxes: Tensor, threshold: float, overlap: float, aspect: float
+) -> tuple[Tensor, Tensor]:
+    if kernels_for(boxes.device) == "numba" and aligns(method):
+        from lmk.pipeline.kernels import search_cpu
+
+        return search_cpu.best(method.mean, verdict, threshold, overlap, aspect)
+    return best_reference(method, verdict, boxes, threshold, overlap, aspect)
+
+
+def best_reference(
     method: Method, verdict: Verdict, boxes: Tensor, threshold: float, overlap: float, aspect: float
 ) -> tuple[Tensor, Tensor]:
     """The numbers of those to keep, and new boxes around their points. A model with no scores trusts the locator."""

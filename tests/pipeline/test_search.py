@@ -4,7 +4,10 @@ import torch
 from PIL import Image
 
 import lmk
-from lmk.geometry import overlaps
+from lmk.geometry import affine, overlaps, transform
+from lmk.pipeline.kernels import search_cpu
+from lmk.pipeline.search import best_reference
+from lmk.regression.cascade import Verdict
 from tests.support.samples import collage
 
 
@@ -24,6 +27,16 @@ def test_every_instance_is_found_once_best_first(request, fixture, group):
     assert all(field.dtype == torch.float32 for field in vars(found).values())
     torch.testing.assert_close(model.predict(image, found.boxes)[0].points, found.points, atol=0.02, rtol=0)
     torch.testing.assert_close(model.trace(image)[0]["r3"][:, :, 0], found.points, atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize(("count", "aspect"), [(0, 1.0), (1, 1.0), (300, 1.0), (300, 2.5)])
+def test_the_kernel_keeps_what_the_tensor_ops_do(neural_model, count, aspect):
+    cascade, lots = neural_model.method, torch.rand(count, 5, generator=torch.Generator().manual_seed(0))
+    poses = affine(20 + 40 * lots[:, 0], 200 * lots[:, 1:3], 20 * lots[:, 3] - 10)
+    verdict = Verdict(transform(poses, cascade.mean.expand(count, -1, -1)), lots[:, 4], torch.zeros(count, 18))
+    verdict.shapes[3:5], verdict.scores[5:40] = torch.nan, torch.nan
+    expected = best_reference(cascade, verdict, torch.zeros(count, 4), 0.3, 0.35, aspect)
+    torch.testing.assert_close(search_cpu.best(cascade.mean, verdict, 0.3, 0.35, aspect), expected, atol=1e-3, rtol=0)
 
 
 def test_the_options_of_a_search(neural_model, group):

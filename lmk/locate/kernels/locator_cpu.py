@@ -17,7 +17,9 @@ def propose(detectors: Detectors, picture: Tensor, side: float) -> Tensor:
     integrals = np.zeros((2, height + window, width + window + LANES), np.int32)  # every level uses its corner
     learners, levels = packed(detectors, integrals.shape[2]), np.array(detectors.levels)
     grey = np.multiply(picture.numpy(), 255 / WHITE, dtype=np.float32)
-    return torch.from_numpy(_propose(grey, integrals, learners, levels, window, promising(detectors), float(side)))
+    return torch.from_numpy(
+        _propose(grey, integrals, learners, levels, window, promising(detectors), float(side))[:, :3]
+    )
 
 
 @kernel
@@ -42,7 +44,8 @@ def _propose(
                         )
         found = np.concatenate((found, _accepted(scores, columns, least, scale, side)))
         grey, scale = _shrunken(grey), scale * STEP
-    return _survivors(found[np.argsort(-found[:, 3], kind="mergesort")])
+    found = found[np.argsort(-found[:, 3], kind="mergesort")]
+    return found[surviving(found, SAME_PLACE)]
 
 
 @inlined
@@ -103,17 +106,17 @@ def _shrunken(grey: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def _survivors(windows: np.ndarray) -> np.ndarray:
-    """Of windows that come best first. Returns x, y and side."""
-    kept, count = np.empty((len(windows), 3), np.float32), 0
-    for number in range(len(windows)):
-        x, y, side, beaten = windows[number, 0], windows[number, 1], windows[number, 2], False
-        for other in range(count):
-            length = kept[other, 2]
-            wide = min((side + length) / 2 - abs(x - kept[other, 0]), side, length)
-            tall = min((side + length) / 2 - abs(y - kept[other, 1]), side, length)
+def surviving(squares: np.ndarray, overlap: float) -> np.ndarray:
+    """``survivors``, of rows that begin with x, y and side, and come best first."""
+    kept, count = np.empty(len(squares), np.int64), 0
+    for number in range(len(squares)):
+        x, y, side, beaten = squares[number, 0], squares[number, 1], squares[number, 2], False
+        for other in kept[:count]:
+            length = squares[other, 2]
+            wide = min((side + length) / 2 - abs(x - squares[other, 0]), side, length)
+            tall = min((side + length) / 2 - abs(y - squares[other, 1]), side, length)
             shared = max(wide, 0) * max(tall, 0)
-            beaten |= shared > SAME_PLACE * (side**2 + length**2 - shared)
-        kept[count, 0], kept[count, 1], kept[count, 2] = x, y, side
+            beaten |= shared > overlap * (side**2 + length**2 - shared)
+        kept[count] = number
         count += not beaten
     return kept[:count]

@@ -54,8 +54,10 @@ class Fused(NamedTuple):
         starts = _FROM_BOXES if starts is None else np.ascontiguousarray(starts)
         shared = np.ascontiguousarray(boxes), starts, *self.heads, *self[1:], *out
 
-        def work(start: int, stop: int) -> None:
-            for n in range(start, stop):
+        waiting = iter(range(count))
+
+        def work(*_: int) -> None:
+            for n in waiting:  # whichever thread is free takes the next, since large faces cost more
                 _fit(*sources[n], n, *shared)
 
         split_over_threads(work, count)
@@ -63,7 +65,7 @@ class Fused(NamedTuple):
 
 
 @inlined
-def _pose(mean: np.ndarray, shape: np.ndarray) -> tuple[complex, complex]:
+def pose_of(mean: np.ndarray, shape: np.ndarray) -> tuple[complex, complex]:
     """``fit_similarity``, as the factor and the shift of complex numbers."""
     centre = middle = product = 0j
     for k in range(len(mean)):
@@ -127,7 +129,7 @@ def _fit(
     landmarks, shape, (x0, y0, x1, y1) = len(mean), mean.copy(), boxes[n]
     side, centre, factor, shift = np.sqrt((x1 - x0) * (y1 - y0)) * 1.0, complex(x0 + x1, y0 + y1) * 0.5, 1 + 0j, 0j
     if len(starts):
-        pose, centre = _pose(mean, starts[n])
+        pose, centre = pose_of(mean, starts[n])
         if not aligns:
             pose = side + 0j
             centre = complex((starts[n, :, 0] - side * mean[:, 0]).mean(), (starts[n, :, 1] - side * mean[:, 1]).mean())
@@ -149,7 +151,7 @@ def _fit(
     for turn in range(-restarts, len(stages)):
         stage = max(turn, 0)
         if aligns:
-            pose, offset = _pose(mean, shape)
+            pose, offset = pose_of(mean, shape)
             factor, shift = factor * pose, factor * offset + shift
             _undo(shape, pose, offset, shape)
         if stage == 0:
