@@ -30,9 +30,8 @@ def train_neural(examples: Examples, settings: NeuralSettings, run: Run) -> Casc
     crop = Crop(settings.extent * max(examples.reach / _USUAL_REACH, 1), settings.crop)
     with torch.no_grad(), full_precision(run.device):
         copier = Copier(examples, crop, settings.copying, checked, run)
-        cascade = Cascade(examples.mean, crop, examples.aligns, restarts=settings.restarts * examples.aligns).to(
-            run.device
-        )
+        restarts = settings.restarts * examples.aligns
+        cascade = Cascade(examples.mean, crop, examples.aligns, restarts=restarts).to(run.device)
         run.observer(examples.validated("start", checked, examples.mean.expand(len(checked), -1, -1)))
         for number, patch in enumerate(settings.patches, 1):
             descriptor = Descriptor.planned(patch * examples.size, crop, settings.descriptor)

@@ -84,20 +84,15 @@ class _Trainer:
 
     def train(self, plan: Plan, solvers: list[Solver], name: str, task: str) -> tuple[Cascade, list[Findings]]:
         examples, views, run, lent = self._examples, self._views, self._run, self._settings.borrowed_error
-        cascade, patches, findings = (
-            Cascade(examples.mean, plan.crop, examples.aligns).to(run.device),
-            list[float](),
-            [],
-        )
+        cascade = Cascade(examples.mean, plan.crop, examples.aligns).to(run.device)
+        patches, findings = list[float](), list[Findings]()
         estimate, truth, error = cascade.start(views.frames.to(run.device)), views.truth.to(run.device), math.inf
         plain = (self._held_out * views.per_image).to(run.device)
         checks = examples.labelled(examples.shapes)[self._held_out].to(run.device)
         while patch := plan.next_patch(patches, error):
             run.observer(Progress(task, len(patches), max(plan.usual_stages, len(patches) + 1)))
-            estimate, descriptor = (
-                cascade.align(estimate),
-                Descriptor.planned(patch, plan.crop, self._settings.descriptor),
-            )
+            estimate = cascade.align(estimate)
+            descriptor = Descriptor.planned(patch, plan.crop, self._settings.descriptor)
             if lent and patches:
                 estimate = cascade.align(_lend_errors(estimate, truth, self._folds[1:], lent, self._generator))
             samples, solver = self._samples(cascade, descriptor, estimate, truth), solvers[len(patches) % len(solvers)]
@@ -111,9 +106,8 @@ class _Trainer:
             errors = (found - checks).norm(dim=2)
             error = run.team.agreed(float(errors.nanmean(1).nanmedian()))
             if examples.known is not None and len(patches) >= _GUESSING_FROM:
-                truth = views.oriented(_guessed(examples, views.consensus(estimate.in_box_units().cpu()))).to(
-                    run.device
-                )
+                guessed = _guessed(examples, views.consensus(estimate.in_box_units().cpu()))
+                truth = views.oriented(guessed).to(run.device)
             if name != _REFIT:
                 run.observer(examples.validated(cascade.stage_names[-1], self._held_out, found))
             if fit.findings:
@@ -157,9 +151,8 @@ def _guessed(examples: Examples, found: Tensor) -> Tensor:
 
 def _fit_likeness(samples: Samples, checked: Tensor, errors: Tensor, nearest: Tensor | None) -> Likeness:
     rows = thinned(torch.cat(list(samples.folds)))
-    usual = samples.team.summed(torch.stack([batch.features.sum(0) for batch in samples.batches(rows)]).sum(0)) / len(
-        rows
-    )
+    sums = torch.stack([batch.features.sum(0) for batch in samples.batches(rows)]).sum(0)
+    usual = samples.team.summed(sums) / len(rows)
     judge = Likeness(usual, usual.new_zeros(errors.shape[1]), nearest)
     expected = samples.collect(checked, lambda batch: judge(batch.features, batch.offsets)[..., 0].exp())
     judge.bias += calibration(errors, expected)

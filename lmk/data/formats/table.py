@@ -27,9 +27,8 @@ def read(path: Path, lines: list[str]) -> Labels:
         raise NotAnnotations(f"{path}: no header of landmarks; give it one, as image,x1,y1,… or image,landmark,x,y")
     table, columns = found
     labels = Labels(path, [], unit="mm" if columns.in_mm else "scale_units")
-    labels.unread |= (
-        {f"the columns {', '.join(columns.others[:6])}{', …' * (len(columns.others) > 6)}"} if columns.others else set()
-    )
+    if columns.others:
+        labels.unread.add(f"the columns {', '.join(columns.others[:6])}{', …' * (len(columns.others) > 6)}")
     instances: dict[tuple[str, ...], Record] = {}
     for place, cells in table.body(int(columns.named)):
         if _is_summary(cells[columns.image], labels.records):
@@ -69,7 +68,7 @@ def _record(table: Table, columns: Columns, cells: list[str], place: str) -> Rec
     scale = math.nan if columns.scale is None else table.number(cells[columns.scale], place)
     require(not scale <= 0, f"{place}: a scale is above 0; correct it, or leave it empty")
     details = Details(None if columns.specimen is None else from_text(cells[columns.specimen]) or None)
-    require(cells[columns.image] or details.specimen, f"{place}: this row names no image; add its name")
+    require(cells[columns.image] or details.specimen, f"{place}: this row names no image; add its name, or remove it")
     return Record(
         place, from_text(cells[columns.image]), [], box if box and not math.isnan(sum(box)) else None, scale, details
     )
