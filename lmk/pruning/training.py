@@ -26,7 +26,7 @@ from lmk.pruning.structured_svm import Batch, Risk, score_against_deviation, set
 from lmk.pruning.tree import Tree
 from lmk.pruning.views import Pictures
 
-_VIEWS_SHARE, _DESCRIPTORS_SHARE = 0.15, 0.5  # of the memory; the stages take as many views as fit
+_VIEWS_SHARE, _DESCRIPTORS_SHARE = 0.15, 0.33  # of the memory; the stages take as many views as fit
 _FUSIONS = [Fusion(radius, 2.0**power) for radius, power in itertools.product((2.5, 4.5, 8), range(-6, 3))]
 
 

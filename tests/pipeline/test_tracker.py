@@ -35,12 +35,15 @@ def test_a_leap_keeps_the_id(neural_model, new_faces):
 
 
 def test_smoothing_holds_a_still_instance(neural_model, new_faces):
-    def jitter(smoothing):
+    """Of several, since each is held in proportion to its own expected error."""
+
+    def jitter(image, smoothing):
         tracker = lmk.Tracker(neural_model, smoothing=smoothing)
-        points = torch.cat([tracker.update(noisy(new_faces.images[0], seed)).points for seed in range(20)])
+        points = torch.cat([tracker.update(noisy(image, seed)).points for seed in range(20)])
         return points.diff(dim=0).norm(dim=2).mean()
 
-    assert jitter(4) < jitter(1) < jitter(0) / 1.5
+    none, usual, strong = (sum(jitter(image, each) for image in new_faces.images[:6]) for each in (0, 1, 4))
+    assert strong < none / 8 and strong < usual < 0.8 * none
 
 
 def test_a_long_track_does_not_drift(neural_model, new_faces):
