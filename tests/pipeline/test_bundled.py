@@ -44,6 +44,16 @@ def test_a_covered_mouth_is_doubted(bundled):
     assert found.expected_errors[0, 48:].mean() > 1.5 * plain.expected_errors[0, 48:].mean()
 
 
+def test_a_still_face_is_held_still(bundled):
+    noise = np.random.default_rng(0).normal(0, 4, (24, PORTRAIT.height, PORTRAIT.width, 1))
+    frames = (np.asarray(PORTRAIT) + noise).clip(0, 255).astype(np.uint8)
+
+    def jitter(tracker):
+        return torch.cat([tracker.update(frame).points for frame in frames])[4:].diff(dim=0).norm(dim=2).mean()
+
+    assert jitter(lmk.Tracker(bundled)) < jitter(lmk.Tracker(bundled, smoothing=0)) / 8
+
+
 def test_their_errors_on_300w(data_root):
     data = ThreeHundredW("300w", str(data_root), None).test_splits()["full"]
     accurate, fast = (lmk.evaluate(lmk.load(name, "cpu"), data).mean_error for name in NAMES)
