@@ -13,6 +13,8 @@ from lmk.features.constants import FEATURES, PATCH, WHITE
 from lmk.features.haar import integral_images
 from lmk.features.hog import hog
 
+_WIDENED_AT_ONCE = 32
+
 
 class Scene(NamedTuple):
     """N crops, as the stages read them."""
@@ -69,7 +71,9 @@ class Hog:
         return torch.cat(parts, 2).unflatten(1, pixels.shape[1:3])
 
     def total(self, described: Tensor) -> Tensor:
-        return described.sum(0)
+        return described.float().sum(0)
 
     def scores(self, described: Tensor, weights: Tensor) -> Tensor:
+        if described.dtype != weights.dtype:  # training holds halves; a few at a time widen within the cache
+            return torch.cat([self.scores(part.float(), weights) for part in described.split(_WIDENED_AT_ONCE)])
         return (weights[:, None] @ described.mT)[:, :, 0]

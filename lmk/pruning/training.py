@@ -26,7 +26,7 @@ from lmk.pruning.structured_svm import Batch, Risk, score_against_deviation, set
 from lmk.pruning.tree import Tree
 from lmk.pruning.views import Pictures
 
-_VIEWS_SHARE, _DESCRIPTORS_SHARE = 0.15, 0.33  # of the memory; the stages take as many views as fit
+_VIEWS_SHARE, _DESCRIPTORS_SHARE = 0.15, 0.25  # of the memory; the stages take as many views as fit
 _FUSIONS = [Fusion(radius, 2.0**power) for radius, power in itertools.product((2.5, 4.5, 8), range(-6, 3))]
 
 
@@ -158,8 +158,9 @@ def _fit(
 ) -> Tensors:
     batches, held, task, observer = [], 0, f"training S{number}", run.observer
     for batch in _batches(classifier, pictures, candidates):
-        batches.append(batch)
-        if (held := held + batch.described.nbytes) > _DESCRIPTORS_SHARE * run.memory:
+        compact = batch.described.half() if batch.described.is_floating_point() else batch.described
+        batches.append(batch._replace(described=compact))
+        if (held := held + compact.nbytes) > _DESCRIPTORS_SHARE * run.memory:
             break
     risk, passes = Risk(classifier, batches), itertools.count()
 
