@@ -12,6 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
 from lmk.errors import warn
@@ -111,13 +112,27 @@ def _unary(name: str) -> Any:
 
 def shuffle(lanes: Iterable[int]) -> Any:
     """The operation that picks these lanes from two vectors, numbered 0 to 31."""
-    picks = ir.Constant(_INTS, list(lanes))
-    return _lanewise(lambda builder, a, b: builder.shuffle_vector(a, b, picks))
+    picks = list(lanes)
+    return _lanewise(lambda builder, a, b: _picked(builder, a, b, picks))
+
+
+def _picked(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
+    picks = list(lanes)
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, len(picks)), picks))
+
+
+def _has_only_avx2() -> bool:
+    features = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+    return "+avx2" in features and "+avx512f" not in features
 
 
 def _look_up(builder: Any, table: Any, places: Any) -> Any:
     """``table[places]``, for places from 0 up to 16. On AVX-512 this is one permutation."""
     lanes, values = builder.fptosi(places, _INTS), ir.Constant(_FLOATS, None)
+    if _has_only_avx2():  # LLVM would copy the table to the stack, once for each lane
+        tables = (_picked(builder, table, table, [*range(at, at + 8)] * 2) for at in (0, 8))
+        low, high = (_by_halves(builder, "avx2.permps", half, lanes) for half in tables)
+        return builder.select(builder.icmp_signed(">", lanes, ir.Constant(_INTS, 7)), high, low)
     for lane in map(_INT, range(LANES)):
         values = builder.insert_element(
             values, builder.extract_element(table, builder.extract_element(lanes, lane)), lane
@@ -125,19 +140,41 @@ def _look_up(builder: Any, table: Any, places: Any) -> Any:
     return values
 
 
+def _by_halves(builder: Any, name: str, first: Any, second: Any) -> Any:
+    """One of AVX2's own instructions, on each eight lanes."""
+    halves = ([_picked(builder, each, each, range(at, at + 8)) for each in (first, second)] for at in (0, 8))
+    low, high = (_call(builder, f"llvm.x86.{name}", pair[0].type, *pair) for pair in halves)
+    return _picked(builder, low, high, range(LANES))
+
+
+def _extreme(comparison: str, name: str) -> Any:
+    """It gives its second argument where the first is NaN."""
+
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        if _has_only_avx2():  # against 0, LLVM would spend two instructions
+            return _by_halves(builder, f"avx.{name}.ps.256", a, b)
+        return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
+
+    return _lanewise(emit)
+
+
+def _zip(run: int, group: int, half: int) -> Any:
+    """Within each group of lanes: one half of both vectors' groups, a run from each in turn."""
+    starts = (at + half * group // 2 + step for at in range(0, LANES, group) for step in range(0, group // 2, run))
+    return shuffle(start + side + lane for start in starts for side in (0, LANES) for lane in range(run))
+
+
 _define(operator.truediv, "fdiv")
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
 
-# Both give their second argument where the first is NaN.
-minimum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-maximum = _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+minimum, maximum = _extreme("<", "min"), _extreme(">", "max")
 at_least = _lanewise(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">=", a, b), _FLOATS))  # 1 or 0
 look_up = _lanewise(_look_up)
 absolute, floor, sqrt = _unary("fabs"), _unary("floor"), _unary("sqrt")
-zip_low = shuffle(lane // 2 + lane % 2 * LANES for lane in range(LANES))
-zip_high = shuffle(lane // 2 + lane % 2 * LANES for lane in range(LANES, 2 * LANES))
+_low_ones, _low_twos, _low_fours = (_zip(run, group, 0) for run, group in ((1, 4), (2, 4), (4, 8)))
+_high_ones, _high_twos, _high_fours = (_zip(run, group, 1) for run, group in ((1, 4), (2, 4), (4, 8)))
 low_halves = shuffle([*range(8), *range(16, 24)])
 high_halves = shuffle([*range(8, 16), *range(24, 32)])
 
@@ -172,14 +209,11 @@ def _load_channels(context: Any, builder: Any, signature: Any, arguments: Any, c
 
 def _unpack_pixels(builder: Any, address: Any) -> list[Any]:
     """Words move first, and then bytes only within groups of 16, since few CPUs can move bytes further."""
-
-    def picked(values: Any, lanes: list[int]) -> Any:
-        return builder.shuffle_vector(values, values, ir.Constant(ir.VectorType(_INT, len(lanes)), lanes))
-
     words = builder.load(builder.bitcast(address, ir.VectorType(_INT, 12).as_pointer()), align=1)
-    groups = picked(words, [lane // 4 * 3 + min(lane % 4, 2) for lane in range(LANES)])
+    groups = _picked(builder, words, words, [lane // 4 * 3 + min(lane % 4, 2) for lane in range(LANES)])
     spread = [byte // 16 * 16 + byte % 16 // 4 * 3 + byte % 4 for byte in range(4 * LANES)]
-    pixels = builder.bitcast(picked(builder.bitcast(groups, ir.VectorType(ir.IntType(8), 4 * LANES)), spread), _INTS)
+    octets = builder.bitcast(groups, ir.VectorType(ir.IntType(8), 4 * LANES))
+    pixels = builder.bitcast(_picked(builder, octets, octets, spread), _INTS)
     shifted = (builder.lshr(pixels, ir.Constant(_INTS, bits)) for bits in (0, 8, 16))
     return [builder.sitofp(builder.and_(each, ir.Constant(_INTS, 0xFF)), _FLOATS) for each in shifted]
 
@@ -289,13 +323,26 @@ def sample(crops: Any, crop: int, x: Vector, y: Vector) -> Vector:
 
 @inlined
 def interleave(v: tuple[Vector, ...]) -> tuple[Vector, ...]:
-    """Of eight vectors: all their first lanes, then all their second lanes, and so on."""
-    for _ in range(3):
-        v = (
-            zip_low(v[0], v[4]), zip_high(v[0], v[4]), zip_low(v[1], v[5]), zip_high(v[1], v[5]),
-            zip_low(v[2], v[6]), zip_high(v[2], v[6]), zip_low(v[3], v[7]), zip_high(v[3], v[7]),
-        )  # fmt: skip
-    return v
+    """Of eight vectors: all their first lanes, then all their second lanes, and so on.
+
+    Lanes move within groups of four while they can, since moving them further is slow on AVX2.
+    """
+    (a, b, c, d), (e, f, g, h) = _turned(v[0], v[1], v[2], v[3]), _turned(v[4], v[5], v[6], v[7])
+    a, b, c, d, e, f, g, h = (
+        _low_fours(a, e), _low_fours(b, f), _low_fours(c, g), _low_fours(d, h),
+        _high_fours(a, e), _high_fours(b, f), _high_fours(c, g), _high_fours(d, h),
+    )  # fmt: skip
+    return (
+        low_halves(a, b), low_halves(c, d), low_halves(e, f), low_halves(g, h),
+        high_halves(a, b), high_halves(c, d), high_halves(e, f), high_halves(g, h),
+    )  # fmt: skip
+
+
+@inlined
+def _turned(a: Vector, b: Vector, c: Vector, d: Vector) -> tuple[Vector, ...]:
+    """Each 4×4 square, with its rows as columns."""
+    a, b, c, d = _low_ones(a, b), _high_ones(a, b), _low_ones(c, d), _high_ones(c, d)
+    return _low_twos(a, c), _high_twos(a, c), _low_twos(b, d), _high_twos(b, d)
 
 
 @inlined
