@@ -3,6 +3,7 @@
 Their margins are fixed, since an automatic layout would take most of a short run's time.
 """
 
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ from lmk.report.tables import in_units
 from lmk.scheme import Scheme
 
 _NAMES_THAT_FIT = 80
+_LEGEND_WIDTH = 48  # characters
 
 
 def draw_curves(axes: Axes, results: Mapping[str, Evaluation], reach: float | None = None) -> None:
@@ -26,17 +28,16 @@ def draw_curves(axes: Axes, results: Mapping[str, Evaluation], reach: float | No
     first = next(iter(results.values()))
     levels = torch.linspace(0, reach or 2 * first.threshold, 200)
     for name, result in results.items():
-        axes.plot(
-            levels.numpy(),
-            result.curve(levels).numpy(),
-            label=f"{name}: {in_units(result.mean_error, result.normaliser)}",
-        )
+        label = f"{textwrap.fill(name, _LEGEND_WIDTH, max_lines=4)}: {in_units(result.mean_error, result.normaliser)}"
+        axes.plot(levels.numpy(), result.curve(levels).numpy(), label=label)
     axes.set(xlim=(0, float(levels[-1])), ylim=(0, 1), xlabel=_error_label(first), ylabel="share of instances")
     axes.xaxis.label.set_parse_math(False)
     if is_fraction(first.normaliser):
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(alpha=0.3)
-    for text in axes.legend(loc="lower right", fontsize="small").get_texts():
+    legend = axes.legend(loc="lower right", fontsize="small")
+    legend.set_in_layout(False)  # or a large one would squash the axes
+    for text in legend.get_texts():
         text.set_parse_math(False)
 
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 import lmk
 from lmk.progress import Progress
-from lmk.report import charts, overlays
+from lmk.report import charts, comparison, overlays
 from lmk.report.progress_bar import progress_bar
 
 
@@ -41,6 +41,17 @@ def test_a_curves_ticks_say_where_they_stand(reach):
     charts.draw_curves(axes := figure.subplots(), {"run": result}, reach)
     told = [float(label.get_text().rstrip("%")) / 100 for label in axes.get_xticklabels()]
     assert told == pytest.approx(axes.get_xticks())
+
+
+def test_long_names_of_runs_stay_inside_their_panel():
+    result = lmk.Evaluation(torch.ones(1, 1), "box", "given", 1)
+    names = [f"sparsity=dense model.ridges={list(range(25))} last={number}" for number in range(4)]
+    figure = comparison.curves({"test": {name: [result] for name in names}})
+    figure.savefig(io.BytesIO())
+    (axes,) = figure.axes
+    assert axes.get_position().width > 0.8
+    assert axes.bbox.count_contains(axes.get_legend().get_window_extent().corners()) == 4
+    assert all(f"last={number}" in text.get_text() for number, text in enumerate(axes.get_legend().get_texts()))
 
 
 def test_a_name_is_never_read_as_mathematics():
