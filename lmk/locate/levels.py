@@ -18,8 +18,8 @@ SAME_PLACE = 0.4  # windows that overlap by more propose one instance
 
 
 def promising(detectors: Detectors) -> float:
-    """A window with this score has passed half of the cascade's levels."""
-    return -REJECTION * (len(detectors.levels) - len(detectors.levels) // 2 + 0.5)
+    """A window with this score has passed two thirds of the cascade's levels."""
+    return -REJECTION * (len(detectors.levels) - 2 * len(detectors.levels) // 3 + 0.5)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from lmk.boosting.detectors import BINS, REJECTION, Detectors
 from lmk.features.haar import VARIANCE_FLOOR
 from lmk.features.kernels import simd
 from lmk.features.kernels.haar_cpu import difference, flatten_features
-from lmk.features.kernels.simd import LANES, Vector, inlined, kernel
+from lmk.features.kernels.simd import LANES, Places, Vector, inlined, kernel
 
 _FEWEST_ROWS = 32  # that are worth a thread
 
@@ -48,28 +48,40 @@ def _scan(
         n, g = divmod(task // rows, len(origins))
         for column in range(0, columns, LANES):
             at = 2 * n * plane + (origins[g, 1] + task % rows) * stride + origins[g, 0] + column
-            scores = score_windows(integrals, at, plane, stride, window, learners, levels, g)
-            simd.store(out, task * columns + column, scores)
+            contrast = inverse_contrast(integrals, at, plane, stride, window)
+            simd.store(out, task * columns + column, score_windows(integrals, at, contrast, learners, levels, g))
+
+
+@inlined
+def inverse_contrast(integrals: np.ndarray, at: int, plane: int, stride: int, window: int) -> Vector:
+    """Of 16 neighbouring windows. The sums of squares lie ``plane`` after the sums."""
+    down, share = window * stride, 1 / window**2
+    mean = simd.box_sums(integrals, at, 0, window, down, down + window) * share
+    square = simd.box_sums(integrals, at + plane, 0, window, down, down + window) * share
+    return 1 / simd.sqrt(square - mean * mean + VARIANCE_FLOOR)
 
 
 @inlined
 def score_windows(
-    integrals: np.ndarray, at: int, plane: int, stride: int, window: int, learners: tuple, levels: np.ndarray, g: int
+    integrals: np.ndarray, at: int, contrast: Vector, learners: tuple, levels: np.ndarray, g: int
 ) -> Vector:
-    """Cascade ``g`` on 16 neighbouring windows. The sums of squares lie ``plane`` after the sums."""
-    (offsets, weights, tables, thresholds), down, on, share = learners, window * stride, at + plane, 1 / window**2
-    mean = simd.box_sums(integrals, at, at + window, at + down, at + down + window) * share
-    square = simd.box_sums(integrals, on, on + window, on + down, on + down + window) * share
-    contrast, zero = 1 / simd.sqrt(square - mean * mean + VARIANCE_FLOOR), simd.lane_numbers() * 0
-    score, alive, first = zero, zero + 1, g * tables.shape[1]
+    """These levels of cascade ``g``, on 16 neighbouring windows."""
+    (_, _, tables, thresholds), score = learners, simd.lane_numbers() * 0
+    alive, first = score + 1, g * tables.shape[1]
     for level in range(len(levels)):
-        gain = zero
-        for f in range(first, first + levels[level]):
-            bins = difference(integrals, at, offsets, weights, f) * contrast + simd.element(weights, 3 * f + 2)
-            gain = gain + simd.look_up(simd.load(tables, f * BINS), simd.minimum(simd.maximum(bins, 0), BINS - 1))
-        score, first = score + gain * alive, first + levels[level]
-        alive = alive * simd.at_least(score, thresholds[g, level])
-        if simd.total(alive) == 0:
+        score = score + votes(integrals, at, contrast, learners, first, first + levels[level]) * alive
+        alive, first = alive * simd.at_least(score, thresholds[g, level]), first + levels[level]
+        if simd.bits(alive) == 0:
             return score - (len(levels) - level) * REJECTION
         score = score - (1 - alive) * REJECTION
     return score
+
+
+@inlined
+def votes(integrals: np.ndarray, at: Places, contrast: Vector, learners: tuple, first: int, stop: int) -> Vector:
+    """What a range of learners adds to 16 windows' scores."""
+    (offsets, weights, tables, _), gain = learners, simd.lane_numbers() * 0
+    for f in range(first, stop):
+        bins = difference(integrals, at, offsets, weights, f) * contrast + simd.element(weights, 3 * f + 2)
+        gain = gain + simd.look_up(simd.load(tables, f * BINS), simd.minimum(simd.maximum(bins, 0), BINS - 1))
+    return gain

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from lmk.backend import split_over_threads
 from lmk.features.kernels import simd
-from lmk.features.kernels.simd import LANES, Vector, inlined, kernel
+from lmk.features.kernels.simd import LANES, Places, Vector, inlined, kernel
 
 
 def integral_images(grey: Tensor) -> Tensor:
@@ -50,10 +50,10 @@ def flatten_features(features: Tensor, stride: int) -> tuple[Tensor, Tensor]:
 
 
 @inlined
-def difference(integral: np.ndarray, at: int, offsets: np.ndarray, weights: np.ndarray, f: int) -> Vector:
-    """Feature ``f`` in 16 neighbouring windows, before their contrast is divided out."""
-    first = simd.box_sums(integral, at + offsets[f, 0], at + offsets[f, 1], at + offsets[f, 2], at + offsets[f, 3])
-    second = simd.box_sums(integral, at + offsets[f, 4], at + offsets[f, 5], at + offsets[f, 6], at + offsets[f, 7])
+def difference(integral: np.ndarray, at: Places, offsets: np.ndarray, weights: np.ndarray, f: int) -> Vector:
+    """Feature ``f`` in 16 windows, before their contrast is divided out."""
+    first = simd.box_sums(integral, at, offsets[f, 0], offsets[f, 1], offsets[f, 2], offsets[f, 3])
+    second = simd.box_sums(integral, at, offsets[f, 4], offsets[f, 5], offsets[f, 6], offsets[f, 7])
     return first * weights[f, 0] - second * weights[f, 1]
 
 

@@ -2,6 +2,7 @@
 
 LLVM does not vectorise gathers or transpositions by itself. These are its portable vector instructions, which it lowers
 to AVX-512, AVX2 or NEON as the machine allows. Offsets count elements from the start of a contiguous array, unchecked.
+``Places`` are one offset, of 16 neighbours, or a tuple of four offsets, of ``QUAD`` neighbours each.
 """
 
 import operator
@@ -18,6 +19,7 @@ from numba.extending import intrinsic, models, overload, register_model
 from lmk.errors import warn
 
 LANES = 16
+QUAD = LANES // 4
 
 # Serial, so that callers can share the work among threads. Arithmetic may be fused and reordered, but NaN still
 # compares false, which is what lets the kernels clamp it.
@@ -25,6 +27,7 @@ _compiled = njit(nogil=True, error_model="numpy", fastmath={"contract", "reassoc
 inlined = njit(nogil=True, error_model="numpy", forceinline=True)
 
 Vector = Any
+Places = Any
 
 _INT = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -196,6 +199,17 @@ def total(_: Any, vector: Any) -> Any:
     return types.float32(_vector), generate
 
 
+@intrinsic
+def bits(_: Any, flags: Any) -> Any:
+    """An integer with a bit set for each lane that is above 0, the first lane lowest."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        above = builder.fcmp_ordered(">", arguments[0], ir.Constant(_FLOATS, None))
+        return builder.zext(builder.bitcast(above, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(_vector), generate
+
+
 def _load_channels(context: Any, builder: Any, signature: Any, arguments: Any, channels: int) -> list[Any]:
     """From 16 × ``channels`` interleaved elements of uint8, int8 or float32."""
     address = _address(context, builder, signature, arguments)
@@ -250,16 +264,50 @@ def load_three(_: Any, array: Any, offset: Any) -> Any:
     return types.UniTuple(_vector, 3)(array, types.intp), generate
 
 
+def _runs(context: Any, builder: Any, signature: Any, arguments: Any, onward: Any = None) -> list[Any]:
+    """Pointers to the runs of neighbours that the first two arguments, an array and places, name."""
+    places = cgutils.unpack_tuple(builder, arguments[1]) if isinstance(signature.args[1], types.UniTuple) else None
+    starts = [_address(context, builder, signature, (arguments[0], place)) for place in places or arguments[1:2]]
+    kind = ir.VectorType(starts[0].type.pointee, LANES // len(starts)).as_pointer()
+    return [builder.bitcast(start if onward is None else builder.gep(start, [onward]), kind) for start in starts]
+
+
+def _load_runs(builder: Any, runs: list[Any]) -> Any:
+    parts = [builder.load(run, align=4) for run in runs]
+    while len(parts) > 1:
+        parts = [_picked(builder, a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
 @intrinsic
-def box_sums(_: Any, integral: Any, top_left: Any, top_right: Any, bottom_left: Any, bottom_right: Any) -> Any:
-    """Of 16 neighbouring boxes, from the offsets of the first one's corners in an int32 integral image."""
+def load_quads(_: Any, array: Any, places: Any) -> Any:
+    """From a float32 array."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        addresses = (_address(context, builder, signature, (arguments[0], corner)) for corner in arguments[1:])
-        a, b, c, d = (builder.load(builder.bitcast(address, _INTS.as_pointer()), align=4) for address in addresses)
+        return _load_runs(builder, _runs(context, builder, signature, arguments))
+
+    return _vector(array, places), generate
+
+
+@intrinsic
+def store_quads(_: Any, array: Any, places: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        for first, run in zip(range(0, LANES, QUAD), _runs(context, builder, signature, arguments), strict=True):
+            builder.store(_picked(builder, arguments[2], arguments[2], range(first, first + QUAD)), run, align=4)
+        return context.get_dummy_value()
+
+    return types.none(array, places, _vector), generate
+
+
+@intrinsic
+def box_sums(_: Any, integral: Any, places: Any, top_left: Any, top_right: Any, low_left: Any, low_right: Any) -> Any:
+    """Of 16 boxes in an int32 integral image, whose corners lie these offsets after the places."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        a, b, c, d = (_load_runs(builder, _runs(context, builder, signature, arguments, at)) for at in arguments[2:])
         return builder.sitofp(builder.sub(builder.add(a, d), builder.add(b, c)), _FLOATS)
 
-    return _vector(integral, *[types.intp] * 4), generate
+    return _vector(integral, places if isinstance(places, types.UniTuple) else types.intp, *[types.intp] * 4), generate
 
 
 @intrinsic

@@ -5,10 +5,11 @@ import torch
 from torch import Tensor
 
 from lmk.boosting.detectors import REJECTION, Detectors
-from lmk.boosting.kernels.scan_cpu import packed, score_windows
+from lmk.boosting.kernels.scan_cpu import packed
 from lmk.features.constants import WHITE
 from lmk.features.kernels import simd
 from lmk.features.kernels.simd import LANES, inlined, kernel
+from lmk.locate.kernels.sieve_cpu import scan
 from lmk.locate.levels import INSET, LEAST, MOST_WINDOWS, SAME_PLACE, STEP, promising
 
 
@@ -26,22 +27,12 @@ def propose(detectors: Detectors, picture: Tensor, side: float) -> Tensor:
 def _propose(
     grey: np.ndarray, integrals: np.ndarray, learners: tuple, levels: np.ndarray, window: int, least: float, side: float
 ) -> np.ndarray:
-    found, scale, stride = np.empty((0, 4), np.float32), 1.0, integrals.shape[2]
+    found, scale = np.empty((0, 4), np.float32), 1.0
     while min(grey.shape[0], grey.shape[1]) >= LEAST:
         rows, columns = grey.shape[0] - 2 * INSET, grey.shape[1] - 2 * INSET
         span = columns + -columns % LANES
         _integrate(grey, window // 2 - INSET, span + window - 1, integrals)
-        scores = np.full((rows + 2, span), -np.inf, np.float32)  # with a row above and one below
-        for parity in range(2):
-            for row in range(parity, rows, 2):
-                for column in range(0, span, LANES):
-                    at = (row + 1) * span + column
-                    near = simd.maximum(simd.load(scores, at - span), simd.load(scores, at + span))
-                    if parity == 0 or simd.total(simd.at_least(near, least)) > 0:
-                        place, plane = row * stride + column, integrals.shape[1] * stride
-                        simd.store(
-                            scores, at, score_windows(integrals, place, plane, stride, window, learners, levels, 0)
-                        )
+        scores = scan(integrals, rows, columns, learners, levels, window, least)
         found = np.concatenate((found, _accepted(scores, columns, least, scale, side)))
         grey, scale = _shrunken(grey), scale * STEP
     found = found[np.argsort(-found[:, 3], kind="mergesort")]
@@ -75,7 +66,7 @@ def _accepted(scores: np.ndarray, columns: int, least: float, scale: float, side
         best = simd.load(scores, (row + 1) * scores.shape[1])
         for column in range(LANES, columns, LANES):
             best = simd.maximum(best, simd.load(scores, (row + 1) * scores.shape[1] + column))
-        for column in range(columns if simd.total(simd.at_least(best, -REJECTION / 2)) else 0):
+        for column in range(columns if simd.bits(simd.at_least(best, -REJECTION / 2)) else 0):
             score = scores[row + 1, column]
             if score > -REJECTION / 2 and (row % 2 == 0 or max(scores[row, column], scores[row + 2, column]) >= least):
                 found.append(((column + INSET + 0.5) * scale, (row + INSET + 0.5) * scale, side * scale, score * 1.0))
