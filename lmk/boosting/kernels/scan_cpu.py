@@ -25,10 +25,10 @@ def scan(detectors: Detectors, integrals: Tensor, origins: Tensor, spans: tuple[
 
 def packed(detectors: Detectors, stride: int) -> tuple[np.ndarray, ...]:
     """All the learners' corners and weights, their tables, and the thresholds."""
-    offsets, weights = flatten_features(detectors.features.flatten(0, 1), stride)
-    binning = detectors.binning.flatten(0, 1)
-    parts = offsets, torch.cat([weights * binning[:, :1], binning[:, 1:]], 1), detectors.tables, detectors.thresholds
-    return tuple(tensor.contiguous().numpy() for tensor in parts)
+    offsets, weights = flatten_features(detectors.features.numpy(), stride)
+    binning = detectors.binning.numpy().reshape(-1, 2)
+    weights = np.concatenate([weights * binning[:, :1], binning[:, 1:]], 1)
+    return offsets, weights, detectors.tables.numpy(), detectors.thresholds.numpy()
 
 
 @kernel

@@ -35,18 +35,18 @@ def patch_responses(integrals: Tensor, features: Tensor, contrast: Tensor) -> Te
     # With 16 patches side by side, they are one wide image, and a feature of them all is one vector.
     lanes = torch.nn.functional.pad(integrals[:, 0].flatten(1), (0, 0, 0, spare)).unflatten(0, (-1, LANES)).mT
     out = torch.empty(len(features), count + spare, dtype=torch.float32)
-    offsets, weights = flatten_features(features, side)
+    offsets, weights = flatten_features(features.numpy(), side)
     scales = torch.nn.functional.pad(contrast, (0, spare))
-    arrays = [tensor.contiguous().numpy() for tensor in (lanes, offsets * LANES, weights, scales, out)]
+    arrays = lanes.contiguous().numpy(), offsets * LANES, weights, scales.contiguous().numpy(), out.numpy()
     split_over_threads(lambda start, stop: _respond(*arrays, start, stop), len(lanes))
     return out[:, :count]
 
 
-def flatten_features(features: Tensor, stride: int) -> tuple[Tensor, Tensor]:
-    """Of ``(…, 2, 4)`` features: their ``(…, 8)`` corners' offsets, and one over their ``(…, 2)`` areas."""
-    x0, y0, x1, y1 = features.unbind(-1)
-    offsets = torch.stack([y0 * stride + x0, y0 * stride + x1, y1 * stride + x0, y1 * stride + x1], -1)
-    return offsets.flatten(-2), 1 / ((x1 - x0) * (y1 - y0)).float()
+def flatten_features(features: np.ndarray, stride: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of F features, ``(…, 2, 4)``: their ``(F, 8)`` corners' offsets, and one over their ``(F, 2)`` areas."""
+    x0, y0, x1, y1 = features.reshape(-1, 4).T
+    offsets = np.stack([y0 * stride + x0, y0 * stride + x1, y1 * stride + x0, y1 * stride + x1], 1)
+    return offsets.reshape(-1, 8), 1 / ((x1 - x0) * (y1 - y0)).astype(np.float32).reshape(-1, 2)
 
 
 @inlined
