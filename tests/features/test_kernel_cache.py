@@ -1,7 +1,7 @@
 import pytest
 from numba.core import caching
 
-from lmk.features.kernels import simd
+from lmk.features.kernels import compiling
 
 
 def doubled(number):
@@ -13,6 +13,6 @@ def test_a_kernel_runs_where_nothing_can_be_written(monkeypatch):
         raise PermissionError
 
     monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
-    simd._warn_uncached.cache_clear()
+    compiling._warn_uncached.cache_clear()
     with pytest.warns(UserWarning, match="NUMBA_CACHE_DIR"):
-        assert simd.kernel(doubled)(21) == 42
+        assert compiling.kernel(doubled)(21) == 42

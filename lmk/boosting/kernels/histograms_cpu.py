@@ -6,7 +6,7 @@ from torch import Tensor
 
 from lmk.backend import split_over_threads
 from lmk.boosting.detectors import BINS
-from lmk.features.kernels.simd import kernel
+from lmk.features.kernels.compiling import kernel
 
 _TOGETHER = 4
 

@@ -8,8 +8,9 @@ from lmk.backend import split_over_threads
 from lmk.boosting.detectors import BINS, REJECTION, Detectors
 from lmk.features.haar import VARIANCE_FLOOR
 from lmk.features.kernels import simd
+from lmk.features.kernels.compiling import inlined, kernel
 from lmk.features.kernels.haar_cpu import difference, flatten_features
-from lmk.features.kernels.simd import LANES, Places, Vector, inlined, kernel
+from lmk.features.kernels.simd import LANES, Places, Vector
 
 _FEWEST_ROWS = 32  # that are worth a thread
 

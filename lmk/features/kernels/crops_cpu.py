@@ -10,7 +10,8 @@ from torch import Tensor
 from lmk.backend import split_over_threads
 from lmk.features.constants import LUMA, WHITE, gain
 from lmk.features.kernels import simd
-from lmk.features.kernels.simd import LANES, inlined, kernel
+from lmk.features.kernels.compiling import inlined, kernel
+from lmk.features.kernels.simd import LANES
 
 _RED, _GREEN, _BLUE = LUMA
 _BYTE_GAIN = gain(torch.uint8)

@@ -6,7 +6,8 @@ from torch import Tensor
 
 from lmk.backend import split_over_threads
 from lmk.features.kernels import simd
-from lmk.features.kernels.simd import LANES, Places, Vector, inlined, kernel
+from lmk.features.kernels.compiling import inlined, kernel
+from lmk.features.kernels.simd import LANES, Places, Vector
 
 
 def integral_images(grey: Tensor) -> Tensor:

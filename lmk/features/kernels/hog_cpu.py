@@ -7,7 +7,8 @@ from torch import Tensor
 from lmk.backend import split_over_threads
 from lmk.features.constants import BLOCKS, CELLS, FARTHEST, FEATURES, NOISE_FLOOR, ORIENTATIONS, REACH
 from lmk.features.kernels import simd
-from lmk.features.kernels.simd import LANES, Vector, inlined, kernel
+from lmk.features.kernels.compiling import inlined, kernel
+from lmk.features.kernels.simd import LANES, Vector
 
 # Blocks across a landmark's own tile: one more than it reads, for the gradients at the edge.
 _TILE = BLOCKS + 1

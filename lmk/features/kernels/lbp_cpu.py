@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from lmk.backend import split_over_threads
-from lmk.features.kernels.simd import kernel
+from lmk.features.kernels.compiling import kernel
 from lmk.features.lbp import BLOCKS, GRID, NEIGHBOURS, PATTERNS, SAMPLES
 
 

@@ -6,7 +6,8 @@ from torch import Tensor
 
 from lmk.backend import split_over_threads
 from lmk.features.kernels import simd
-from lmk.features.kernels.simd import LANES, inlined, kernel
+from lmk.features.kernels.compiling import inlined, kernel
+from lmk.features.kernels.simd import LANES
 
 
 def obscured(pictures: Tensor, rows: Tensor, occluders: Tensor, taps: Tensor) -> Tensor:

@@ -7,24 +7,18 @@ to AVX-512, AVX2 or NEON as the machine allows. Offsets count elements from the 
 
 import operator
 from collections.abc import Callable, Iterable
-from functools import cache
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
 
-from lmk.errors import warn
+from lmk.features.kernels.compiling import inlined
 
 LANES = 16
 QUAD = LANES // 4
-
-# Serial, so that callers can share the work among threads. Arithmetic may be fused and reordered, but NaN still
-# compares false, which is what lets the kernels clamp it.
-_compiled = njit(nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"})
-inlined = njit(nogil=True, error_model="numpy", forceinline=True)
 
 Vector = Any
 Places = Any
@@ -32,21 +26,6 @@ Places = Any
 _INT = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTS = ir.VectorType(_INT, LANES)
-
-
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compiled at first use, and cached on disk if there is anywhere to write."""
-    compiled = _compiled(function)
-    try:
-        compiled.enable_caching()
-    except RuntimeError:
-        _warn_uncached()
-    return compiled
-
-
-@cache
-def _warn_uncached() -> None:
-    warn("the CPU kernels cannot be cached, so each run compiles them; set NUMBA_CACHE_DIR to a writable folder")
 
 
 class _VectorType(types.Type):

@@ -7,7 +7,8 @@ from torch import Tensor
 from lmk.backend import split_over_threads
 from lmk.features.constants import LATTICE, WHITE
 from lmk.features.kernels import simd
-from lmk.features.kernels.simd import LANES, Vector, inlined, kernel
+from lmk.features.kernels.compiling import inlined, kernel
+from lmk.features.kernels.simd import LANES, Vector
 
 
 def warp(crops: Tensor, index: Tensor, lattice: Tensor, size: int) -> Tensor:

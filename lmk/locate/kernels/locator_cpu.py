@@ -8,7 +8,8 @@ from lmk.boosting.detectors import REJECTION, Detectors
 from lmk.boosting.kernels.scan_cpu import packed
 from lmk.features.constants import WHITE
 from lmk.features.kernels import simd
-from lmk.features.kernels.simd import LANES, inlined, kernel
+from lmk.features.kernels.compiling import inlined, kernel
+from lmk.features.kernels.simd import LANES
 from lmk.locate.kernels.sieve_cpu import scan
 from lmk.locate.levels import INSET, LEAST, MOST_WINDOWS, SAME_PLACE, STEP, promising
 

@@ -9,7 +9,8 @@ import numpy as np
 from lmk.boosting.detectors import REJECTION
 from lmk.boosting.kernels.scan_cpu import inverse_contrast, score_windows, votes
 from lmk.features.kernels import simd
-from lmk.features.kernels.simd import LANES, QUAD, Vector, inlined
+from lmk.features.kernels.compiling import inlined
+from lmk.features.kernels.simd import LANES, QUAD, Vector
 
 _SIDE_BY_SIDE = 2  # the cascade's levels that most quads reach anyway
 

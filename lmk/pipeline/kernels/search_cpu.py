@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lmk.features.kernels.simd import kernel
+from lmk.features.kernels.compiling import kernel
 from lmk.locate.kernels.locator_cpu import surviving
 from lmk.regression.cascade import Verdict
 from lmk.regression.kernels.cascade_cpu import pose_of

@@ -6,7 +6,8 @@ from torch import Tensor
 
 from lmk.backend import split_over_threads
 from lmk.features.kernels import simd
-from lmk.features.kernels.simd import LANES, kernel
+from lmk.features.kernels.compiling import kernel
+from lmk.features.kernels.simd import LANES
 from lmk.pruning.tree import Inference, Tree
 
 _WORTH_A_THREAD = 8  # instances

@@ -7,9 +7,9 @@ import numpy as np
 
 from lmk.backend import split_over_threads
 from lmk.features.constants import FEATURES, PATCH
+from lmk.features.kernels.compiling import inlined, kernel
 from lmk.features.kernels.crops_cpu import Source, cut_one, halve_into
 from lmk.features.kernels.hog_cpu import describe
-from lmk.features.kernels.simd import inlined, kernel
 from lmk.regression.cascade import Cascade
 from lmk.regression.doubt import CLUES, FLOOR
 from lmk.regression.heads import NeuralHead

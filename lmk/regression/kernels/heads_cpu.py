@@ -8,7 +8,8 @@ from torch.nn import functional
 
 from lmk.features.constants import FEATURES
 from lmk.features.kernels import simd
-from lmk.features.kernels.simd import LANES, Vector, inlined, kernel
+from lmk.features.kernels.compiling import inlined, kernel
+from lmk.features.kernels.simd import LANES, Vector
 from lmk.regression.heads import OFFSET_GAIN, NeuralHead
 
 _UNROLLED = 4  # inputs at a time, each with a sum of its own, so that no addition waits for the last
