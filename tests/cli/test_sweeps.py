@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from hydra.plugins.sweeper import Sweeper
 from scipy import stats
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
@@ -77,6 +78,7 @@ def test_runs_take_the_gpus_in_turn(monkeypatch):
 def test_a_papers_experiment_sweeps_variants_over_seeds(file, monkeypatch):
     jobs = []
     monkeypatch.setattr("lmk.cli.jobs._train", jobs.append)
+    monkeypatch.setattr(Sweeper, "validate_batch_is_legal", lambda *_: None)  # the launcher composes them all again
     assert main(["train", f"experiment={file.stem}", "output=sweep"]) == 0
     variants = {(job.model.name, str(job.sparsity), str(job.model.ridges)) for job in jobs}
     assert len(jobs) == 3 * len(variants) >= 9 and {job.data.name for job in jobs} == {"lfpw"}

@@ -125,6 +125,8 @@ SHARED = {
 LAUNCHED = """
 import json, os, sys
 from lmk.cli.main import main
+from lmk.report import board, overlays
+board.Board.figure, overlays.extreme_cases = lambda *_: b"", lambda *_: None  # as no_pictures
 for port, command in json.loads(sys.argv[1]):
     os.environ |= {"MASTER_PORT": str(port), "TORCHELASTIC_USE_AGENT_STORE": "False"}  # a new group for each
     assert main(command) == 0

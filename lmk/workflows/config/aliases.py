@@ -1,12 +1,13 @@
 """Released config keys that have since been renamed. Hydra sees both names, and the rest of lmk only the new one."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, cast
 
 from omegaconf import DictConfig, OmegaConf
 
-from lmk.aliases import released_key
+from lmk.aliases import CONFIG_KEYS, released_key
 from lmk.workflows.config.keys import flattened, method_keys, nested, override_values
 from lmk.workflows.trainers import BUILT_IN
 
@@ -15,6 +16,15 @@ from lmk.workflows.trainers import BUILT_IN
 def aliases() -> dict[str, str]:
     """Each released key that has changed, and its current name."""
     return {released_key(key): key for key in method_keys() if released_key(key) != key}
+
+
+def has_released_name(text: str) -> bool:
+    """Whether some word of it is a part of a key that has been renamed.
+
+    >>> has_released_name("model.descent.passes=3"), has_released_name("model.optimizer.batch_size=64")
+    (True, False)
+    """
+    return not set(CONFIG_KEYS.values()).isdisjoint(re.findall(r"\w+", text))
 
 
 def placeholders() -> dict[str, str]:
@@ -29,7 +39,7 @@ def resolved(config: DictConfig, overrides: Sequence[str]) -> dict[str, Any]:
     sets the current one.
     """
     values, unset = cast(dict[str, Any], OmegaConf.to_container(config)), placeholders()
-    if not isinstance(values.get("model"), dict):
+    if not isinstance(values.get("model"), dict) or aliases().keys().isdisjoint(flattened(values["model"], "model.")):
         return cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
     model = {key: value for key, value in flattened(values["model"], "model.").items() if value != unset.get(key, ...)}
     renamed = aliases() if model.get("model.name") in tuple(BUILT_IN) else {}

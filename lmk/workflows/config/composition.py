@@ -1,7 +1,10 @@
 """Composing a config from ``conf/`` with Hydra, and saying in one line why that failed."""
 
+import os
+import re
+import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
 from functools import cache
@@ -12,19 +15,23 @@ from typing import Any, cast
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.plugins import Plugins
 from hydra.errors import ConfigCompositionException, HydraException, MissingConfigException, OverrideParseException
+from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
 import lmk
 from lmk.errors import LmkError
 from lmk.registry import all_registered, import_packages
-from lmk.workflows.config.aliases import aliases, placeholders
+from lmk.workflows.config.aliases import aliases, has_released_name, placeholders
 from lmk.workflows.config.keys import flattened, nested, override_values
 
 # Each group, and what its choices go with.
 _GROUPS: dict[str, list[str]] = {"data": [], "model": [], "sparsity": ["model=sparse"], "pruning": ["model=pruning"]}
 _TRAINING_GROUPS = "model", "sparsity", "pruning", "experiment"
+_FOLDER_FLAGS = "-cd", "-cp", "--config-dir", "--config-path"
+_COMMENT = re.compile(r"(^|\s)#[^\n{]*$", re.MULTILINE)  # with a brace, it may be quoted text that interpolates
 REFERENCE = "docs/reference/configuration.md"
 _hydra_lock = threading.Lock()
 
@@ -35,10 +42,10 @@ def config_folder() -> Path:
     return package / "conf" if (package / "conf").is_dir() else package.parent / "conf"
 
 
-def compose_config(name: str, overrides: Sequence[str]) -> DictConfig:
+def compose_config(name: str, overrides: Sequence[str], with_aliases: bool = True) -> DictConfig:
     """What the command would get. A caller's own Hydra application is set aside meanwhile."""
     with one_line_errors(name, overrides), _hydra_lock:
-        store_configs(overrides)
+        store_configs(overrides, with_aliases)
         outer, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
         try:
             with initialize_config_dir(str(config_folder()), version_base="1.3"):
@@ -63,13 +70,36 @@ def with_finetuning(overrides: Sequence[str]) -> list[str]:
 
 def store_configs(overrides: Sequence[str], with_aliases: bool = True) -> None:
     """Tell Hydra of what ``conf/`` does not hold: the aliases, and the models that users' packages register."""
-    store, imports = ConfigStore.instance(), override_values(overrides).get("imports")
+    store = ConfigStore.instance()
+    imports = override_values([each for each in overrides if "imports" in each]).get("imports")  # parsing is slow
     import_packages(map(str, imports) if isinstance(imports, list) else ())
     for name, kind in all_registered("model").items():
         defaults = cast(dict[str, Any], OmegaConf.to_container(OmegaConf.structured(kind.Settings)))
         store.store(name, {"name": name, **defaults}, group="model")
-    if with_aliases:
+    store.repo.pop("aliases", None)
+    if with_aliases and _may_need_aliases(overrides):
         store.store("released", nested(placeholders()), group="aliases", package="_global_")
+
+
+def _may_need_aliases(overrides: Sequence[str]) -> bool:
+    """They double the time that composing takes, so they are left out where no config can hold a released key."""
+    files = (_COMMENT.sub("", file.read_text("utf-8", "replace")) for file in _config_files())
+    stored = _stored_configs({group: each for group, each in ConfigStore.instance().repo.items() if group != "hydra"})
+    text = "\n".join([*overrides, *files, *stored])
+    flagged = any(each.startswith(_FOLDER_FLAGS) for each in sys.argv)  # where Hydra reads them, too
+    elsewhere = flagged or "searchpath" in text or Plugins.instance().discover(SearchPathPlugin)
+    return bool(elsewhere) or has_released_name(text)
+
+
+def _config_files() -> Iterator[Path]:
+    """Users of a checkout add their own, perhaps in a linked folder."""
+    for folder, _, names in os.walk(config_folder(), followlinks=True):
+        yield from (path for name in names if (path := Path(folder, name)).suffix == ".yaml" and path.is_file())
+
+
+def _stored_configs(group: Mapping[str, Any]) -> Iterator[str]:
+    for each in group.values():
+        yield from _stored_configs(each) if isinstance(each, dict) else [str(each.node)]
 
 
 @contextmanager
@@ -113,7 +143,6 @@ def _is_within(key: str, group: str) -> bool:
     return f"{key}.".startswith(f"{group}.")
 
 
-@cache
 def _keys_by_choice() -> dict[str, list[str]]:
     """Composing is slow, so each config takes one choice from every group."""
     files = (sorted((config_folder() / group).glob("*.yaml")) for group in _GROUPS)
@@ -126,6 +155,7 @@ def _keys_by_choice() -> dict[str, list[str]]:
     return dict(sorted(keys.items()))
 
 
+@cache
 def _owners_of_keys() -> dict[str, list[str]]:
     """Every key in ``conf/``, and the commands or choices that have it."""
     keys_by_owner = {
@@ -142,8 +172,7 @@ def _owners_of_keys() -> dict[str, list[str]]:
 
 
 def _values(command: str, overrides: Sequence[str] = ()) -> dict[str, Any]:
-    without_aliases = ["~aliases"] if command == "train" else []  # merging over them is slow, and they are no keys
-    return cast(dict[str, Any], OmegaConf.to_container(compose_config(command, [*overrides, *without_aliases])))
+    return cast(dict[str, Any], OmegaConf.to_container(compose_config(command, overrides, with_aliases=False)))
 
 
 def first_line(error: BaseException) -> str:

@@ -1,15 +1,17 @@
 """The first release's config keys, wherever users may have written them."""
 
 import json
+import shutil
 
 import pytest
 import yaml
+from hydra.core.config_store import ConfigStore
 
 from lmk import LmkError
 from lmk.aliases import CONFIG_KEYS
 from lmk.cli.main import main
 from lmk.workflows.config.aliases import aliases
-from lmk.workflows.config.composition import compose_config
+from lmk.workflows.config.composition import compose_config, config_folder
 from lmk.workflows.config.keys import flattened
 from lmk.workflows.config.settings import TrainJob, model_settings, read_job
 from tests.support.samples import ROOT
@@ -41,6 +43,22 @@ def test_the_later_of_two_names_wins_and_either_can_be_referred_to():
     assert [job_of("model=fast", *each).model["optimizer"]["epochs"] for each in ([old, new], [new, old])] == [4, 3]
     job = job_of("model=fast", old, "seed=${model.optimizer.epochs}", "model.restarts=${model.judge.descent.passes}")
     assert (job.seed, job.model["restarts"]) == (3, 5)
+
+
+def test_the_aliases_are_left_out_unless_some_config_has_a_released_name(tmp_path, monkeypatch):
+    assert "starts" in compose_config("train", ["model.starts.shift=0"]).model
+    assert "starts" not in compose_config("train", []).model
+    with monkeypatch.context() as patch:
+        patch.setitem(ConfigStore.instance().repo, "experiment", {})
+        ConfigStore.instance().store("mine", {"seed": "${model.starts.per_image}"}, "experiment", "_global_")
+        assert job_of("experiment=mine").seed == 14
+
+    folder = shutil.copytree(config_folder(), tmp_path / "conf")
+    (folder / "experiment/mine.yaml").write_text(
+        "# @package _global_\nseed: ${model.starts.per_image}  # of a checkout"
+    )
+    monkeypatch.setattr("lmk.workflows.config.composition.config_folder", lambda: folder)
+    assert job_of("experiment=mine").seed == 14
 
 
 def test_users_yaml_may_set_sweep_and_refer_to_released_keys(tmp_path):
