@@ -44,6 +44,7 @@ class LoadedAnnotations:
     unread: set[str]
     notes: list[str]  # how something was read that could be meant otherwise
     repeated: list[str]  # images that seem to be labelled twice
+    places: list[str]  # of each instance, in its file
 
 
 def assemble(labels: LabelFile, y_up: bool, curves: bool, folder: Path | None = None) -> LoadedAnnotations:
@@ -112,7 +113,8 @@ def assemble(labels: LabelFile, y_up: bool, curves: bool, folder: Path | None = 
     data.details, data.unit, data.box_source = details, unit, source or "given"
     repeated = _repeated(records, images, points, labels.one_instance)
     faulty, still_up = list(dict.fromkeys(faulty)), y_up and not flips
-    return LoadedAnnotations(data, uneven, unlabelled, absent, faulty, still_up, labels.unread, notes, repeated)
+    places = [record.place for record in records]
+    return LoadedAnnotations(data, uneven, unlabelled, absent, faulty, still_up, labels.unread, notes, repeated, places)
 
 
 def _in_order(record: Record, names: list[str]) -> Record:

@@ -12,7 +12,7 @@ from lmk.annotations.formats.records import CocoEntries, Details
 from lmk.annotations.photos import rows_by_image
 from lmk.annotations.reading import read_annotations
 from lmk.annotations.writing import write_annotations
-from lmk.errors import LmkError
+from lmk.errors import LmkError, counted, require, warn
 from lmk.scheme import Scheme
 
 _MARK = "model_labelled"
@@ -42,7 +42,18 @@ def read_model_labels(path: Path) -> tuple[Annotations, dict[str, Any]]:
 
 def is_model_labelled(data: Annotations) -> Tensor:
     """``(N,)``."""
-    return torch.tensor([bool(_origin(each)) for each in data.details])
+    return torch.tensor([each.model_placed or bool(_origin(each)) for each in data.details])
+
+
+def without_model_placed(data: Annotations) -> Annotations:
+    """Leave out the images on which ``lmk label``'s model placed points that no person has accepted."""
+    placed = [rows for rows in rows_by_image(data.images) if any(data.details[row].model_placed for row in rows)]
+    if not placed:
+        return data
+    kept = sorted(set(range(len(data))).difference(*placed))
+    require(kept, "a model placed all of these points; accept some in lmk label, and export again")
+    warn(f"left out {counted(len(placed), 'image')} whose points a model placed and no person has accepted")
+    return data[kept]
 
 
 def teachers_terms(data: Annotations) -> list[str]:

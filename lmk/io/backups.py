@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TextIO
 
 from lmk.errors import first_of, warn
-from lmk.io.files import drafted, drafted_text
+from lmk.io.files import drafted, drafted_text, file_digest
 
 SUFFIX = ".bak"  # which no reader takes
 _DISOWNED = "-"  # before a note that takes an earlier one back
@@ -46,7 +46,12 @@ def disown(path: Path) -> None:
     """Have this file backed up when it is replaced, even if lmk wrote it: what replaces it is incomplete."""
     with suppress(OSError):
         if path.is_file():
-            _add_note(path.parent, _DISOWNED + _note("predictions", path, _digest(path)))
+            _add_note(path.parent, _DISOWNED + _note("predictions", path, file_digest(path)))
+
+
+def holds_predictions(path: Path) -> bool:
+    """Whether ``lmk predict`` wrote this file, as far as the notes tell, and nobody has changed it since."""
+    return path.is_file() and _note("predictions", path, file_digest(path)) in _Backups(True).notes_of(path.parent)
 
 
 class _Backups:
@@ -58,15 +63,15 @@ class _Backups:
 
     def before_replacing(self, path: Path, draft: Path) -> None:
         if path.is_file() and path.stat().st_size:
-            old = _digest(path)
-            if old == _digest(draft):
+            old = file_digest(path)
+            if old == file_digest(draft):
                 return
-            if not {_note(kind, path, old) for kind in (self._kind, "predictions")} & self._notes_of(path.parent):
+            if not {_note(kind, path, old) for kind in (self._kind, "predictions")} & self.notes_of(path.parent):
                 self.made.append(self._back_up(path))
         with suppress(OSError):
-            _add_note(path.parent, _note(self._kind, path, _digest(draft)))
+            _add_note(path.parent, _note(self._kind, path, file_digest(draft)))
 
-    def _notes_of(self, folder: Path) -> set[str]:
+    def notes_of(self, folder: Path) -> set[str]:
         if folder not in self._notes:
             notes = self._notes[folder] = set()
             with suppress(OSError):
@@ -103,8 +108,3 @@ def _add_note(folder: Path, line: str) -> None:
 
 def _note(kind: str, path: Path, digest: str) -> str:
     return hashlib.sha256(os.fsencode(f"{kind}/{path.name}/{digest}")).hexdigest()[:32]
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

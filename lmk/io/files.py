@@ -1,6 +1,7 @@
 """Writing files so that a failure leaves the old one whole."""
 
 import errno
+import hashlib
 import io
 import os
 import uuid
@@ -12,7 +13,16 @@ from typing import BinaryIO, TextIO
 from lmk.errors import LmkError, require
 from lmk_runtime.paths import PathLike, as_path
 
-__all__ = ["PathLike", "as_path", "drafted", "drafted_text", "require_writable", "too_long", "write_atomically"]
+__all__ = [
+    "PathLike",
+    "as_path",
+    "drafted",
+    "drafted_text",
+    "file_digest",
+    "require_writable",
+    "too_long",
+    "write_atomically",
+]
 
 _SHOWN = 100  # characters of a name that is too long
 
@@ -66,6 +76,11 @@ def drafted_text(path: Path, before_replacing: Callable[[Path], None] | None = N
 def write_atomically(path: Path, content: bytes) -> None:
     with drafted(path) as file:
         file.write(content)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def too_long(name: PathLike) -> str:

@@ -20,6 +20,8 @@ from lmk.annotations.formats.records import EDGE, MISSING, CocoEntries, Details,
 from lmk.annotations.formats.text import coordinate, stated_size
 from lmk.errors import require
 
+_READ = "keypoints", "num_keypoints", "bbox", "image_id", "model_placed"  # an annotation's other fields are kept
+
 
 def read(path: Path, document: dict[str, Any]) -> LabelFile:
     images, labels = {image["id"]: image for image in document["images"]}, LabelFile(path, box_origin=EDGE)
@@ -35,7 +37,7 @@ def read(path: Path, document: dict[str, Any]) -> LabelFile:
         require(len(values) % 3 == 0, f"{place}: {len(values)} keypoint values, where each point has three")
         require(entry["image_id"] in images, f"{place}: no image has its image_id; export the file again")
         triples = list(zip(values[::3], values[1::3], values[2::3], strict=True))
-        if entry.get("iscrowd") or not any(shown > 0 for _, _, shown in triples):
+        if not has_points(entry):
             labels.unread.add("crowds, and instances with no points")
             continue
         image, box = images[entry["image_id"]], [coordinate(value, place) for value in entry.get("bbox") or []]
@@ -44,7 +46,8 @@ def read(path: Path, document: dict[str, Any]) -> LabelFile:
             size=stated_size(image.get("height"), image.get("width")),
             occluded=tuple(index for index, triple in enumerate(triples) if triple[2] == 1),
             category=names.get(entry.get("category_id")),
-            coco=CocoEntries(rest, image, _without(entry, "keypoints", "num_keypoints", "bbox", "image_id")),
+            coco=CocoEntries(rest, image, _without(entry, *_READ)),
+            model_placed=entry.get("model_placed") is True,
         )
         points = [(x, y) if shown > 0 else MISSING for x, y, shown in triples]
         labels.records.append(Record(place, str(image["file_name"]), points, corners, details=details))
@@ -61,6 +64,12 @@ def read(path: Path, document: dict[str, Any]) -> LabelFile:
         first = min((end for edge in edges for end in edge), default=1) > 0  # some tools count from 0
         labels.outlines = _chains([[end - first for end in edge] for edge in edges if len(edge) == 2])
     return labels
+
+
+def has_points(annotation: dict[str, Any]) -> bool:
+    """A crowd's do not count."""
+    visibilities = (coordinate(value, "") for value in (annotation.get("keypoints") or [])[2::3])
+    return not annotation.get("iscrowd") and any(shown > 0 for shown in visibilities)
 
 
 def list_images(path: Path, document: dict[str, Any]) -> list[Record]:
@@ -144,6 +153,7 @@ def _annotations(instances: Instances, header: Header) -> Iterator[dict[str, Any
         details, box = instances.details[row], [round(value, 4) for value in box]
         entry = {"category_id": header.category_of(details) + 1, "iscrowd": 0, "area": round(box[2] * box[3], 3)}
         entry |= details.coco.annotation if details.coco else {}
+        entry |= {"model_placed": True} if details.model_placed else {}
         hidden = set(details.occluded)
         triples = [[0, 0, 0] if math.isnan(x) else [x, y, 2 - (k in hidden)] for k, (x, y) in enumerate(points)]
         entry |= {"bbox": box, "num_keypoints": sum(triple[2] > 0 for triple in triples)}

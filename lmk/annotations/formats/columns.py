@@ -34,6 +34,7 @@ class Columns:
     landmark: int | None = None
     instance: int | None = None
     scale: int | None = None
+    placed_by: int | None = None
     in_mm: bool = False
     morphoj: bool = False
 
@@ -89,6 +90,7 @@ def with_roles(columns: Columns, names_image: Callable[[int], bool]) -> Columns:
     if columns.is_long:
         columns = replace(columns, landmark=take(*_LANDMARKS, *_LANDMARKS_TOO), instance=take(*_INSTANCES))
     scale = take("pixelsize", "scale")
+    columns = replace(columns, placed_by=take("placedby"))
     others = {column: columns.others[column] for column in free if columns.others[column]}
     return replace(columns, others=others, image=image, specimen=specimen, scale=scale, in_mm=in_mm)
 

@@ -23,6 +23,8 @@ from lmk.annotations.formats.box_table import BOX_TABLE
 from lmk.annotations.formats.records import LabelFile, NotAnnotations, Record
 from lmk.annotations.formats.text import expecting, match_key, parse_xml, read_json, read_lines, read_text
 from lmk.annotations.image_finder import ImageFinder
+from lmk.annotations.store.database import DATABASE, WORK_FOLDER
+from lmk.annotations.store.reading import read_store
 from lmk.errors import LmkError, first_of, require
 
 SUFFIXES = ".pts", ".tps", ".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".json", ".xml", ".yaml", ".yml", ".fcsv"
@@ -33,6 +35,8 @@ _CONTAINERS = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"  # ImageJ also gives the suffix
 def read_labels(path: Path, images: Path | None) -> LabelFile:
     """``images`` is the folder that the user named, if any."""
     require(path.exists(), f"{path}: no such file or folder; check the path")
+    if path.name == DATABASE or (path / DATABASE).is_file():
+        return read_store(path if path.is_dir() else path.parent)
     if path.is_dir():
         return _read_folder(path, images)
     if path.suffix.lower() == ".pts":
@@ -142,6 +146,8 @@ def _read_folder(folder: Path, images: Path | None) -> LabelFile:
         return part
     if (folder / "annotations").is_dir():
         return _read_folder(folder / "annotations", images)
+    if (folder / WORK_FOLDER / DATABASE).is_file():
+        return read_store(folder / WORK_FOLDER)
     inner = ", ".join([entry.name for entry in entries if entry.is_dir()][:5])
     cure = f"give one of the folders in it ({inner})" if inner else "give the file that holds the labels"
     raise LmkError(f"{folder}: no .pts files here, and no other annotation file; {cure}")

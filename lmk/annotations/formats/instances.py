@@ -75,6 +75,7 @@ class Header:
     y_up: bool = False  # the points come from a TPS file whose images are absent, so they are as it has them
     categories: tuple[str, ...] = (DEFAULT_CATEGORY,)
     measures: tuple[str, ...] = ()  # further numbers of each instance, for CSV and COCO
+    model_placed: bool = False  # some instances are
 
     def category_of(self, details: Details) -> int:
         return self.categories.index(details.category or DEFAULT_CATEGORY)

@@ -46,6 +46,7 @@ class Details:
     categories: tuple[str, ...] = ()  # all that the file declares, where their order matters
     has_box: bool = False  # of its own, as opposed to one that was made from its points
     coco: CocoEntries | None = None
+    model_placed: bool = False  # in lmk label, and no person has accepted its points
 
 
 @dataclass

@@ -137,7 +137,9 @@ def _record(table: Table, columns: Columns, cells: list[str], place: str) -> Rec
     box = [table.number(cells[column], place) for column in columns.box]
     scale = math.nan if columns.scale is None else table.number(cells[columns.scale], place)
     require(not scale <= 0, f"{place}: a scale is above 0; correct it, or leave it empty")
-    details = Details(None if columns.specimen is None else from_text(cells[columns.specimen]) or None)
+    placed = columns.placed_by is not None and cells[columns.placed_by].lower() == "model"
+    specimen = None if columns.specimen is None else from_text(cells[columns.specimen]) or None
+    details = Details(specimen, model_placed=placed)
     image = table.path.stem if columns.image is None else from_text(cells[columns.image])
     require(image or details.specimen, f"{place}: this row names no image; add its name, or remove it")
     points = {name: table.point(cells, pair, place) for name, pair in columns.points.items()}
@@ -147,6 +149,7 @@ def _record(table: Table, columns: Columns, cells: list[str], place: str) -> Rec
 def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
     names, rows = [as_text(name) for name in header.scheme.names], csv.writer(file, lineterminator="\n")
     titles = ["image", *["frame", "time", "id"] * header.video, *["specimen"] * header.specimens]
+    titles += ["placed_by"] * header.model_placed
     titles += ["pixel_size" if header.unit == "mm" else "scale"] * bool(header.unit) + ["score"] * header.predicted
     titles += ["box_x0", "box_y0", "box_x1", "box_y1"] * header.boxes + [*header.measures]
     titles += [f"{name}_{axis}" for name in names for axis in "xy"]
@@ -167,5 +170,6 @@ def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
             ]
             texts = ["./" * image.startswith((*FORMULA, " ", "'")) + image, *moment * header.video]
             texts += [as_text(instances.details[row].specimen or "")] * header.specimens
+            texts += ["model" if instances.details[row].model_placed else "person"] * header.model_placed
             values = [instances.scales[row]] * bool(header.unit) + values
             rows.writerow([*texts, *("" if math.isnan(value) else value for value in values)])

@@ -1,0 +1,52 @@
+"""What an opened file said of an instance besides its points, as JSON, so that an export can say it again."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+from lmk.annotations.formats.records import CocoEntries, Details, Polylines
+
+_STORED_ELSEWHERE = "size", "has_box", "model_placed"
+
+
+def details_as_json(details: Details) -> dict[str, Any]:
+    """Without the COCO document, which all instances share."""
+    fields = asdict(replace(details, coco=None))
+    fields["coco"] = details.coco and details.coco.annotation
+    return {key: value for key, value in fields.items() if value and key not in _STORED_ELSEWHERE}
+
+
+def details_from_json(fields: dict[str, Any], landmarks: list[int], coco: CocoEntries | None) -> Details:
+    """An imported landmark's id is the index that it had in the file."""
+    return Details(
+        specimen=fields.get("specimen"),
+        comment=fields.get("comment"),
+        tps_image=fields.get("tps_image"),
+        occluded=tuple(landmarks.index(each) for each in fields.get("occluded", ()) if each in landmarks),
+        curves=_polylines(fields.get("curves", ())),
+        outlines=_polylines(fields.get("outlines", ())),
+        category=fields.get("category"),
+        categories=tuple(fields.get("categories", ())),
+        coco=coco,
+    )
+
+
+class CocoNumbering:
+    """Gives new images and instances ids that the opened COCO file does not use, so that its own can stay.
+
+    Args:
+        stored: the file's ``document`` without its images and annotations, its ``images`` by our ids, the ``category``
+            of its first instance, and its ``largest_id``.
+    """
+
+    def __init__(self, stored: dict[str, Any]) -> None:
+        self._stored, self._last = stored, stored["largest_id"]
+
+    def entries(self, image: int, annotation: dict[str, Any] | None) -> CocoEntries:
+        entry = self._stored["images"].get(str(image)) or {"id": self._stored["largest_id"] + image}
+        self._last += 1
+        new = {"id": self._last, "category_id": self._stored["category"]}
+        return CocoEntries(self._stored["document"], entry, new | (annotation or {}))
+
+
+def _polylines(lines: Any) -> Polylines:
+    return tuple(tuple((x, y) for x, y in line) for line in lines)

@@ -1,0 +1,152 @@
+"""One step of the background work: a training, or the points of one image."""
+
+import math
+import os
+import time
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from lmk.annotations.annotations import Annotations
+from lmk.annotations.assembly import assemble
+from lmk.annotations.store.cells import Cells
+from lmk.annotations.store.database import LabelStore
+from lmk.annotations.store.reading import read_store
+from lmk.errors import LmkError, LmkWarning, first_of, require
+from lmk.labelling.doubt import doubt_of, shape_misfits
+from lmk.labelling.schedule import (
+    TrainingChoice,
+    accepted_count,
+    images_until_training,
+    is_requested,
+    next_to_predict,
+)
+from lmk.pipeline.landmarker import Landmarker, Prediction, load
+from lmk.workflows.training import train
+from lmk_runtime.images import to_array
+
+_KNOWN_SHAPES = 200  # to compare with, where a model has no expected errors
+_NOTES = 5
+
+
+class BackgroundLearner:
+    def __init__(self, store: LabelStore, overrides: Sequence[str] = ()) -> None:
+        self._store, self._overrides, self._folder = store, overrides, store.image_folder()
+        self._prefer_unseen = cycle([False, True])
+        self._predict_until = 0.0
+        self._model: Landmarker | None = None
+        self._round: dict[str, Any] = {}
+        if rounds := store.get("rounds"):
+            with suppress(LmkError):
+                self._model, self._round = load(store.work), rounds[-1]
+            # The model file was removed or replaced, or the last training was killed just as it ended.
+            if self._model is None or self._model.origin.get("labelling_round") != self._round["round"]:
+                self._model = None
+                store.put(attempt=None)
+
+    def step(self) -> bool:
+        """Returns whether there was anything to do."""
+        with self._store.transaction() as tables:
+            choice, due, requested = TrainingChoice.of(tables), not images_until_training(tables), is_requested(tables)
+            waiting = self._model and next_to_predict(tables, self._round["round"], next(self._prefer_unseen))
+        # A quick labeller must not keep it training for ever, with no time to predict.
+        if due and (requested or not waiting or time.monotonic() > self._predict_until):
+            self._train(choice)
+        elif waiting:
+            self._suggest(waiting["id"], os.fsdecode(waiting["name"]), choice)
+        return bool(due or waiting)
+
+    def _train(self, choice: TrainingChoice) -> None:
+        started = time.monotonic()
+        with self._store.transaction(writes=True) as tables:
+            attempt = {"revision": tables.revision(), "images": accepted_count(tables), "request": choice.request}
+            rounds = tables.get("rounds", [])
+            tables.put(training={"since": time.time(), "images": attempt["images"]})
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", LmkWarning)
+            try:
+                self._model, self._round = self._fit(choice, len(rounds) + 1)
+                rounds, error = [*rounds, self._round | {"seconds": round(time.monotonic() - started, 1)}], None
+            except LmkError as fault:
+                error = str(fault)
+        notes = [str(each.message) for each in caught if each.category is LmkWarning][:_NOTES]
+        self._store.put(training=None, rounds=rounds, attempt=attempt | {"error": error, "notes": notes})
+        self._predict_until = 2 * time.monotonic() - started
+
+    def _fit(self, choice: TrainingChoice, number: int) -> tuple[Landmarker, dict[str, Any]]:
+        data, landmarks = self._training_data()
+        locates = ["model.locates=true"] * (data.boxes is not None)  # new images have no boxes
+        model = train(data, str(choice.model), overrides=[*locates, *self._overrides])
+        model.origin["labelling_round"] = number
+        model.save(self._store.work)
+        self._store.put(shapes=data.points[-_KNOWN_SHAPES:].tolist())
+        return model, {
+            "round": number,
+            "model": choice.model,
+            "images": len(set(data.images)),
+            "landmarks": landmarks,
+            "boxes": data.boxes is not None and data.box_source == "given",
+            "validation": _finite(model.origin.get("validation")),
+        }
+
+    def _training_data(self) -> tuple[Annotations, dict[str, int | None]]:
+        """And each landmark's column by its id. One that was never visible cannot be learnt, and has none."""
+        while True:
+            landmarks, labels = self._store.get("landmarks"), read_store(self._store.work)
+            if landmarks == self._store.get("landmarks"):
+                break
+        found = assemble(labels, y_up=False, curves=False)
+        require(not found.faulty, f"{first_of(found.faulty)}, or skip it")
+        data = found.data
+        seen = data.points.isfinite().all(2).any(0).nonzero()[:, 0].tolist()
+        if len(seen) < len(landmarks):
+            data = Annotations(
+                data.images,
+                data.points[:, seen],
+                data.boxes,
+                scheme=data.scheme.select(seen),
+                pixel_size=data.pixel_size,
+            )
+            data.unit, data.box_source = found.data.unit, found.data.box_source
+        return data, {str(each): seen.index(at) if at in seen else None for at, (each, _) in enumerate(landmarks)}
+
+    def _suggest(self, image: int, name: str, choice: TrainingChoice) -> None:
+        assert self._model is not None
+        try:
+            pixels = to_array(self._store.locate(name, self._folder))
+        except LmkError as error:
+            columns: dict[str, Any] = {"fault": str(error), "suggestion": None, "doubt": None}
+        else:
+            (found,) = self._model.predict(pixels, rotation="any" if choice.any_rotation else "upright")
+            cells = self._as_cells(found)
+            columns = {"fault": None, "suggestion": cells, "doubt": doubt_of(cells)}
+        with self._store.transaction(writes=True) as tables:
+            tables.update(image, round=self._round["round"], **columns)
+
+    def _as_cells(self, found: Prediction[Tensor]) -> Cells:
+        cells: Cells = {}
+        rows = zip(found.points.numpy(), found.expected_errors.numpy(), found.boxes.tolist(), strict=True)
+        for number, (points, errors, box) in enumerate(rows, 1):
+            shown = np.isfinite(points).all(1)
+            if not np.isfinite(errors[shown]).all():
+                errors = shape_misfits(points, np.array(self._store.get("shapes")))
+            for landmark, column in self._round["landmarks"].items():
+                point = cells[f"{number}/{landmark}"] = {"xy": None, "model": True}
+                if column is not None and shown[column]:
+                    point["xy"] = [round(float(value), 2) for value in points[column]]
+                    point["error"] = round(float(errors[column]), 2)
+            if self._round["boxes"]:
+                cells[f"{number}/box"] = [round(value, 2) for value in box]
+        return cells
+
+
+def _finite(value: Any) -> Any:
+    """With None for NaN, which a browser's JSON does not have."""
+    if isinstance(value, dict):
+        return {key: _finite(each) for key, each in value.items()}
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,38 @@
+// Writing the labels to a file.
+
+import { request } from "./api.js";
+import { $, counted, element, onSubmit } from "./dom.js";
+import { flush, outbox } from "./outbox.js";
+import { project } from "./project.js";
+
+function report(result, notes = []) {
+  $("export-result").textContent = result;
+  $("export-notes").replaceChildren(...notes.map((note) => element("li", {}, note)));
+}
+
+$("open-export").onclick = () => {
+  report("");
+  $("export-folder").textContent = project.folder.exportFolder;
+  $("export-dialog").showModal();
+};
+
+$("export-format").onchange = () => {
+  $("with-model").disabled = !("marks" in $("export-format").selectedOptions[0].dataset);
+};
+
+onSubmit($("export-name").form, async () => {
+  if (outbox.fault) throw new Error(`Some edits are not saved yet: ${outbox.fault}`);
+  const withModel = $("with-model").checked && !$("with-model").disabled;
+  report("Writing…");
+  try {
+    await flush();
+    const { waiting } = project.learning;
+    const { path, summary, notes } = await request("export", { format: $("export-format").value, name: $("export-name").value, withModel });
+    const behind = withModel && waiting ? [`the newest model had still to place the points of ${counted(waiting, "image")}`] : [];
+    report(`Wrote ${summary} to ${path}`, [...notes, ...behind]);
+  } catch (error) {
+    report("");
+    throw error;
+  }
+  return false;
+});

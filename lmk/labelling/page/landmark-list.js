@@ -1,0 +1,48 @@
+// The open image's name, its specimens, and the state of each landmark.
+
+import { instanceIds, pointKind } from "./cells.js";
+import { $, element, figure, renderList, span } from "./dom.js";
+import { chooseInstance, chooseLandmark, editor, pointOf, shown } from "./editor.js";
+import { shortName } from "./image-list.js";
+import { project } from "./project.js";
+import { rendered } from "./rendering.js";
+import { bringIntoView } from "./viewport.js";
+
+function wordFor(point) {
+  if (point && !point.xy) return point.model ? "not visible?" : "not visible";
+  return point?.error === undefined ? "" : `±${figure(point.error, 2)} px`;
+}
+
+function landmarkRow({ id, name, className, word, isChosen, title }, at) {
+  const item = element("li", { className, title }, span("number", String(at + 1)), span("mark"), span("name", name), span("state", word));
+  item.setAttribute("aria-current", isChosen);
+  item.onclick = () => {
+    chooseLandmark(id);
+    if (pointOf(id)?.xy) bringIntoView(pointOf(id).xy);
+  };
+  return item;
+}
+
+function instanceButton({ id, isChosen }, at) {
+  const button = element("button", { onclick: () => chooseInstance(id), title: `Specimen ${at + 1}` }, String(at + 1));
+  button.setAttribute("aria-pressed", isChosen);
+  return button;
+}
+
+rendered(() => {
+  const image = project.images.get(editor.image);
+  Object.assign($("image-name"), { textContent: image ? shortName(image) : "", title: image?.name ?? "" });
+
+  const instances = [...new Set([...instanceIds(shown()), editor.instance])];
+  renderList($("instances"), instances.length > 1 ? instances.map((id) => ({ id, isChosen: id === editor.instance })) : [], instanceButton);
+
+  const validation = project.learning?.rounds.at(-1)?.validation;
+  const errors = new Map(Object.entries(validation?.landmarks ?? {}));
+  const items = project.landmarks.map(([id, name]) => {
+    const title = errors.get(name) ? `${name}: expect an error of ${figure(errors.get(name))} ${validation.unit}` : name;
+    return { id, name, title, className: pointKind(pointOf(id)), word: wordFor(pointOf(id)), isChosen: id === editor.landmark };
+  });
+  if (renderList($("landmark-list"), items, landmarkRow)) {
+    $("landmark-list").querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
+  }
+});

@@ -1,0 +1,57 @@
+// Naming the landmarks, or taking them with their points from a file.
+
+import { request } from "./api.js";
+import { $, element, onSubmit, tell } from "./dom.js";
+import { chooseInstance, editor, open } from "./editor.js";
+import { project, refresh } from "./project.js";
+
+const MOST_NUMBERED = 2000;
+
+let before = [];
+
+function row([id, name]) {
+  const button = (text, title, onclick) => element("button", { type: "button", title, ariaLabel: title, onclick }, text);
+  const item = element("li", { className: "row", landmark: id },
+    element("input", { value: name, ariaLabel: "Name", spellcheck: false }),
+    button("↑", "Move up", () => item.previousSibling && item.after(item.previousSibling)),
+    button("✕", "Remove", () => item.remove()),
+  );
+  return item;
+}
+
+export function openLandmarks() {
+  before = project.landmarks;
+  $("landmark-rows").replaceChildren(...before.map(row));
+  Object.assign($("new-names"), { value: "", rows: before.length ? 2 : 8 });
+  $("label-file").replaceChildren(...project.folder.labelFiles.map((name) => new Option(name === "." ? "The files beside the images" : name, name)));
+  $("import-form").hidden = before.length > 0 || !project.folder.labelFiles.length;
+  $("landmarks-dialog").showModal();
+}
+
+function newNames(existing) {
+  const lines = $("new-names").value.split("\n").map((line) => line.trim()).filter(Boolean);
+  const count = !existing && lines.length === 1 && /^\d+$/.test(lines[0]) ? Number(lines[0]) : 0;
+  return count ? Array.from({ length: Math.min(count, MOST_NUMBERED + 1) }, (_, at) => String(at + 1)) : lines;
+}
+
+onSubmit($("new-names").form, async () => {
+  const kept = [...$("landmark-rows").children].map((item) => [item.landmark, item.firstChild.value]);
+  await request("landmarks", { before, after: [...kept, ...newNames(kept.length).map((name) => [null, name])] });
+  await refresh();
+  chooseInstance(editor.instance);
+});
+
+onSubmit($("import-form"), async () => {
+  const { notes } = await request("import", { name: $("label-file").value, yUp: $("y-up").checked, predicted: $("predicted").checked });
+  await refresh();
+  for (const note of notes) tell(note, true);
+  if (editor.image !== null) await open(editor.image);
+  if (project.landmarks.length) return true;
+  $("import-form").hidden = true; // the file only listed its specimens
+  return false;
+});
+
+$("new-names").onkeydown = (event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form.requestSubmit();
+};
+$("open-landmarks").onclick = openLandmarks;

@@ -1,0 +1,62 @@
+// Starts the page, and keeps it in step with the server.
+
+import "./commands.js";
+import "./export-dialog.js";
+import "./landmark-list.js";
+import "./model-panel.js";
+import "./pointer.js";
+import { pause, request } from "./api.js";
+import { $, counted, tell } from "./dom.js";
+import { catchUp, editor } from "./editor.js";
+import { openFrames } from "./frames-dialog.js";
+import { openLandmarks } from "./landmarks-dialog.js";
+import { flush, outbox } from "./outbox.js";
+import { project, refresh } from "./project.js";
+import { listed, nextToDo, show } from "./queue.js";
+import { redraw, rendered } from "./rendering.js";
+
+const POLL = 700; // milliseconds
+
+rendered(() => {
+  const images = [...project.images.values()];
+  const accepted = images.filter((image) => image.status === "accepted").length;
+  $("progress").textContent = `${accepted.toLocaleString("en")} of ${counted(images.length, "image")} accepted`;
+  const [unsaved, fault] = [outbox.edits.length, outbox.fault ?? project.fault];
+  const state = !unsaved ? "All saved" : fault ? `${counted(unsaved, "edit")} not saved` : "Saving…";
+  $("saving").textContent = fault ? `${state}: ${fault}` : state;
+  $("saving").classList.toggle("error", Boolean(fault));
+});
+
+for (const button of document.querySelectorAll("[data-close]")) button.onclick = () => button.closest("dialog").close();
+$("brightness").oninput = $("contrast").oninput = () => redraw();
+
+// After the mouse has used a control, the keys go back to the image. Otherwise Enter would press that control again.
+const backToImage = () => document.querySelector("dialog[open]") || $("canvas").focus();
+addEventListener("click", ({ target, detail }) => detail && !target.closest("select, [type=search]") && backToImage());
+addEventListener("change", ({ target }) => target.matches("select") && backToImage());
+addEventListener("close", backToImage, true);
+
+/** The image of the address, or the last one that was open, or the first to do. */
+async function openFirst() {
+  const wanted = [Number(location.hash.slice(1)), project.folder.focus].find((id) => project.images.has(id));
+  await show(wanted ?? (nextToDo() ?? listed()[0]).id);
+  if (!project.landmarks.length && !document.querySelector("dialog[open]")) openLandmarks();
+  backToImage();
+}
+
+flush();
+while (!project.folder) {
+  project.folder = await request("folder", {}).catch((error) => tell(error.message) ?? pause(POLL));
+}
+document.title = `${project.folder.name} – lmk label`;
+$("folder").textContent = project.folder.name;
+for (const note of project.folder.notes) tell(note, true);
+await refresh();
+if (!project.images.size && project.folder.videos.length) openFrames();
+
+for (;;) {
+  if (editor.image === null && project.images.size) await openFirst();
+  await pause(POLL);
+  await refresh();
+  await catchUp().catch(() => {}); // refresh reports a server that has gone
+}

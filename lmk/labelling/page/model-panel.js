@@ -1,0 +1,52 @@
+// The choice of model, what it is doing, and the error to expect of it.
+
+import { request } from "./api.js";
+import { curvePoints, drawCurve } from "./curve.js";
+import { $, counted, element, figure, renderList, tell } from "./dom.js";
+import { project, refresh } from "./project.js";
+import { rendered } from "./rendering.js";
+
+let choosing = false;
+
+function activity({ model, training, until, waiting, error, rounds }) {
+  if (!model) return "Training is off.";
+  if (training) return `Training on ${counted(training.images, "image")}… ${Math.round(training.seconds)} s`;
+  if (error && (until || error.startsWith("it stopped"))) return `Training failed: ${error}`;
+  if (waiting) return `Placing points: ${counted(waiting, "image")} to go.`;
+  if (!until) return "Starting to train…";
+  return `It trains ${rounds.length ? "again " : ""}after ${counted(until, "more accepted image")}.`;
+}
+
+async function train() {
+  choosing = true;
+  try {
+    await request("training", { model: $("model").value || null, anyRotation: $("any-rotation").checked });
+  } catch (error) {
+    tell(error.message);
+  }
+  await refresh();
+  choosing = false;
+}
+
+$("model").onchange = $("any-rotation").onchange = $("train").onclick = train;
+
+rendered(() => {
+  const { learning } = project;
+  if (!learning) return;
+  if (!choosing && document.activeElement !== $("model")) $("model").value = learning.model ?? "";
+  if (!choosing) $("any-rotation").checked = learning.anyRotation;
+  $("train").disabled = !learning.model;
+  $("learning").textContent = activity(learning);
+  $("learning").classList.toggle("error", $("learning").textContent.startsWith("Training failed"));
+
+  const points = curvePoints(learning.rounds);
+  const last = points.at(-1);
+  $("expected").hidden = !last;
+  if (last) {
+    $("expected").textContent = `Expected error: ${figure(last.mean_error)} ${last.unit}, from ${counted(last.images, "image")}`;
+    $("expected").title = `Measured on ${counted(last.count, "specimen")} that the model had not learned from`;
+  }
+  renderList($("curve"), points.length > 1 ? [points] : [], drawCurve);
+  $("training-notes").hidden = !learning.notes.length;
+  renderList($("training-notes").querySelector("ul"), learning.notes, (note) => element("li", {}, note));
+});

@@ -1,0 +1,41 @@
+// What the page knows of the whole folder. It asks for what has changed, by the model or in another tab, every second.
+
+import { request } from "./api.js";
+import { redraw } from "./rendering.js";
+
+export const project = {
+  folder: null,
+  images: new Map(), // a summary of each, by id
+  revision: -1,
+  landmarks: [], // [id, name]
+  outlines: [],
+  scale: null,
+  unit: "mm",
+  learning: null,
+  frames: null,
+  fault: null, // why the server does not answer
+};
+
+let last = Promise.resolve();
+
+/** Each waits for the one before, so that an older answer never replaces a newer. */
+export function refresh() {
+  return (last = last.then(fetchChanges));
+}
+
+async function fetchChanges() {
+  try {
+    const { images, ...rest } = await request(`changes?since=${project.revision}`);
+    for (const image of images) {
+      if (image.position === null) project.images.delete(image.id);
+      else project.images.set(image.id, image);
+    }
+    Object.assign(project, rest, { fault: null });
+  } catch (error) {
+    project.fault = error.message;
+  }
+  redraw();
+}
+
+export const landmarkIds = () => project.landmarks.map(([id]) => id);
+export const unitName = () => (project.unit === "mm" ? "mm" : "units");

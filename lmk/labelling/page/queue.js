@@ -1,0 +1,72 @@
+// The order of the images, and moving through them.
+
+import { request } from "./api.js";
+import { $, tell } from "./dom.js";
+import { editor, open } from "./editor.js";
+import { outbox } from "./outbox.js";
+import { project, refresh } from "./project.js";
+
+const FILTERS = {
+  all: () => true,
+  open: isOpen,
+  accepted: (image) => image.status === "accepted",
+  skipped: (image) => image.status === "skipped",
+  fault: (image) => image.fault,
+};
+
+let [cached, cachedFor] = [[], null];
+
+function isOpen(image) {
+  return !image.finished && !image.fault;
+}
+
+const byName = (a, b) => a.position - b.position;
+
+/** What is finished comes first, so that "previous" leads back through the user's work. Doubts compare within a round. */
+function byDoubt(a, b) {
+  const group = (image) => (image.finished ? 0 : image.fault ? 3 : image.status === "started" ? 1 : 2);
+  return group(a) - group(b) || a.finished - b.finished || b.round - a.round || b.doubt - a.doubt || byName(a, b);
+}
+
+/** The images as they are listed. The open one stays in the list, even once the filter would hide it. */
+export function listed() {
+  const [order, filter, search] = [$("order").value, $("filter").value, $("search").value.toLowerCase().normalize()];
+  const state = JSON.stringify([project.revision, order, filter, search, editor.image]);
+  if (state !== cachedFor) {
+    const passes = (image) => FILTERS[filter](image) && image.name.toLowerCase().normalize().includes(search);
+    cached = [...project.images.values()].filter((image) => passes(image) || image.id === editor.image);
+    cached.sort(order === "name" ? byName : byDoubt);
+    cachedFor = state;
+  }
+  return cached;
+}
+
+export function nextToDo() {
+  const images = listed();
+  const start = $("order").value === "name" ? images.findIndex((image) => image.id === editor.image) + 1 : 0;
+  const busy = new Set([editor.image, ...outbox.edits.map((edit) => edit.image)]);
+  return [...images.slice(start), ...images.slice(0, start)].find((image) => isOpen(image) && !busy.has(image.id));
+}
+
+export async function show(image) {
+  await open(image);
+  // The server decodes the likely next image while the user works on this one.
+  const next = editor.image === image && nextToDo();
+  if (next) request(`images/${next.id}/open`, { ahead: true }).catch(() => {});
+}
+
+export async function showNextToDo() {
+  const image = editor.image;
+  await refresh();
+  if (editor.image !== image) return;
+  const next = nextToDo();
+  if (next) await show(next.id);
+  else if ($("filter").value === "accepted") step(1);
+  else tell("Nothing in this list is left to do. Export is at the top.");
+}
+
+export function step(by) {
+  const images = listed();
+  const next = images[images.findIndex((image) => image.id === editor.image) + by];
+  if (next) show(next.id);
+}
