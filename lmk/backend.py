@@ -1,26 +1,38 @@
 """Where work runs: the device, the kernels for it, and the CPU's threads."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Literal
 
 import torch
 
-from lmk.errors import LmkError, require
+from lmk.errors import LmkError, require, warn
 
 Device = str | torch.device | None
+Kernels = Literal["core", "triton", "torch"]
 
 _CPU = torch.device("cpu")
+_chosen_kernels: ContextVar[Kernels | None] = ContextVar("kernels", default=None)
+
+# What has failed in this process, so that something slower runs in its place, and why.
+faults: dict[str, str] = {}
 
 
 def resolve_device(device: Device) -> torch.device:
-    """The device of that name, if this machine has it. ``None`` takes CUDA if there is one."""
+    """The device of that name, if it works on this machine. ``None`` takes CUDA if that works, and else the CPU."""
     if device is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        if not torch.cuda.device_count():
+            return _CPU
+        if fault := gpu_fault(_default_gpu()):
+            fall_back("the GPU", fault, "the CPU")
+        return _CPU if fault else torch.device("cuda")
     try:
         found = torch.device(device)
     except (RuntimeError, TypeError) as error:
@@ -29,6 +41,8 @@ def resolve_device(device: Device) -> torch.device:
         count = torch.cuda.device_count()
         require(count, f"device={device}: PyTorch finds no CUDA GPU on this machine; use device=cpu")
         require((found.index or 0) < count, f"device={device}: the GPUs here are cuda:0 to cuda:{count - 1}")
+        fault = gpu_fault(_default_gpu() if found.index is None else found.index)
+        require(not fault, f"device={device}: {fault}, or use device=cpu")
     elif found.type == "mps":
         require(torch.backends.mps.is_available(), f"device={device}: not available on this machine; use device=cpu")
     else:
@@ -36,28 +50,106 @@ def resolve_device(device: Device) -> torch.device:
     return found
 
 
+def _default_gpu() -> int:
+    """Under torchrun it is the process's own, since trying another would take memory there for good."""
+    if (rank := os.environ.get("LOCAL_RANK", "")).isdigit():
+        return int(rank) % torch.cuda.device_count()
+    return torch.cuda.current_device() if torch.cuda.is_initialized() else 0
+
+
+def gpu_fault(index: int) -> str | None:
+    """Why a GPU that PyTorch counts cannot compute, and the cure. It also counts those that it cannot use."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # PyTorch's own run to a dozen lines
+        try:
+            _try_gpu(index)
+        except Exception as error:
+            cause = first_line(error)
+        else:
+            return None
+    if "driver" in cause.lower():
+        return f"the NVIDIA driver cannot run PyTorch's CUDA {torch.version.cuda} ({cause}); update the driver"
+    if "no kernel image" in cause:
+        kind = "sm_{}{}".format(*torch.cuda.get_device_capability(index))
+        name = torch.cuda.get_device_name(index)
+        return f"this PyTorch has no code for the {name} ({kind}); install a build that has, from pytorch.org"
+    return f"cuda:{index} does not start ({cause}); see what nvidia-smi says of it"
+
+
+def _try_gpu(index: int) -> None:
+    torch.ones(1, device=f"cuda:{index}").add(1).item()
+
+
+def first_line(error: BaseException) -> str:
+    """Of an error's message, up to the end of its first sentence."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[0].split(". ")[0].rstrip(".")[:200]
+
+
+def fall_back(part: str, cause: str, substitute: str) -> None:
+    """Note that a part has failed. Only the first failure warns, since others tend to follow from it."""
+    is_first = not faults
+    faults.setdefault(part, cause)
+    if is_first:
+        warn(f"lmk uses {substitute} in place of {part}: {cause}. `lmk benchmark` checks the whole machine")
+
+
 def device_in_turn(device: str | None, turn: int) -> str | None:
     """The runs of a sweep take the visible GPUs in turn, unless one is named."""
     count = torch.cuda.device_count() if device in (None, "cuda") else 0
-    return f"cuda:{turn % count}" if count > 1 else device
+    if count < 2:
+        return device
+    if device is None and (fault := gpu_fault(turn % count)):
+        fall_back("the GPU", fault, "the CPU")
+        return "cpu"
+    return f"cuda:{turn % count}"
 
 
-def kernels_for(device: torch.device) -> Literal["core", "triton", "torch"]:
+def kernels_for(device: torch.device) -> Kernels:
     """Which twin of a hot operation runs on this device."""
-    wish = os.environ.get("LMK_KERNELS", "")
-    if wish:
-        require(wish == "torch", f"LMK_KERNELS={wish}: set it to torch for plain tensor ops, or unset it")
-        return "torch"
     if torch.compiler.is_exporting():
+        return "torch"
+    if chosen := _chosen_kernels.get():
+        return chosen
+    if wish := os.environ.get("LMK_KERNELS", ""):
+        require(wish == "torch", f"LMK_KERNELS={wish}: set it to torch for plain tensor ops, or unset it")
         return "torch"
     if device == _CPU or device.type == "cpu":  # comparing is far quicker than spelling the type
         return "core"
     return "triton" if device.type == "cuda" and _has_triton() else "torch"
 
 
+@contextmanager
+def using_kernels(kernels: Kernels) -> Iterator[None]:
+    """Overrule ``kernels_for`` in this thread, to compare twins."""
+    token = _chosen_kernels.set(kernels)
+    try:
+        yield
+    finally:
+        _chosen_kernels.reset(token)
+
+
 @cache
 def _has_triton() -> bool:
-    return find_spec("triton") is not None
+    """PyTorch brings Triton on Linux alone. When it first meets a GPU, it compiles a Python extension of its own."""
+    if find_spec("triton") is None:
+        return False
+    try:
+        import_module("triton").runtime.driver.active.get_current_target()
+    except Exception as error:
+        cure = "it needs a C compiler and Python.h, which on Debian are the packages gcc and python3-dev"
+        fall_back("Triton", f"it does not start ({first_line(error)}); {cure}", "slower tensor ops")
+        with suppress(AttributeError):  # newer releases of PyTorch send some operations of their own to Triton
+            torch.backends.python_native.triton.enabled = False  # type: ignore[attr-defined]
+        return False
+    return True
+
+
+def is_capturing(device: torch.device) -> bool:
+    """Whether the caller is recording a CUDA graph, in which nothing may wait for the device."""
+    if device.type != "cuda":
+        return False
+    with torch.cuda.device(device):
+        return torch.cuda.is_current_stream_capturing()
 
 
 def batch_size(device: torch.device) -> int:
@@ -104,11 +196,24 @@ def full_precision(device: torch.device) -> Iterator[None]:
         torch.backends.cuda.matmul.fp32_precision = before
 
 
+@contextmanager
+def exact_convolutions() -> Iterator[None]:
+    """cuDNN takes TF32 by default, which would round a picture's 15 bits to 11."""
+    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
+
+
 def fast_products(device: torch.device) -> AbstractContextManager[object]:
     """bfloat16 matrix products where the hardware has them: four times as fast, and as good for gradient descent."""
-    cuda = device.type == "cuda"
-    native = torch.cuda.is_bf16_supported(False) if cuda else torch.cpu.get_capabilities().get("avx512_bf16")
-    return torch.autocast(device.type, torch.bfloat16) if device.type in ("cpu", "cuda") and native else nullcontext()
+    if device.type == "cuda":
+        native = torch.cuda.get_device_capability(device) >= (8, 0)
+    else:
+        native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.autocast(device.type, torch.bfloat16) if native else nullcontext()
 
 
 def half_products(device: torch.device) -> AbstractContextManager[object]:

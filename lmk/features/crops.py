@@ -1,6 +1,6 @@
 """Square grey crops and their pyramids: the only step that reads the user's pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 
 import torch
@@ -9,33 +9,62 @@ from torch import Tensor
 from lmk import core
 from lmk.backend import kernels_for
 from lmk.features.constants import LUMA, WHITE, gain
+from lmk.features.kernels.examples import cut_examples, halve_examples
+from lmk.features.kernels.twins import Twins
 from lmk_runtime.core import View, view_pixels
 
 _WEIGHTS_AT_ONCE = 1 << 24
+_STACKED_BYTES = 1 << 27
 
 
-def cut(images: Tensor, index: Tensor, windows: Tensor, size: int) -> Tensor:
+def cut(images: Tensor, index: Tensor, windows: Tensor, size: int, out: Tensor | None = None) -> Tensor:
     """Cut crops from a batch with the device's fused kernel. ``cut_reference`` defines the result."""
-    kernels = kernels_for(images.device)
-    if kernels == "core":
-        return _cut_in_core(*views_of(images, index), windows, size)
-    if kernels == "triton":
-        from lmk.features.kernels import crops_triton
+    if kernels_for(images.device) == "core":
+        return _cut_in_core(*views_of(images, index), windows, size, out)
+    crops = CUT.attempt(images.device, lambda: CUT.kernel(images, index, windows, size, out))
+    if crops is None:
+        crops = cut_reference(images, index, windows, size)
+        return crops if out is None else out.copy_(crops)
+    return crops
 
-        return crops_triton.cut(images, index, windows, size)
-    return cut_reference(images, index, windows, size)
 
-
-def cut_each(images: Sequence[Tensor], windows: Tensor, size: int) -> Tensor:
+def cut_each(images: Sequence[Tensor], windows: Tensor, size: int, out: Tensor | None = None) -> Tensor:
     """One crop from each ``(1|3, H, W)`` image, of any sizes, on the device of ``windows``."""
-    if kernels_for(windows.device) == "core":
-        return _cut_in_core(*views_of(images), windows, size)
-    crops = []
-    for _, group in groupby(range(len(images)), key=lambda row: id(images[row])):  # upload a group photo once
-        rows = list(group)
-        index = torch.zeros(len(rows), dtype=torch.long, device=windows.device)
-        crops.append(cut(images[rows[0]][None].to(windows.device), index, windows[rows[0] : rows[-1] + 1], size))
-    return torch.cat(crops)
+    device = windows.device
+    if kernels_for(device) == "core":
+        return _cut_in_core(*views_of(images), windows, size, out)
+    crops = torch.empty(len(images), size, size, dtype=torch.int16, device=device) if out is None else out
+    photos = [list(group) for _, group in groupby(images, key=id)]  # a group photo is uploaded once
+    counts, done = (len(photo) for photo in photos), 0
+    for run in runs_of_frames((photo[0] for photo in photos), lambda image: _STACKED_BYTES // image.nbytes):
+        numbers = [number for number in range(len(run)) for _ in range(next(counts))]
+        if len(run) in (1, len(numbers)):  # as usual, and then the index need not be uploaded
+            index = torch.arange(len(run), device=device).expand(len(numbers))
+        else:
+            index = torch.tensor(numbers).to(device)
+        rows, done = slice(done, done + len(numbers)), done + len(numbers)
+        cut(stacked(run, device), index, windows[rows], size, crops[rows])
+    return crops
+
+
+def runs_of_frames(images: Iterable[Tensor], most: Callable[[Tensor], int]) -> Iterator[list[Tensor]]:
+    """The images in their order, as runs of one shape and type. A run has at most ``most(its first image)``."""
+    run: list[Tensor] = []
+    for image in images:
+        if run and (image.shape, image.dtype) != (run[0].shape, run[0].dtype):
+            yield run
+            run = []
+        run.append(image)
+        if len(run) >= most(run[0]):
+            yield run
+            run = []
+    if run:
+        yield run
+
+
+def stacked(run: Sequence[Tensor], device: torch.device) -> Tensor:
+    """Each is uploaded as it lies in memory, since reordering its channels is far quicker on the device."""
+    return run[0].to(device)[None] if len(run) == 1 else torch.stack([image.to(device) for image in run])
 
 
 def views_of(images: Sequence[Tensor] | Tensor, index: Tensor | None = None) -> tuple[list[View], Tensor]:
@@ -47,8 +76,8 @@ def views_of(images: Sequence[Tensor] | Tensor, index: Tensor | None = None) -> 
     return views, torch.arange(len(views), dtype=torch.int32)
 
 
-def _cut_in_core(views: list[View], index: Tensor, windows: Tensor, size: int) -> Tensor:
-    crops = torch.empty(len(index), size, size, dtype=torch.int16)
+def _cut_in_core(views: list[View], index: Tensor, windows: Tensor, size: int, out: Tensor | None) -> Tensor:
+    crops = torch.empty(len(index), size, size, dtype=torch.int16) if out is None else out
     core.crop(b"".join(described for described, _ in views), index, windows, size, size, crops)
     return crops
 
@@ -105,15 +134,11 @@ def pyramid(crops: Tensor, levels: int) -> list[Tensor]:
 
 def halve(crops: Tensor) -> Tensor:
     """Halve with the device's fused kernel. ``halve_reference`` defines the result."""
-    kernels, size = kernels_for(crops.device), crops.shape[1]
-    if kernels == "core":
+    if kernels_for(crops.device) == "core":
+        size = crops.shape[1]
         core.halve(crops, size, halves := torch.empty(len(crops), size // 2, size // 2, dtype=torch.int16))
         return halves
-    if kernels == "triton":
-        from lmk.features.kernels import crops_triton
-
-        return crops_triton.halve(crops)
-    return halve_reference(crops)
+    return HALVE(crops.device, crops)
 
 
 def halve_reference(crops: Tensor) -> Tensor:
@@ -123,3 +148,7 @@ def halve_reference(crops: Tensor) -> Tensor:
         padded = torch.cat([sums[:, :1], sums, sums[:, -1:]], 1)
         sums = (padded[:, :-3:2] + 3 * (padded[:, 1:-2:2] + padded[:, 2:-1:2]) + padded[:, 3::2]).mT
     return ((sums + 32) // 64).to(torch.int16).contiguous()
+
+
+CUT = Twins("crop", "lmk.features.kernels.crops_triton.cut", cut_reference, cut_examples, 1)
+HALVE = Twins("pyramid", "lmk.features.kernels.crops_triton.halve", halve_reference, halve_examples, 0)

@@ -6,6 +6,8 @@ from torch import Tensor
 from lmk import core
 from lmk.backend import kernels_for
 from lmk.features.constants import BLOCKS, CELLS, FARTHEST, FEATURES, NOISE_FLOOR, REACH
+from lmk.features.kernels.examples import hog_examples
+from lmk.features.kernels.twins import Twins
 from lmk.features.patches import sample
 from lmk.geometry import transform
 
@@ -16,15 +18,14 @@ def hog(crops: Tensor, index: Tensor, frames: Tensor, points: Tensor) -> Tensor:
     """Describe landmarks with the device's fused kernel. ``hog_reference`` defines the result."""
     if torch.compiler.is_exporting():
         return hog_reference(crops, index, frames, points)
-    kernels = kernels_for(crops.device)
-    if kernels == "core":
+    if kernels_for(crops.device) == "core":
         features = torch.empty(*points.shape[:2], FEATURES, dtype=torch.float32)
         core.hog(crops, crops.shape[1], index, frames, points, points.shape[1], features)
         return features
-    if kernels == "triton":
-        from lmk.features.kernels import hog_triton
+    return HOG(crops.device, crops, index, frames, points)
 
-        return hog_triton.hog(crops, index, frames, points)
+
+def _hog_in_parts(crops: Tensor, index: Tensor, frames: Tensor, points: Tensor) -> Tensor:
     at_once = max(1, _PATCHES_AT_ONCE // points.shape[1])
     parts = zip(index.split(at_once), frames.split(at_once), points.split(at_once), strict=True)
     return torch.cat([hog_reference(crops, *part) for part in parts])
@@ -77,3 +78,6 @@ def _cell_windows(offset: Tensor) -> Tensor:
     centres = offset[..., None] + 1 + 2 * torch.arange(CELLS, device=offset.device)
     blocks = torch.arange(2 * BLOCKS, device=offset.device) // 2
     return (1 - (blocks - centres[..., None]).abs() / 2).clamp(min=0)
+
+
+HOG = Twins("HOG", "lmk.features.kernels.hog_triton.hog", _hog_in_parts, hog_examples, 2e-3)

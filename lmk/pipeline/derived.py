@@ -32,6 +32,11 @@ class Derived(Generic[M, T]):
                 snapshot.results[self] = self._derive(module)
         return snapshot.results[self]
 
+    def known(self, module: M) -> T | None:
+        """The result, if it need not be derived."""
+        snapshot = _snapshots.get(module)
+        return snapshot.results.get(self) if snapshot is not None and snapshot.is_current() else None
+
 
 def forget_derived(module: nn.Module) -> None:
     """Call this on handing out its tensors. PyTorch keeps no count of changes made through ``.data`` or NumPy."""

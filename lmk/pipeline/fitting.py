@@ -1,4 +1,4 @@
-"""Fitting any number of instances in one image, each from a box and a roll."""
+"""Fitting any number of instances in an image or a batch of frames, each from a box and a roll."""
 
 import math
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from torch import Tensor
 from lmk.backend import batch_size
 from lmk.geometry import affine, box_centre, box_side, invert, quarter_turn, roll_of, transform
 from lmk.pipeline.method import ImageBatch, Method
+from lmk.pipeline.methods.cascade import CascadeMethod
 from lmk.regression.cascade import ScoredShapes
 
 TURNS, QUARTER_TURN = 4, math.pi / 2
@@ -31,6 +32,29 @@ def starting_rolls(method: Method, rolls: Tensor) -> Tensor:
     """A slight roll is dropped, so that the fit is the one that the box alone gives."""
     quarters = (rolls / QUARTER_TURN).round() * QUARTER_TURN
     return torch.where(((rolls - quarters).abs() > SLIGHT_ROLL) & method.aligns(), rolls, quarters)
+
+
+def fit_frames(method: Method, frames: Tensor, boxes: Tensor, rolls: Tensor, may_wait: bool) -> ScoredShapes:
+    """``B * n`` fits in ``(B, C, H, W)`` frames, from ``(B, n, 4)`` boxes and their rolls. NaN boxes give NaN points.
+
+    Args:
+        may_wait: whether it may wait for the device, to leave those boxes out. Only a cascade can do without.
+    """
+    count, boxes, rolls = boxes.shape[1], boxes.flatten(0, 1), rolls.flatten()
+    rows = (~boxes[:, 0].isnan()).nonzero()[:, 0] if may_wait else torch.arange(len(boxes), device=boxes.device)
+    result = ScoredShapes.unscored(method.mean.new_full([len(boxes), *method.mean.shape], torch.nan))
+    together = not may_wait or (type(method) is CascadeMethod and boxes.device.type != "cpu")
+    if not len(rows):
+        return result
+    if together and isinstance(method, CascadeMethod):
+        groups = rows.split(batch_size(boxes.device) // method.memory_factor)
+        parts = [method.predict_rolled(ImageBatch(frames, some // count), boxes[some], rolls[some]) for some in groups]
+    else:
+        groups = tuple(rows[rows // count == number] for number in range(len(frames)))
+        parts = [fit_in(method, frame, boxes[some], rolls[some]) for frame, some in zip(frames, groups, strict=True)]
+    for whole, *fields in zip(result, *parts, strict=True):
+        whole.index_copy_(0, rows, torch.cat(fields))
+    return result
 
 
 def fit_in(method: Method, image: Tensor, boxes: Tensor, rolls: Tensor) -> ScoredShapes:

@@ -63,12 +63,9 @@ def make_request(images: Any, boxes: Any, whole_image: bool, bgr: bool = False, 
     return Request(photos, *boxes_of_images([] if boxes is None else boxes, count, box_format))
 
 
-def check_batch(images: Tensor, boxes: Tensor, image_index: Tensor | None, device: torch.device) -> None:
-    """Of the tensor call. No value is read, since that would wait for the device."""
-    arguments = {"images": images, "boxes": boxes} | ({} if image_index is None else {"image_index": image_index})
-    for name, tensor in arguments.items():
-        require(isinstance(tensor, Tensor), f"{name} must be a tensor; model.predict takes other forms")
-        require(tensor.device == device, f"{name} is on {tensor.device}, and the model on {device}; move one")
+def check_frames(images: Tensor, device: torch.device) -> None:
+    """Of the calls that take tensors alone. No value is read, since that would wait for the device."""
+    _require_on(device, "images", images)
     require(
         images.ndim == 4 and images.shape[1] in (1, 3) and all(images.shape[2:]),
         f"images are (B, 1|3, H, W), not {tuple(images.shape)}",
@@ -77,11 +74,23 @@ def check_batch(images: Tensor, boxes: Tensor, image_index: Tensor | None, devic
         images.dtype == torch.uint8 or images.is_floating_point(),
         f"images are uint8, or floats from 0 to 1, not {images.dtype}",
     )
+
+
+def _require_on(device: torch.device, name: str, tensor: Tensor) -> None:
+    require(isinstance(tensor, Tensor), f"{name} must be a tensor; model.predict takes other forms")
+    require(tensor.device == device, f"{name} is on {tensor.device}, and the model on {device}; move one")
+
+
+def check_batch(images: Tensor, boxes: Tensor, image_index: Tensor | None, device: torch.device) -> None:
+    """Of the tensor call."""
+    check_frames(images, device)
+    _require_on(device, "boxes", boxes)
     require(boxes.ndim == 2 and boxes.shape[1] == 4, f"boxes are (N, 4), not {tuple(boxes.shape)}")
     require(len(images) or not len(boxes), "there are boxes, but no images")
     if image_index is None:
         require(len(boxes) == len(images), f"{len(boxes)} boxes for {len(images)} images need an image_index")
     else:
+        _require_on(device, "image_index", image_index)
         require(
             image_index.shape == (len(boxes),) and not image_index.is_floating_point(),
             f"image_index is ({len(boxes)},) integers, not {image_index.dtype} {tuple(image_index.shape)}",

@@ -9,22 +9,21 @@ from torch import Tensor, nn
 
 from lmk.aliases import from_stored_names
 from lmk.backend import Device, batch_size, kernels_for, resolve_device, without_autocast
+from lmk.errors import LmkError, require
 from lmk.io.files import PathLike
 from lmk.locate.locator import Locator
 from lmk.pipeline.compiled import CompiledModel
 from lmk.pipeline.derived import Derived, forget_derived
 from lmk.pipeline.fitting import fit_boxes
-from lmk.pipeline.inputs import Request, check_batch, listed, make_request, warn_of_range, within_batch
+from lmk.pipeline.inputs import Request, check_batch, check_frames, listed, make_request, warn_of_range, within_batch
 from lmk.pipeline.method import ImageBatch, Method
 from lmk.pipeline.methods.cascade import CascadeMethod
 from lmk.pipeline.model_file import Contents, read_model, write_model
-from lmk.pipeline.search import search
+from lmk.pipeline.search import search_each, search_padded
 from lmk.scheme import Scheme
 from lmk_runtime.options import THRESHOLD, Search, is_any_rotation
 from lmk_runtime.paths import find_model, model_file
 from lmk_runtime.results import Prediction
-
-_CPU = torch.device("cpu")
 
 
 class Landmarker(nn.Module):
@@ -92,7 +91,7 @@ class Landmarker(nn.Module):
             found = compiled.predict(images, boxes, bgr=bgr, box_format=box_format, rotation=rotation, **limits)
             return [Prediction(*map(torch.from_numpy, vars(each).values())) for each in found]
         if boxes is None and self.searches(options := Search(min_size, threshold, max_count, locator, rotation)):
-            return [self._search(image, options) for image in listed(images, bgr)]
+            return self._search(listed(images, bgr), options)
         request, landmarks = make_request(images, boxes, self.whole_image, bgr, box_format), len(self.scheme)
         work = _fit_any_rotation if is_any_rotation(rotation) else type(self.method).predict
         points, scores, errors = self._run(request, work, [(landmarks, 2), (), (landmarks,)])
@@ -143,6 +142,37 @@ class Landmarker(nn.Module):
                 points[rows] = method.predict(ImageBatch(images, index[rows]), boxes[rows], scored=False).shapes
         return points
 
+    @torch.no_grad()
+    def detect(
+        self,
+        images: Tensor,
+        *,
+        max_count: int = 8,
+        min_size: float | None = None,
+        threshold: float = THRESHOLD,
+        rotation: str = "upright",
+    ) -> Prediction[Tensor]:
+        """The tensor call without boxes: from frames to points, all on the model's device.
+
+        Each frame gets ``max_count`` rows, best first, and NaN in those that hold no instance. So that the host never
+        waits, a GPU does the same work for every frame, and that work grows with ``max_count``. The other options are
+        those of ``predict``.
+
+        Args:
+            images: ``(B, 1|3, H, W)``, uint8 or floats from 0 to 1.
+        Returns:
+            One ``Prediction``, whose points are ``(B, max_count, K, 2)``.
+        """
+        check_frames(images, self.device)
+        warn_of_range(images)
+        require(max_count is not None, "max_count=None: give a whole number from 1 up, or use model.predict")
+        options, model = Search(min_size, threshold, max_count, None, rotation), self.in_float32()
+        if model.locator is None:
+            raise LmkError("this model has no locator; give it boxes, as in model(images, boxes)")
+        with without_autocast(self.device):
+            frames = images if images.dtype == torch.uint8 else images.float()
+            return search_padded(model.method, model.locator, frames, options)
+
     def save(self, path: PathLike) -> None:
         """Write the model file, atomically. In a folder, it is named ``model.safetensors``."""
         contents = Contents(self.method, self.locator, self.scheme, self.whole_image, self.origin, self.terms)
@@ -158,18 +188,17 @@ class Landmarker(nn.Module):
 
     def in_core(self) -> CompiledModel | None:
         """Its twin in the compiled core, if it is on the CPU and the core runs all of it."""
-        return _compiled(self) if kernels_for(_CPU) == "core" else None
+        return _compiled(self) if kernels_for(self.device) == "core" else None
 
     def searches(self, options: Search) -> bool:
         """Whether, with no boxes, a locator finds them."""
         return self.locator is not None or options.locator is not None
 
     @torch.no_grad()
-    def _search(self, image: Tensor, options: Search) -> Prediction[Tensor]:
+    def _search(self, images: Iterable[Tensor], options: Search) -> list[Prediction[Tensor]]:
         model = self.in_float32()
         with without_autocast(self.device):
-            boxes, (points, scores, errors) = search(model.method, model.locator, image, options)
-        return Prediction(points.cpu(), boxes.cpu(), scores.cpu(), errors.cpu())
+            return list(search_each(model.method, model.locator, images, options))
 
     def _stages(self, request: Request) -> dict[str, tuple[Tensor, Tensor]]:
         def flat_trace(method: Method, images: ImageBatch, boxes: Tensor) -> list[Tensor]:

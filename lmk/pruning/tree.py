@@ -15,6 +15,7 @@ from torch import Tensor
 from lmk import core
 from lmk.backend import kernels_for
 from lmk.errors import require
+from lmk.features.kernels.twins import Twins
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def infer(tree: Tree, unary: Tensor, positions: Tensor, weights: Tensor, margina
         edges = torch.tensor(tree.edges)
         core.tree_infer(edges, tree.root, weights, marginals, positions, *unary.shape[1:], beliefs.copy_(unary), choice)
         return Inference(choice, beliefs)
-    return infer_reference(tree, unary, positions, weights, marginals)
+    return INFERENCE(unary.device, tree, unary, positions, weights, marginals)
 
 
 def infer_reference(tree: Tree, unary: Tensor, positions: Tensor, weights: Tensor, marginals: bool) -> Inference:
@@ -103,3 +104,15 @@ def pick(values: Tensor, choice: Tensor) -> Tensor:
     """``(N, K, …)``: of ``(N, K, C, …)`` values, those of the ``(N, K)`` chosen candidates."""
     rows, landmarks = (torch.arange(count, device=choice.device) for count in choice.shape)
     return values[rows[:, None], landmarks, choice]
+
+
+def _examples(generator: torch.Generator) -> list[tuple]:
+    """A tree that forks, with some candidates masked out, for inference with marginals and without."""
+    unary, positions, weights = (
+        torch.randn(shape, generator=generator, dtype=torch.float32) for shape in ((2, 4, 35), (2, 4, 35, 2), (3, 4))
+    )
+    unary[:, 1:, ::3] = -torch.inf
+    return [(Tree(((3, 0), (0, 2), (1, 2))), unary, positions, weights, marginals) for marginals in (True, False)]
+
+
+INFERENCE = Twins("tree inference", "lmk.pruning.kernels.tree_triton.infer", infer_reference, _examples, 1e-3)

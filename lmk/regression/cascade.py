@@ -16,7 +16,7 @@ from lmk.features.crops import pyramid
 from lmk.features.framing import MAX_LEVEL, Crop
 from lmk.features.hog import hog
 from lmk.features.patches import describe_patches
-from lmk.geometry import compose, fit_similarity, identity, invert, scale_of, transform
+from lmk.geometry import box_side, box_to_image, compose, fit_similarity, identity, invert, scale_of, transform
 from lmk.registry import registered
 from lmk.regression.heads import Head
 from lmk.regression.neural.mlp import MLPHead
@@ -82,6 +82,11 @@ class ScoredShapes(NamedTuple):
 
     def of(self, rows: Tensor) -> "ScoredShapes":
         return ScoredShapes(self.shapes[rows], self.scores[rows], self.errors[rows])
+
+    def where(self, chosen: Tensor, others: "ScoredShapes") -> "ScoredShapes":
+        """Its own rows where ``(N,)`` is true, and else the others'."""
+        pairs = zip(self, others, strict=True)
+        return ScoredShapes(*(own.where(chosen.view(-1, *[1] * (own.ndim - 1)), other) for own, other in pairs))
 
 
 class Stage(nn.Module):
@@ -173,6 +178,14 @@ class Cascade(nn.Module):
     def forward(self, crops: Tensor, start: Estimate | None = None) -> Tensor:
         """``(N, K, 2)``, from ``(N, size, size)`` crops."""
         return deque(self.steps(crops, start), 1)[0][0].in_box_units()
+
+    def fit(self, crops: Tensor, boxes: Tensor, frames: Tensor | None, scored: bool) -> ScoredShapes:
+        """In the image's pixels, from the crops of ``(N, 4)`` boxes. ``frames`` may give the poses to start from."""
+        start = None if frames is None else self.start(frames)
+        if not scored or self.confidence_head is None:
+            return ScoredShapes.unscored(transform(box_to_image(boxes), self(crops, start)))
+        shapes, scores, errors = self.scored(crops, start)[0]
+        return ScoredShapes(transform(box_to_image(boxes), shapes), scores, errors * box_side(boxes)[:, None])
 
     def scored(self, crops: Tensor, start: Estimate | None = None) -> tuple[ScoredShapes, Tensor]:
         """With the calibration's inputs. The confidence head reads the last stage's descriptors, so it costs little."""

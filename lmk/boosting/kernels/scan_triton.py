@@ -1,13 +1,14 @@
 """``Detectors.scan_reference`` as one Triton kernel. A program scans neighbouring windows until none is left."""
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
 from lmk.boosting import detectors as definition
+from lmk.boosting.kernels.twins import SCAN
 from lmk.features import haar
 from lmk.features.kernels.hog_triton import clamp
+from lmk.features.kernels.twins import launch
 
 _AT_ONCE = 64
 _WINDOWS = tl.constexpr(_AT_ONCE)
@@ -17,22 +18,16 @@ _VARIANCE_FLOOR = tl.constexpr(haar.VARIANCE_FLOOR)
 
 
 def scan(detectors: definition.Detectors, integrals: Tensor, origins: Tensor, spans: tuple[int, int]) -> Tensor:
+    """With the kernel if it works on this device, and else with the tensor ops."""
+    return SCAN(integrals.device, detectors, integrals, origins, spans)
+
+
+def launch_scan(detectors: definition.Detectors, integrals: Tensor, origins: Tensor, spans: tuple[int, int]) -> Tensor:
     scores = detectors.tables.new_empty(len(integrals), len(origins), *spans)
     tiles = triton.cdiv(spans[0] * spans[1], _AT_ONCE)
-    with torch.cuda.device_of(integrals):
-        score_windows[(len(integrals) * len(origins) * tiles,)](
-            integrals.contiguous(),
-            origins.contiguous(),
-            *detectors.buffers(),
-            scores,
-            *detectors.tables.shape[:2],
-            len(detectors.levels),
-            detectors.window,
-            *integrals.shape[2:],
-            *spans,
-            tiles,
-            num_warps=2,
-        )
+    tensors = integrals.contiguous(), origins.contiguous(), *detectors.buffers(), scores
+    sizes = *detectors.tables.shape[:2], len(detectors.levels), detectors.window, *integrals.shape[2:], *spans, tiles
+    launch(score_windows, (len(integrals) * len(origins) * tiles,), *tensors, *sizes, num_warps=2)
     return scores
 
 

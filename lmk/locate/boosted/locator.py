@@ -9,7 +9,7 @@ from torch.nn import functional
 from lmk.boosting.detectors import Detectors, is_accepted
 from lmk.errors import require
 from lmk.features.constants import WHITE
-from lmk.geometry import affine, boxes_around, nms
+from lmk.geometry import affine
 from lmk.locate.boosted.pyramid import MOST_WINDOWS, SAME_PLACE, levels, promising
 from lmk.locate.locator import Locator, Proposals
 from lmk.training.run import Tensors, under
@@ -37,17 +37,16 @@ class BoostedLocator(Locator):
         require(len(detectors.features) == 1, "its locator is not one cascade")
         return cls(detectors, description["side"], description["aspect"])
 
-    def scan(self, picture: Tensor) -> Proposals:
+    def scan(self, pictures: Tensor, most: int | None) -> Proposals:
         """A window in an odd row counts only next to a promising one. That nearly halves a kernel's work."""
-        windows = [picture.new_zeros(0, 4, dtype=torch.float32)]
-        for level in levels(picture[None].float() * (255 / WHITE), self.detectors.window):
-            scores = level.scan(self.detectors)[0]
+        parts = [Proposals.none(len(pictures), pictures.device)]
+        for level in levels(pictures.float() * (255 / WHITE), self.detectors.window):
+            scores = level.scan(self.detectors)
             hopes, accepted = functional.pad(scores >= promising(self.detectors), [0, 0, 1, 1]), is_accepted(scores)
-            accepted[1::2] &= (hopes[:-2] | hopes[2:])[1::2]
-            rows, columns = accepted.nonzero().unbind(1)
-            order = scores[rows, columns].argsort(descending=True, stable=True)[:MOST_WINDOWS]
-            best, centres = scores[rows, columns][order, None], level.centres(rows[order], columns[order])
-            windows.append(torch.cat([centres, torch.full_like(best, self.side * level.scale), best], 1))
-        found = torch.cat(windows)
-        found = found[nms(boxes_around(found[:, :2], found[:, 2]), found[:, 3], SAME_PLACE)]
-        return Proposals(affine(found[:, 2], found[:, :2]), found[:, 3])
+            accepted[:, 1::2] &= (hopes[:, :-2] | hopes[:, 2:])[:, 1::2]
+            ranked = scores.masked_fill(~accepted, -torch.inf).flatten(1).sort(dim=1, descending=True, stable=True)
+            best, places = (each[:, :MOST_WINDOWS] for each in ranked)
+            centres = level.centres(places // level.columns, places % level.columns).flatten(0, 1)
+            poses = affine(torch.full_like(centres[:, 0], self.side * level.scale), centres)
+            parts.append(Proposals(poses.unflatten(0, best.shape), best))
+        return Proposals.joined(parts).distinct(SAME_PLACE, most)

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lmk.backend import batch_size, exact_convolutions
 from lmk.errors import require
 from lmk.features.crops import halve_reference
-from lmk.geometry import affine, boxes_around, nms, scale_of, transform
+from lmk.geometry import affine, scale_of, transform
 from lmk.locate.convolutional.network import SIDE, WINDOW, Network, corrected
-from lmk.locate.locator import Locator, Proposals
+from lmk.locate.locator import Locator, Proposals, constant
 from lmk.training.run import Tensors, under
 
 STRIDE = 8  # pixels between the windows of a scan
@@ -23,7 +24,7 @@ _SAME_WINDOW, _SAME_PLACE = 0.6, 0.3  # the overlap past which one is dropped: b
 _LENIENCE = 0.75  # taken off the threshold at each level, whose windows are ever fewer
 # In a crowd, neighbours fill the windows and lower their scores. So this many finds call for a more lenient scan.
 _CROWD, _CROWD_LENIENCE = 12, 3
-_AT_ONCE = 256
+_WINDOWS_A_PROPOSAL = 16  # that are refined, where the number of proposals is limited
 
 
 class ConvolutionalLocator(Locator):
@@ -63,31 +64,57 @@ class ConvolutionalLocator(Locator):
         other.framing = torch.cat([centre, framing[2:3] - math.log(scale), framing[3:]]).to(self.framing)
         return other
 
-    def scan(self, picture: Tensor) -> Proposals:
-        if min(picture.shape) < _LEAST:
-            return Proposals(*(picture.new_zeros(0, *shape, dtype=torch.float32) for shape in ((2, 3), ())))
-        levels = [picture[None]]
+    def scan(self, pictures: Tensor, most: int | None) -> Proposals:
+        if min(pictures.shape[1:]) < _LEAST:
+            return Proposals.none(len(pictures), pictures.device)
+        levels = [pictures]
         while min(levels[-1].shape[1:]) >= 2 * _LEAST:
             levels.append(halve_reference(levels[-1]))
-        found = self._find(levels, self.thresholds[0])
-        if (found.scores > 0).sum() >= _CROWD:
-            found = self._find(levels, self.thresholds[0] - _CROWD_LENIENCE)
-        return Proposals(corrected(found.poses, self.framing[None]), found.scores)
+        levels = [level.float() for level in levels]
+        with exact_convolutions():
+            windows, numbers = self._windows(levels)
+            found = self._find(levels, windows, self.thresholds[0] - _LENIENCE * numbers, most)
+            crowded = (found.scores > 0).sum(1, keepdim=True) >= _CROWD
+            if bool(crowded.any()) if most is None else most >= _CROWD:
+                least = self.thresholds[0] - _CROWD_LENIENCE * crowded
+                found = self._find(levels, windows, least - _LENIENCE * numbers, most)
+        return Proposals(corrected(found.poses.flatten(0, 1), self.framing[None]).view_as(found.poses), found.scores)
 
-    def _find(self, levels: list[Tensor], least: Tensor) -> Proposals:
-        windows = Proposals.joined([self._windows(each, n, least - _LENIENCE * n) for n, each in enumerate(levels)])
-        found = windows.of(windows.scores.argsort(descending=True, stable=True)[:_MOST_WINDOWS])
+    def _windows(self, levels: list[Tensor]) -> tuple[Proposals, Tensor]:
+        """What the proposal network makes of every window, and the number of each one's level."""
+        outputs, poses, numbers = [], [], []
+        for number, level in enumerate(levels):
+            grid = self.proposal(padded(level))
+            places = torch.meshgrid(
+                [torch.arange(count, device=grid.device) for count in grid.shape[1:3]], indexing="ij"
+            )
+            outputs.append(grid.flatten(1, 2))
+            poses.append(window_poses(torch.stack(places, 2).flatten(0, 1), number))
+            numbers.append(grid.new_full([len(poses[-1])], number))
+        return _judged(torch.cat(poses).expand(len(grid), -1, -1, -1), torch.cat(outputs, 1)), torch.cat(numbers)
+
+    def _find(self, levels: list[Tensor], windows: Proposals, least: Tensor, most: int | None) -> Proposals:
+        found = _above(windows, least).best(_MOST_WINDOWS)
+        at_once = max(2 * batch_size(least.device) // len(found.scores), 1)
         for threshold in self.thresholds[1:]:
-            poses = _distinct(found, _SAME_WINDOW).poses
-            outputs = torch.cat([self.refinement(_patches(levels, some))[:, 0, 0] for some in poses.split(_AT_ONCE)])
-            found = Proposals(corrected(poses, outputs[:, 1:]), outputs[:, 0]).of(outputs[:, 0] > threshold)
-        return _distinct(found, _SAME_PLACE)
+            poses, scores = found.distinct(_SAME_WINDOW, most and most * _WINDOWS_A_PROPOSAL)
+            outputs = torch.cat([self._refined(levels, some) for some in poses.split(at_once, 1)], 1)
+            found = _above(_judged(poses, outputs), torch.where(scores.isneginf(), torch.inf, threshold))
+        return found.distinct(_SAME_PLACE, most)
 
-    def _windows(self, level: Tensor, number: int, threshold: Tensor) -> Proposals:
-        outputs = self.proposal(padded(level))[0]
-        places = (outputs[..., 0] > threshold).nonzero()
-        outputs = outputs[places[:, 0], places[:, 1]]
-        return Proposals(corrected(window_poses(places, number), outputs[:, 1:]), outputs[:, 0])
+    def _refined(self, levels: list[Tensor], poses: Tensor) -> Tensor:
+        """``(B, n, 5)``: the refinement network's outputs."""
+        return self.refinement(_patches(levels, poses))[:, 0, 0].unflatten(0, poses.shape[:2])
+
+
+def _judged(poses: Tensor, outputs: Tensor) -> Proposals:
+    """From the poses of a batch's windows, and a network's outputs for them."""
+    changed = corrected(poses.flatten(0, 1), outputs.flatten(0, 1)[:, 1:])
+    return Proposals(changed.unflatten(0, poses.shape[:2]), outputs[..., 0])
+
+
+def _above(found: Proposals, least: Tensor) -> Proposals:
+    return found._replace(scores=torch.where(found.scores > least, found.scores, -torch.inf))
 
 
 def padded(levels: Tensor) -> Tensor:
@@ -108,22 +135,19 @@ def level_for(poses: Tensor, count: int) -> Tensor:
     return (scale_of(poses) / SIDE).log2().floor().clamp(0, count - 1).long()
 
 
-def window_places(count: int) -> Tensor:
+def window_places(count: int, device: torch.device | None = None) -> Tensor:
     """``(count * count, 2)`` in box units, row by row, from a window's first pixel to its last."""
-    steps = torch.linspace(-1, 1, count, dtype=torch.float32) * ((WINDOW - 1) / 2 / SIDE)
+    steps = torch.linspace(-1, 1, count, dtype=torch.float32, device=device) * ((WINDOW - 1) / 2 / SIDE)
     return torch.stack(torch.meshgrid(steps, steps, indexing="xy"), 2).flatten(0, 1)
 
 
 def _patches(levels: list[Tensor], poses: Tensor) -> Tensor:
-    """``(n, WINDOW, WINDOW)``, sampled bilinearly and rounded. The border repeats outward."""
-    places = transform(poses, window_places(WINDOW).to(poses.device).expand(len(poses), -1, -1))
-    patches, numbers = places.new_zeros(places.shape[:2]), level_for(poses, len(levels))
+    """``(B * n, WINDOW, WINDOW)`` at ``(B, n, 2, 3)`` poses, sampled bilinearly and rounded. The border repeats."""
+    flat = poses.flatten(0, 1)
+    places = transform(flat, window_places(WINDOW, flat.device)[None]).unflatten(0, poses.shape[:2])
+    patches, numbers = places.new_zeros(places.shape[:3]), level_for(flat, len(levels)).view(*poses.shape[:2], 1)
     for number, level in enumerate(levels):
-        grid = places[numbers == number] * (2 / 2**number / torch.tensor(level.shape[:0:-1])).to(places) - 1
-        samples = functional.grid_sample(level[None].float(), grid[None], padding_mode="border", align_corners=False)
-        patches[numbers == number] = samples[0, 0]
-    return patches.round_().unflatten(1, (WINDOW, WINDOW))
-
-
-def _distinct(found: Proposals, overlap: float) -> Proposals:
-    return found.of(nms(boxes_around(found.poses[..., 2], scale_of(found.poses)), found.scores, overlap))
+        sides = constant([2 / 2**number / side for side in level.shape[:0:-1]], flat.device)
+        samples = functional.grid_sample(level[:, None], places * sides - 1, padding_mode="border", align_corners=False)
+        patches = torch.where(numbers == number, samples[:, 0], patches)
+    return patches.round_().view(len(flat), WINDOW, WINDOW)

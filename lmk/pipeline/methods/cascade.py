@@ -6,12 +6,13 @@ from typing import Any, Self
 from torch import Tensor
 
 from lmk.backend import kernels_for
-from lmk.geometry import box_side, box_to_image, boxes_around, compose, invert, scale_of, transform
+from lmk.geometry import affine, box_to_image, boxes_around, compose, invert, scale_of, transform
 from lmk.pipeline.compiled import CompiledModel
 from lmk.pipeline.derived import Derived
+from lmk.pipeline.fused import fit_fused
 from lmk.pipeline.method import ImageBatch, Method
 from lmk.pipeline.methods.cascade_structure import build_cascade, describe_cascade
-from lmk.regression.cascade import Cascade, Estimate, ScoredShapes
+from lmk.regression.cascade import Cascade, ScoredShapes
 from lmk.training.run import Tensors, under
 
 
@@ -42,6 +43,10 @@ class CascadeMethod(Method):
             return compiled.fit(images, boxes, points)
         return self._run(images, *self._start(points, boxes), scored)
 
+    def predict_rolled(self, images: ImageBatch, boxes: Tensor, rolls: Tensor) -> ScoredShapes:
+        """From boxes whose instances are rolled by these ``(N,)`` radians. No image has to be turned for it."""
+        return self._run(images, boxes, affine(rolls.cos(), boxes.new_zeros(len(boxes), 2), rolls.sin()), True)
+
     def trace(self, images: ImageBatch, boxes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         return self._trace(images, boxes, None)
 
@@ -54,19 +59,18 @@ class CascadeMethod(Method):
     def _in_core(self) -> CompiledModel | None:
         return _compiled(self.cascade) if kernels_for(self.mean.device) == "core" else None
 
-    def _start(self, points: Tensor, boxes: Tensor) -> tuple[Tensor, Estimate]:
+    def _start(self, points: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """The boxes to cut, and the frames to start from."""
         pose = self.poses(points, boxes)
         boxes = boxes_around(pose[..., 2], scale_of(pose))
-        return boxes, self.cascade.start(compose(invert(box_to_image(boxes)), pose))
+        return boxes, compose(invert(box_to_image(boxes)), pose)
 
-    def _run(self, images: ImageBatch, boxes: Tensor, start: Estimate | None, scored: bool) -> ScoredShapes:
-        cascade, crops = self.cascade, images.crops(self.cascade.crop, boxes)
-        if not scored or cascade.confidence_head is None:
-            return ScoredShapes.unscored(transform(box_to_image(boxes), cascade(crops, start)))
-        shapes, scores, errors = cascade.scored(crops, start)[0]
-        return ScoredShapes(transform(box_to_image(boxes), shapes), scores, errors * box_side(boxes)[:, None])
+    def _run(self, images: ImageBatch, boxes: Tensor, frames: Tensor | None, scored: bool) -> ScoredShapes:
+        fused = fit_fused(self.cascade, images, boxes, frames, scored)
+        return fused or self.cascade.fit(images.crops(self.cascade.crop, boxes), boxes, frames, scored)
 
-    def _trace(self, images: ImageBatch, boxes: Tensor, start: Estimate | None) -> Iterator[tuple[Tensor, Tensor]]:
+    def _trace(self, images: ImageBatch, boxes: Tensor, frames: Tensor | None) -> Iterator[tuple[Tensor, Tensor]]:
+        start = None if frames is None else self.cascade.start(frames)
         for shapes in self.cascade.trace(images.crops(self.cascade.crop, boxes), start):
             points = transform(box_to_image(boxes), shapes)
             yield points, points[:, :, None]

@@ -46,6 +46,10 @@ class HybridMethod(CascadeMethod):
         found = PruningMethod(self.pruner).predict(images, boxes).shapes
         return self.refine(images, self._placed(found), boxes, scored)
 
+    def predict_rolled(self, images: ImageBatch, boxes: Tensor, rolls: Tensor) -> ScoredShapes:
+        """Pruning knows upright instances alone, so the cascade takes the others from their boxes."""
+        return self.predict(images, boxes).where(rolls == 0, super().predict_rolled(images, boxes, rolls))
+
     def trace(self, images: ImageBatch, boxes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         for found, candidates in PruningMethod(self.pruner).trace(images, boxes):
             padded = candidates.new_full([len(boxes), len(self.mean), *candidates.shape[2:]], torch.nan)

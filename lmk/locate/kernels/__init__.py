@@ -1,0 +1,1 @@
+"""Fused twins of the tensor ops one folder up. ``lmk.backend`` chooses among them."""
