@@ -19,7 +19,7 @@ from lmk.pipeline.inputs import Request, check_batch, check_frames, listed, make
 from lmk.pipeline.method import ImageBatch, Method
 from lmk.pipeline.methods.cascade import CascadeMethod
 from lmk.pipeline.model_file import Contents, read_model, write_model
-from lmk.pipeline.search import search_each, search_padded
+from lmk.pipeline.search import pad_rows, search_each, search_padded
 from lmk.scheme import Scheme
 from lmk_runtime.options import THRESHOLD, Search, is_any_rotation
 from lmk_runtime.paths import find_model, model_file
@@ -169,6 +169,11 @@ class Landmarker(nn.Module):
         options, model = Search(min_size, threshold, max_count, None, rotation), self.in_float32()
         if model.locator is None:
             raise LmkError("this model has no locator; give it boxes, as in model(images, boxes)")
+        if images.dtype == torch.uint8 and self.in_core():  # predict would stretch floats to their full range
+            limits: dict[str, Any] = {"min_size": min_size, "threshold": threshold, "max_count": max_count}
+            found = self.predict(list(images), rotation=rotation, **limits)
+            parts = (Prediction(*(field[None] for field in vars(each).values())) for each in found)
+            return pad_rows(parts, model.method.mean, max_count)
         with without_autocast(self.device):
             frames = images if images.dtype == torch.uint8 else images.float()
             return search_padded(model.method, model.locator, frames, options)

@@ -57,15 +57,19 @@ def search_padded(method: Method, locator: Locator, frames: Tensor, options: Sea
     """
     assert options.max_count is not None
     is_fixed = frames.device.type != "cpu" and isinstance(method, CascadeMethod)
-    most, landmarks = 2 * options.max_count + _SPARE_PROPOSALS if is_fixed else None, len(method.mean)
-    shapes = (landmarks, 2), (4,), (), (landmarks,)
-    fields = [method.mean.new_full([len(frames), options.max_count, *shape], torch.nan) for shape in shapes]
-    at_once = _frames_at_once(frames, frames.device, options)
-    for start in range(0, len(frames), at_once):
-        found = _search_frames(method, locator, frames[start : start + at_once], options, most)
-        for whole, part in zip(fields, vars(found).values(), strict=True):
-            whole[start : start + at_once, : part.shape[1]] = part
-    return Prediction(*fields)
+    most = 2 * options.max_count + _SPARE_PROPOSALS if is_fixed else None
+    parts = frames.split(_frames_at_once(frames, frames.device, options)) if len(frames) else ()
+    return pad_rows((_search_frames(method, locator, part, options, most) for part in parts), method.mean, options.max_count)
+
+
+def pad_rows(parts: Iterable[Prediction[Tensor]], mean: Tensor, rows: int) -> Prediction[Tensor]:
+    """Join batches of frames, with NaN after each frame's instances."""
+    fields = [[mean.new_empty(0, rows, *shape)] for shape in (mean.shape, (4,), (), mean.shape[:1])]
+    for part in parts:
+        for field, values in zip(fields, vars(part).values(), strict=True):
+            margins = [0, 0] * (values.ndim - 2) + [0, rows - values.shape[1]]
+            field.append(functional.pad(values, margins, value=torch.nan))
+    return Prediction(*map(torch.cat, fields))
 
 
 def _frames_at_once(image: Tensor, device: torch.device, options: Search) -> int:

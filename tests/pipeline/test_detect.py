@@ -1,0 +1,105 @@
+"""From a batch of frames to points, on the model's device."""
+
+import copy
+
+import pytest
+import torch
+
+import lmk
+from lmk.pipeline import search
+from lmk.workflows.benchmark.portrait import face_images
+from tests.support.samples import assert_near, collage
+from tests.support.simulated_device import DEVICE, SimulatedDevice
+
+
+@pytest.fixture(scope="module")
+def bundled():
+    return lmk.load("face68-fast", "cpu")
+
+
+@pytest.fixture(scope="module")
+def frames():
+    """With two faces, none, and one that lies on its side."""
+    first, second = face_images(2, 96)[0]
+    blank = torch.zeros_like(first)
+    pairs = (first, second), (blank, blank), (blank, first.rot90(1, [1, 2]))
+    return torch.stack([torch.cat(pair, 2) for pair in pairs])
+
+
+def assert_padded(padded, each_frame, pixels):
+    """Scores near 1 may tie, so instances are compared from the left."""
+    for number, expected in enumerate(each_frame):
+        count, boxes = len(expected.boxes), padded.boxes[number]
+        for rows, field in zip(vars(padded).values(), vars(expected).values(), strict=True):
+            assert_near(rows[number][boxes[:count, 0].argsort()], field[expected.boxes[:, 0].argsort()], pixels)
+            assert rows[number, count:].isnan().all()
+
+
+def detected_without_the_host(model, frames, **options):
+    moved = copy.deepcopy(model)
+    with SimulatedDevice() as simulation:
+        moved, there = moved.to(DEVICE), frames.to(DEVICE)
+        simulation.no_host = True
+        found = moved.detect(there, **options)
+        simulation.no_host = False
+        return lmk.Prediction(*(field.cpu() for field in vars(found).values()))
+
+
+@pytest.mark.parametrize("floats", [False, True])
+def test_it_gives_what_predict_does_in_rows_of_one_length(bundled, frames, floats, device):
+    expected = bundled.predict(list(frames), min_size=32, rotation="any")
+    given = (frames / 255 if floats else frames).to(device)
+    found = copy.deepcopy(bundled).to(device).detect(given, max_count=3, min_size=32, rotation="any")
+    assert [len(each.boxes) for each in expected] == [2, 0, 1] and found.points.shape == (3, 3, 68, 2)
+    assert all(field.device == given.device for field in vars(found).values())
+    assert_padded(lmk.Prediction(*(field.cpu() for field in vars(found).values())), expected, 0.2)
+
+
+def test_a_convolutional_locator_never_touches_the_host(bundled, frames, monkeypatch):
+    monkeypatch.setattr(search, "_SPARE_PROPOSALS", 0)
+    monkeypatch.setattr(search, "_FRAMES_AT_ONCE", 2)
+    found = detected_without_the_host(bundled, frames, max_count=2, min_size=32)
+    assert_padded(found, bundled.predict(list(frames), min_size=32), 0.2)
+
+
+def test_nor_does_a_hybrid_with_a_boosted_locator(hybrid_model, new_faces):
+    picture = torch.tensor(collage(new_faces, [(0, 0, 0, 1), (1, 130, 0, 1)], (128, 260))[0]).permute(2, 0, 1)
+    expected = hybrid_model.predict([picture, picture * 0], min_size=50)
+    assert [len(each.boxes) for each in expected] == [2, 0]
+    found = detected_without_the_host(hybrid_model, torch.stack([picture, picture * 0]), max_count=2, min_size=50)
+    assert_padded(found, expected, 0.2)
+
+
+def test_predict_searches_runs_of_frames_together_on_a_device(bundled, frames, monkeypatch):
+    batches, propose, moved = [], type(bundled.locator).propose, copy.deepcopy(bundled)
+    monkeypatch.setattr(type(moved.locator), "propose", lambda *call: batches.append(len(call[1])) or propose(*call))
+    images = [*frames[:2], frames[0, :, :, :96]]
+    with SimulatedDevice():
+        found = moved.to(DEVICE).predict(images, min_size=32)
+    assert batches == [2, 1] and [len(each.boxes) for each in found] == [2, 0, 1]
+    for each, expected in zip(found, bundled.predict(images, min_size=32), strict=True):
+        assert_near(*(one.points[one.boxes[:, 0].argsort()] for one in (each, expected)), 0.2)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32])
+def test_no_frames_give_no_rows(bundled, dtype):
+    assert bundled.detect(torch.zeros(0, 3, 40, 40, dtype=dtype), max_count=2).points.shape == (0, 2, 68, 2)
+
+
+@pytest.mark.parametrize(
+    ("images", "options", "message"),
+    [
+        (torch.zeros(3, 40, 40), {}, r"images are \(B, 1\|3, H, W\)"),
+        ("photo.jpg", {}, "must be a tensor"),
+        (torch.zeros(1, 3, 40, 40), {"max_count": None}, "max_count=None"),
+        (torch.zeros(1, 3, 40, 40), {"max_count": 0}, "max_count=0"),
+    ],
+)
+def test_bad_arguments_are_named(bundled, images, options, message):
+    with pytest.raises(lmk.LmkError, match=message):
+        bundled.detect(images, **options)
+
+
+def test_it_needs_a_locator(model):
+    with pytest.raises(lmk.LmkError, match="no locator"):
+        model.detect(torch.zeros(1, 3, 40, 40))
