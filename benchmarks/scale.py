@@ -1,11 +1,17 @@
-"""Train on 300-W, and on ten copies of it, each in a process of its own. Give the CPU time and the peak memory.
+"""Measure training's CPU time and peak memory on 300-W, each run in a process of its own.
 
-python benchmarks/scale.py --data FOLDER [OVERRIDE …]
+python benchmarks/scale.py --data FOLDER [OVERRIDE …]            on 300-W, and on ten copies of it
+python benchmarks/scale.py --data FOLDER --limit [OVERRIDE …]    under the least `memory` that lmk accepts
+
+With --limit, the exit status is 1 if the peak was above the limit.
 """
 
 import argparse
 import os
+import re
 import resource
+import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -14,27 +20,54 @@ import lmk
 from lmk.datasets.face_sets import ThreeHundredW
 
 
-def train(root: str, copies: int, overrides: list[str]) -> tuple[int, float, float]:
+def train(root: str, copies: int, overrides: list[str], output: str | None) -> tuple[int, float, float]:
     """Each copy's images are decoded anew."""
     data = ThreeHundredW("300w", root, None).training_split()
     data, start = data[list(range(len(data))) * copies], time.process_time()
-    lmk.train(data, device="cpu", overrides=overrides)
+    model = dict(each.partition("=")[::2] for each in overrides).get("model", "linear")
+    lmk.train(data, model, device="cpu", output=output, overrides=[each for each in overrides if each[:6] != "model="])
     return len(data), time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", default=os.environ.get("LMK_DATA"), help="as data.root")
-    parser.add_argument("overrides", nargs="*", help="as for train.py")
-    options, first = parser.parse_args(), None
+def measured(root: str, copies: int, overrides: list[str], output: str | None = None) -> tuple[int, float, float]:
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(train, root, copies, overrides, output).result()
+
+
+def scale(root: str, overrides: list[str]) -> None:
+    first = None
     for copies in 1, 10:
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            count, took, peak = process.submit(train, options.data, copies, options.overrides).result()
+        count, took, peak = measured(root, copies, overrides)
         first = first or took
         print(
             f"{count} images: {took:.0f} CPU seconds, {took / first:.1f} times the first; at most {peak:.2f} GB",
             flush=True,
         )
+
+
+def keeps_limit(root: str, overrides: list[str], memory: float = 2) -> bool:
+    """With a run's folder, since its pictures count too."""
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            _, took, peak = measured(root, 1, [*overrides, f"memory={memory}"], folder)
+    except lmk.LmkError as refusal:
+        if not (least := re.search(r"give memory=([\d.]+) or more", str(refusal))):
+            raise
+        print(refusal, flush=True)
+        return keeps_limit(root, overrides, float(least[1]))
+    print(f"memory={memory:g}: at most {peak:.2f} GB, in {took:.0f} CPU seconds")
+    return peak <= memory
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", default=os.environ.get("LMK_DATA"), help="as data.root")
+    parser.add_argument("--limit", action="store_true", help="check that the least limit on memory is kept")
+    parser.add_argument("overrides", nargs="*", help="as for train.py")
+    options = parser.parse_args()
+    if options.limit:
+        sys.exit(0 if keeps_limit(options.data, options.overrides) else 1)
+    scale(options.data, options.overrides)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""What can be checked of ``device=cuda`` without a GPU, apart from the Triton kernels."""
+"""What can be checked of ``device=cuda`` without a GPU, apart from the Triton kernels.
+
+Each step of training has an exact count of waits. The budgets of whole runs leave room for searches that take longer.
+"""
 
 import copy
 
@@ -7,6 +10,8 @@ import pytest
 import torch
 
 import lmk
+from lmk.augment.transfers import upload
+from tests.support.device_waits import WaitCounter
 from tests.support.samples import QUICK, QUICK_HYBRID, QUICK_NETWORKS, QUICK_PRUNING
 from tests.support.simulated_device import DEVICE, SimulatedDevice, Violation
 
@@ -31,33 +36,80 @@ def test_the_simulation_catches(mistake):
             mistake(values)
 
 
-@pytest.mark.parametrize(("name", "options"), [("linear", []), ("sdm", []), ("sparse", ["sparsity.theta=[1,0.6,0]"])])
-def test_training_and_prediction_stay_on_the_device_and_match_the_cpu(faces, new_faces, name, options):
+@pytest.mark.parametrize(
+    ("action", "waits"),
+    [
+        (lambda x: x.sum().item(), 1),
+        (lambda x: x[x > 0], 1),
+        (lambda x: x.cpu(), 1),
+        (lambda x: torch.ones(2).to(x.device), 1),
+        (lambda x: x.copy_(torch.ones(2)), 1),
+        (lambda x: x.unique(), 1),
+        (torch.linalg.eigh, 1),
+        (torch.linalg.inv, 1),
+        (torch.linalg.cholesky_ex, 0),
+        (lambda x: upload(torch.ones(2), x.device) @ x.double().float(), 0),
+    ],
+)
+def test_what_counts_as_a_wait(action, waits):
+    with WaitCounter() as counter:
+        action(torch.eye(2, device=DEVICE))
+    assert counter.waits == waits
+
+
+@pytest.fixture
+def counter(monkeypatch):
+    counter = WaitCounter()
+    counter.watch_training(monkeypatch)
+    return counter
+
+
+def fill_the_device(monkeypatch):
+    monkeypatch.setattr("lmk.augment.row_store.free_memory", lambda _: 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "budget"),
+    [("linear", [], 250), ("sdm", [], 190), ("sparse", ["sparsity.theta=[1,0.6,0]"], 190)],
+)
+def test_training_and_prediction_stay_on_the_device_and_match_the_cpu(
+    faces, new_faces, name, options, budget, counter, monkeypatch
+):
     faces, new_faces = (
         lmk.Annotations(data.images, data.points[:, :6], data.boxes) for data in (faces[:30], new_faces)
     )
     expected = lmk.train(faces, name, device="cpu", overrides=QUICK + options).predict(
         new_faces.images, new_faces.boxes
     )
-    with SimulatedDevice() as simulation:
+    if streamed := name == "sdm":
+        fill_the_device(monkeypatch)
+    with counter:
         model = lmk.train(faces, name, device=DEVICE, overrides=QUICK + options)
-        assert simulation.products > 50
+        assert counter.products > 50 and counter.waits <= budget
         assert all(buffer.device == DEVICE for buffer in model.buffers())
         found = model.predict(new_faces.images, new_faces.boxes)
     for one, other in zip(found, expected, strict=True):
         torch.testing.assert_close(one.points, other.points, atol=0.1, rtol=0)
+    waits = dict.fromkeys(["reading images", "computing descriptors", "gram matrix"], int(streamed))
+    assert counter.most() == waits | ({"ridge solve": 1} if name == "linear" else {})
 
 
-def test_pruning_trains_and_predicts_on_the_device(faces, new_faces):
+def test_pruning_trains_and_predicts_on_the_device(faces, new_faces, counter):
     faces, new_faces = (lmk.Annotations(data.images, data.points[:, :4], data.boxes) for data in (faces, new_faces))
-    with SimulatedDevice() as simulation:
+    with counter:
         model = lmk.train(faces, "pruning", device=DEVICE, overrides=QUICK_PRUNING)
-        assert simulation.products > 50
+        assert counter.products > 50 and counter.waits - len(counter.steps["oracle"]) <= 50
         assert all(buffer.device == DEVICE for buffer in model.buffers())
         assert lmk.evaluate(model, new_faces, normaliser="pixels").mean_error < 1.5
+    assert sum(counter.steps.pop("bmrm")) == len(counter.steps["oracle"]) > 20
+    steps = "reading images", "rendering samples", "boosting a landmark's level", "scoring candidates", "oracle"
+    assert counter.most() == dict.fromkeys(steps, 0)
 
 
-def test_networks_and_the_locator_train_on_the_device(faces, new_faces):
+NEURAL_STEPS = "augmenting", "training an MLP", "all of an MLP's steps", "all of a confidence head's steps"
+
+
+def test_networks_and_the_locator_train_on_the_device(faces, new_faces, counter):
     tiny = [
         "model.samples=[40,40,40]",
         "model.confidence.samples=20",
@@ -66,21 +118,30 @@ def test_networks_and_the_locator_train_on_the_device(faces, new_faces):
         "model.augmentation={truncation:0.2,photometric:{shadows:0.2,downscale:0.2}}",
     ]
     tiny += ["model.locator.levels=[3]", "model.locator.samples=64", "pruning=s1", "model.pruner.s1.levels=[3]"]
-    with SimulatedDevice() as simulation:
+    with counter:
         model = lmk.train(faces[:12], "hybrid", device=DEVICE, overrides=QUICK_HYBRID + tiny)
-        assert simulation.products > 50
+        assert counter.products > 50 and counter.waits <= 180
         assert all(buffer.device == DEVICE for buffer in model.buffers())
         assert model.predict(new_faces.images[0], new_faces.boxes[0])[0].expected_errors.isfinite().all()
+    minings = counter.steps.pop("mining for that")
+    assert sum(minings) == len(counter.steps["pyramid to mine"]) + len(minings)  # one a batch, and one for the count
+    assert counter.most().keys() >= {*NEURAL_STEPS, "boosting a locator's level"} and not any(counter.most().values())
 
 
-def test_a_convolutional_locator_trains_and_searches_on_the_device(faces):
+def test_a_convolutional_locator_trains_and_searches_on_a_full_device(faces, counter, monkeypatch):
     tiny = ["model.samples=[40,40,40]", "model.confidence={samples:20,negatives:20}", "model.optimizer.epochs=1"]
     tiny += ["model.locator.network={samples:64,thresholds:[0.01,0.01,0.01]}"]
-    with SimulatedDevice():
+    fill_the_device(monkeypatch)
+    monkeypatch.setattr("lmk.locate.convolutional.training._FEWEST_ROUNDS", 2)
+    with counter:
         model = lmk.train(faces[:12], "fast", device=DEVICE, overrides=QUICK_NETWORKS + tiny)
+        assert counter.waits <= 210
         assert all(buffer.device == DEVICE for buffer in model.buffers())
         (found,) = model.predict(faces.images[0], min_size=80, threshold=0, rotation="any")
     assert len(found.points) and found.points.isfinite().all()
+    never = *NEURAL_STEPS, "rendering samples", "mining", "a locator network's round"
+    once = "reading images", "mining for it", "keeping its negatives"
+    assert counter.most() == dict.fromkeys(never, 0) | dict.fromkeys(once, 1)
 
 
 def test_searching_and_tracking_on_the_device_match_the_cpu(neural_model, new_faces):

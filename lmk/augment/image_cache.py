@@ -1,25 +1,22 @@
 """The image cache: all that training keeps of an image is a crop around each instance, and its pyramid."""
 
-import tempfile
-import weakref
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterable, Iterator
 
 import torch
 from torch import Tensor
 
+from lmk.augment.row_store import RowStore
+from lmk.augment.transfers import upload
 from lmk.features.crops import cut_each, pyramid
 from lmk.features.framing import Crop
 from lmk.progress import Observer, Progress
 
-_IMAGES_AT_ONCE = 4
-
 
 class ImageCache:
-    """On the device of ``boxes``, or in a temporary file if that is the CPU and they would take more than ``room``.
+    """For the device of ``boxes``. Each level is a ``RowStore``, and together they take at most ``room`` of the host.
 
     Args:
-        images: one for each of the rows. Only a few are held at a time.
+        images: one for each of the rows. Only one is held at a time, and it is uploaded once.
         rows: which of the ``(N, 4)`` boxes to cut, in rising order.
     """
 
@@ -33,37 +30,38 @@ class ImageCache:
         room: float,
         observer: Observer,
     ) -> None:
-        self.crop, self._rows, images = crop, rows.to(boxes.device), iter(images)
-        self._sides = [crop.size >> level for level in range(depth)]
-        spilled = boxes.device.type == "cpu" and 2 * len(rows) * sum(side**2 for side in self._sides) > room
-        self._files = [tempfile.TemporaryFile() for _ in self._sides] if spilled else []  # noqa: SIM115 - closed below
-        for file in self._files:
-            weakref.finalize(self, file.close)
-        self._levels = [
-            boxes.new_empty(0 if spilled else len(rows), side, side, dtype=torch.int16) for side in self._sides
-        ]
-        for start in range(0, len(rows), _IMAGES_AT_ONCE):
-            some = slice(start, start + _IMAGES_AT_ONCE)
-            crops = cut_each(list(islice(images, _IMAGES_AT_ONCE)), crop.windows(boxes[self._rows[some]]), crop.size)
-            for level, shrunken in enumerate(pyramid(crops, depth)):
-                if spilled:
-                    self._files[level].write(shrunken.numpy().data)
-                else:
-                    self._levels[level][some] = shrunken
-            observer(Progress("reading images", min(some.stop, len(rows)), len(rows)))
+        self.crop, self._rows, self._rows_there = crop, rows.cpu(), upload(rows, boxes.device)
+        self._levels: list[RowStore] = []
+        for side in (crop.size >> level for level in range(depth)):
+            self._levels.append(RowStore([len(rows), side, side], torch.int16, boxes.device, room))
+            room -= self._levels[-1].host_bytes
+        if not self._levels[0].is_resident:  # crops that must wait on the host are cut there
+            boxes = boxes.cpu()
+        windows = crop.windows(boxes[upload(rows, boxes.device)])
+        for number, image in zip(range(len(rows)), _uploaded(images, boxes.device), strict=False):
+            crops = cut_each([image], windows[number : number + 1], crop.size)
+            for store, shrunken in zip(self._levels, pyramid(crops, depth), strict=True):
+                store.append(shrunken)
+            observer(Progress("reading images", number + 1, len(rows)))
 
     def take(self, rows: Tensor, level: int = 0) -> tuple[Tensor, Tensor]:
         """Some ``(M, S, S)`` crops, and where each of these rows is among them."""
-        places = torch.searchsorted(self._rows, rows.to(self._rows.device).contiguous())
-        if not self._files:
-            return self._levels[level], places
-        places, index = places.unique(return_inverse=True)
-        crops, file = torch.empty(len(places), *[self._sides[level]] * 2, dtype=torch.int16), self._files[level]
-        for place, crop in zip(places.tolist(), crops.numpy(), strict=True):
-            file.seek(place * crop.nbytes)
-            file.readinto(crop.data)
-        return crops, index
+        known = self._rows if rows.is_cpu else self._rows_there
+        return self._levels[level].take(torch.searchsorted(known, rows.contiguous()))
+
+    def is_in_file(self, level: int) -> bool:
+        """Whether ``take`` reads the crops that it is asked for into new memory."""
+        return self._levels[level].is_in_file
 
     def __getitem__(self, rows: Tensor) -> Tensor:
         crops, index = self.take(rows)
         return crops[index]
+
+
+def _uploaded(images: Iterable[Tensor], device: torch.device) -> Iterator[Tensor]:
+    """The instances of a group photo share one tensor, and one upload."""
+    last = None
+    for image in images:
+        if image is not last:
+            last, there = image, upload(image, device)
+        yield there

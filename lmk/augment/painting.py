@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from lmk import core
+from lmk.augment.transfers import upload
 from lmk.backend import kernels_for
 
 Value = Tensor | float
@@ -62,8 +63,9 @@ def paint_reference(pictures: Tensor, boxes: Tensor, texture: Tensor) -> Tensor:
     """``(N, S, S)`` pictures, each behind its ``(N, P, 18)`` packed boxes in turn. The texture is ``(S, S)``."""
     steps, pictures = torch.arange(pictures.shape[1], device=pictures.device), pictures.clone()
     for layer in boxes.unbind(1):
-        rows = (layer[:, 5] > 0).nonzero()[:, 0].to(pictures.device)
-        fields = layer.to(pictures.device)[rows].T[..., None, None]
+        if not len(rows := (layer[:, 5] > 0).nonzero()[:, 0]):
+            continue
+        fields, rows = upload(layer[rows], pictures.device).T[..., None, None], upload(rows, pictures.device)
         (x, y, cosine, sine, wide, tall, roundness, bend, taper), fill = fields[:9], fields[9:]
         shade, slope, stripes, stripe_count, weight, opacity, softness, rim, rim_shade = fill
         x, y = steps - x, steps[:, None] - y

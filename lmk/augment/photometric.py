@@ -1,7 +1,7 @@
 """Photometric augmentation: blur, gamma, noise, occlusion and shadows."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from torch.nn import functional
 from lmk import core
 from lmk.augment.face_coverings import draw_face_coverings
 from lmk.augment.painting import FIELDS, Fill, RoundedBox, paint
+from lmk.augment.transfers import upload
 from lmk.backend import kernels_for
 from lmk.errors import require, require_within
 
@@ -36,31 +37,67 @@ class Photometric:
             require_within(f"{key}.{name}", getattr(self, name), 0, 1)
 
 
+@dataclass(frozen=True)
+class PhotometricChanges:
+    """The random amounts for n pictures. They are drawn on the CPU, and only the pixels' work is the device's."""
+
+    boxes: Tensor | None  # (n, P, 18): coverings, and shadows over them
+    texture_shifts: list[int]
+    small_grains: list[Tensor | None]  # a downscaled picture's noise, which also tells its size
+    covered: Tensor  # (n,): which have an occluder
+    occluders: Tensor  # (n, 7); these and the rest are as in ``degraded_reference``
+    taps: Tensor
+    tones: Tensor
+    grain: Tensor
+
+    @classmethod
+    def draw(
+        cls, points: Tensor, size: int, side: float, photometric: Photometric, generator: torch.Generator
+    ) -> "PhotometricChanges":
+        """For pictures that are ``size`` pixels wide. The rest is as for ``photometric_augment``."""
+        count, points, boxes, shifts = len(points), points.cpu(), None, [0, 0]
+        blur, gamma, noise, cover = torch.rand(4, count, generator=generator, dtype=torch.float32)
+        if photometric.shadows or photometric.face_coverings:
+            boxes = _draw_boxes(points, side, photometric, generator)
+            shifts = torch.randint(size, [2], generator=generator).tolist()
+        small = [False] * count
+        if photometric.downscale:
+            small = (torch.rand(count, generator=generator) < photometric.downscale).tolist()
+        small_grains = [_draw_small_grain(size, side, generator) if each else None for each in small]
+        covered, occluders = cover < photometric.occlusion, torch.zeros(count, 7, dtype=torch.float32)
+        occluders[covered] = _draw_occluders(points[covered].float(), side, generator)
+        taps = gaussians((1.5 * blur - 0.5) * photometric.blur)
+        tones = torch.stack([((2 * gamma - 1) * photometric.gamma).exp(), noise.square() * photometric.noise], 1)
+        grain = torch.randn(size, size, generator=generator, dtype=torch.float32)
+        return cls(boxes, shifts, small_grains, covered, occluders, taps, tones, grain)
+
+    def of(self, rows: slice) -> "PhotometricChanges":
+        each = {name: getattr(self, name)[rows] for name in ("small_grains", "covered", "occluders", "taps", "tones")}
+        return replace(self, boxes=None if self.boxes is None else self.boxes[rows], **each)
+
+    def __call__(self, pictures: Tensor) -> Tensor:
+        """Change ``(n, S, S)`` pictures, which may be overwritten."""
+        if self.boxes is not None:  # the texture is the last picture, on its side so that no landmark is upright
+            texture = pictures[-1].T.roll(self.texture_shifts, [0, 1]) - pictures[-1].mean()
+            pictures = paint(pictures, self.boxes, texture)
+        for row, grain in enumerate(self.small_grains):
+            if grain is not None:
+                pictures[row] = _downscaled(pictures[row], upload(grain, pictures.device))
+        rows = self.covered.nonzero()[:, 0]
+        amounts = rows, self.occluders[rows], self.taps, self.tones, self.grain
+        return degraded(pictures, *(upload(each, pictures.device) for each in amounts))
+
+
 def photometric_augment(
     pictures: Tensor, points: Tensor, side: float, photometric: Photometric, generator: torch.Generator
 ) -> Tensor:
     """Augment each of ``(N, S, S)`` pictures, from 0 to 1, with random amounts of its own. They may be overwritten.
 
     Args:
-        points: ``(N, K, 2)`` in pixels. An occluder is centred on one of them.
+        points: ``(N, K, 2)`` in pixels, best on the CPU. An occluder is centred on one of them.
         side: a box's, in pixels.
     """
-    device = pictures.device
-    blur, gamma, noise, cover = torch.rand(4, len(pictures), generator=generator, dtype=torch.float32)
-    if photometric.shadows or photometric.face_coverings:
-        pictures = _painted(pictures, points.cpu(), side, photometric, generator)
-    if photometric.downscale:
-        small = (torch.rand(len(pictures), generator=generator) < photometric.downscale).nonzero()[:, 0]
-        for row in small.tolist():
-            pictures[row] = _downscaled(pictures[row], side, generator)
-    covered = (cover < photometric.occlusion).nonzero()[:, 0].to(device)
-    occluders, taps = (
-        _draw_occluders(points[covered], side, generator),
-        gaussians((1.5 * blur - 0.5) * photometric.blur),
-    )
-    tones = torch.stack([((2 * gamma - 1) * photometric.gamma).exp(), noise.square() * photometric.noise], 1)
-    grain = torch.randn(pictures.shape[1:], generator=generator, dtype=torch.float32).to(device)
-    return degraded(pictures, covered, occluders, taps.to(device), tones.to(device), grain)
+    return PhotometricChanges.draw(points, pictures.shape[1], side, photometric, generator)(pictures)
 
 
 def gaussians(sigmas: Tensor) -> Tensor:
@@ -104,26 +141,26 @@ def degraded_reference(
     return pictures.clamp_(1e-4, 1).pow_(powers).addcmul_(noise, grain).clamp_(0, 1)
 
 
-def _downscaled(picture: Tensor, side: float, generator: torch.Generator) -> Tensor:
+def _draw_small_grain(size: int, side: float, generator: torch.Generator) -> Tensor:
     (least, most), (amount, noise) = _DOWNSCALED_SIDE, torch.rand(2, generator=generator).tolist()
-    pixels = min(math.ceil(len(picture) / side * least * (most / least) ** amount), len(picture))
-    small = functional.interpolate(picture[None, None], pixels, mode="bilinear", antialias=True)
-    small += (torch.randn(small.shape, generator=generator) * noise**2 * _DOWNSCALED_NOISE).to(small)
+    pixels = min(math.ceil(size / side * least * (most / least) ** amount), size)
+    return torch.randn(pixels, pixels, generator=generator) * noise**2 * _DOWNSCALED_NOISE
+
+
+def _downscaled(picture: Tensor, grain: Tensor) -> Tensor:
+    small = functional.interpolate(picture[None, None], len(grain), mode="bilinear", antialias=True).add_(grain)
     return functional.interpolate(small, len(picture), mode="bilinear")[0, 0]
 
 
 def _draw_occluders(points: Tensor, side: float, generator: torch.Generator) -> Tensor:
-    uniform = torch.rand(7, len(points), generator=generator, dtype=torch.float32).to(points.device)
+    uniform = torch.rand(7, len(points), generator=generator, dtype=torch.float32)
     (spot, wide, tall, shape, texture, shade, slant), (least, most) = uniform, _OCCLUDER_REACH
-    x, y = points[torch.arange(len(points), device=points.device), (spot * points.shape[1]).long()].T
+    x, y = points[torch.arange(len(points)), (spot * points.shape[1]).long()].T
     halves = (side * (least + each * (most - least)) for each in (wide, tall))
     return torch.stack([x, y, *halves, slant - 0.5, (shape < 0.5).float(), torch.where(texture < 0.7, -1, shade)], 1)
 
 
-def _painted(
-    pictures: Tensor, points: Tensor, side: float, photometric: Photometric, generator: torch.Generator
-) -> Tensor:
-    """Coverings, and shadows over them. The texture is the last picture, on its side so that no landmark is upright."""
+def _draw_boxes(points: Tensor, side: float, photometric: Photometric, generator: torch.Generator) -> Tensor:
     boxes = _draw_shadows(points, side, photometric.shadows, generator)[:, None]
     if photometric.face_coverings:
         require(points.shape[1] == 68, f"face_coverings is for faces of 68 points, not {points.shape[1]}; set it to 0")
@@ -131,8 +168,7 @@ def _painted(
         coverings = draw_face_coverings(points[covered], generator)
         all_coverings = torch.zeros(len(points), coverings.shape[1], FIELDS).index_put_((covered,), coverings)
         boxes = torch.cat([all_coverings, boxes], 1)
-    shifts = torch.randint(pictures.shape[1], [2], generator=generator).tolist()
-    return paint(pictures, boxes, pictures[-1].T.roll(shifts, [0, 1]) - pictures[-1].mean())
+    return boxes
 
 
 def _draw_shadows(points: Tensor, side: float, share: float, generator: torch.Generator) -> Tensor:

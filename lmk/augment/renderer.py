@@ -7,8 +7,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from lmk.augment.image_cache import ImageCache
-from lmk.augment.photometric import Photometric, photometric_augment
+from lmk.augment.photometric import Photometric, PhotometricChanges
+from lmk.augment.transfers import upload
 from lmk.augment.warps import warp
+from lmk.backend import batch_size
 from lmk.features.constants import LATTICE, WHITE
 
 
@@ -28,13 +30,22 @@ class Renderer:
 
         Args:
             geometry: as for ``resample``.
-            points: ``(n, K, 2)``, the landmarks in the samples' pixels. Occluders are centred on them.
+            points: ``(n, K, 2)``, the landmarks in the samples' pixels, best on the CPU. Occluders are centred on them.
             plain: ``(n,)``, true for the samples that get no photometric augmentation.
         """
-        samples, side = self.resample(rows, geometry), self.size / self.extent
-        spare = samples if plain is None else samples.clone()
-        augmented = photometric_augment(spare, points.to(samples.device), side, self.photometric, generator)
-        return augmented if plain is None else torch.where(plain[:, None, None], samples, augmented)
+        return self.apply(rows, geometry, self.draw(points, generator), plain)
+
+    def draw(self, points: Tensor, generator: torch.Generator) -> PhotometricChanges:
+        """The random half of ``render``, which touches no pixel."""
+        return PhotometricChanges.draw(points, self.size, self.size / self.extent, self.photometric, generator)
+
+    def apply(self, rows: Tensor, geometry: Tensor, changes: PhotometricChanges, plain: Tensor | None = None) -> Tensor:
+        """Its other half."""
+        samples = self.resample(rows, geometry)
+        if plain is None:
+            return changes(samples)
+        augmented = changes(samples.clone())
+        return torch.where(upload(plain, samples.device)[:, None, None], samples, augmented)
 
     def resample(self, rows: Tensor, geometry: Tensor) -> Tensor:
         """The geometric transform alone.
@@ -46,10 +57,13 @@ class Renderer:
         (crops, index), source = self.cache.take(rows), self.cache.crop
         if geometry.shape[1:] != (2, 3):
             lattice = source.to_pixels(geometry).mT.reshape(len(rows), 2, LATTICE, LATTICE)
-            return warp(crops, index, lattice.to(crops.device), self.size)
+            return warp(crops, index, upload(lattice, crops.device), self.size)
         # affine_grid's coordinates run from -1 to 1 across both pictures.
         scales = torch.tensor([self.extent, self.extent, 2]) / source.extent
-        maps = geometry.to(crops.device) * scales.to(crops.device)
-        grid = functional.affine_grid(maps, [len(rows), 1, self.size, self.size], align_corners=False)
-        sources = crops[index, None].float() / WHITE
-        return functional.grid_sample(sources, grid, padding_mode="border", align_corners=False)[:, 0]
+        maps, at_once = upload(geometry, crops.device) * upload(scales, crops.device), batch_size(crops.device) // 4
+        samples = torch.empty(len(rows), self.size, self.size, dtype=torch.float32, device=crops.device)
+        for some in (slice(start, start + at_once) for start in range(0, len(rows), at_once)):  # a grid is large
+            sources = crops[index[some], None].float() / WHITE
+            grid = functional.affine_grid(maps[some], [len(sources), 1, self.size, self.size], align_corners=False)
+            samples[some] = functional.grid_sample(sources, grid, padding_mode="border", align_corners=False)[:, 0]
+        return samples

@@ -1,6 +1,6 @@
 """Real AdaBoost (Schapire and Singer), with look-up tables (LUTs) as weak learners."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -19,6 +19,14 @@ _BINNED_DEVIATIONS = 2.5  # the bins reach this far on both sides of a feature's
 class BoostedLevel(NamedTuple):
     learners: Learners
     losses: Tensor  # (T,): the exponential loss after each learner, as a share of the loss before the first
+
+
+class Processes(Protocol):
+    """What boosting needs of ``Distributed``."""
+
+    def share(self, rows: Tensor) -> Tensor: ...
+    def gathered(self, own: Tensor, count: int) -> Tensor: ...
+    def all_reduce(self, tensor: Tensor) -> Tensor: ...
 
 
 def weighted_histograms(bins: Tensor, weights: Tensor) -> Tensor:
@@ -45,7 +53,12 @@ def fit_lut(positive: Tensor, negative: Tensor, smoothing: float) -> tuple[Tenso
 
 
 def boost(
-    patches: tuple[Tensor, Tensor], log_weights: tuple[Tensor, Tensor], features: Tensor, rounds: int, smoothing: float
+    patches: tuple[Tensor, Tensor],
+    log_weights: tuple[Tensor, Tensor],
+    features: Tensor,
+    rounds: int,
+    smoothing: float,
+    processes: Processes | None = None,
 ) -> BoostedLevel:
     """Add ``rounds`` learners. Each round scores every feature, and takes the one that lowers the loss most.
 
@@ -54,27 +67,28 @@ def boost(
         log_weights: ``(n,)`` for each. Both classes get the same total weight.
         features: ``(F, 2, 4)``, to choose from.
         smoothing: added to each bin's weight of both classes, to keep a nearly empty bin's score small.
+        processes: each bins and sums its share of the patches. The sums are integers, so the result is that of one.
     """
     sample = torch.cat([patch_responses(each[:: 1 + len(each) // 512], features) for each in patches], 1)
     scale = BINS / (2 * _BINNED_DEVIATIONS * sample.std(1) + 1e-3)
     binning = torch.stack([scale, BINS / 2 - sample.mean(1) * scale], 1)
-    bins = [
-        torch.cat([to_bins(patch_responses(part, features), binning) for part in each.split(_PATCHES_AT_ONCE)], 1)
-        for each in patches
-    ]
-    if bins[0].device.type != "cpu":
-        bins = [each.long() for each in bins]  # scatter's index, built once
+    bins = [_binned(processes.share(each) if processes else each, features, binning) for each in patches]
+
+    def histograms(own: Tensor, weights: Tensor) -> Tensor:
+        whole = (weights * _WEIGHT_UNIT).round().long()
+        sums = weighted_histograms(own, processes.share(whole) if processes else whole)
+        return (processes.all_reduce(sums) if processes else sums) / _WEIGHT_UNIT
+
     weights = [each.softmax(0) for each in log_weights]
     chosen, tables, shrinkages = [], [], []
     for _ in range(rounds):
-        positive, negative = (
-            weighted_histograms(each, (weight * _WEIGHT_UNIT).round().long()) / _WEIGHT_UNIT
-            for each, weight in zip(bins, weights, strict=True)
-        )
+        positive, negative = map(histograms, bins, weights)
         best, table = fit_lut(positive, negative, smoothing)
+        fallen = [each[best][0] for each in bins]
+        fallen = list(map(processes.gathered, fallen, map(len, weights))) if processes else fallen
         weights = [
-            weight * (sign * table)[each[best][0].long()].exp()
-            for sign, weight, each in zip((-1, 1), weights, bins, strict=True)
+            weight * (sign * table)[each.long()].exp()
+            for sign, weight, each in zip((-1, 1), weights, fallen, strict=True)
         ]
         totals = [weight.sum() for weight in weights]
         weights = [weight / total for weight, total in zip(weights, totals, strict=True)]
@@ -87,8 +101,20 @@ def boost(
     )
 
 
+def _binned(patches: Tensor, features: Tensor, binning: Tensor) -> Tensor:
+    """``(F, n)``. The kernel takes bytes, and a scatter takes long integers."""
+    dtype = torch.uint8 if patches.is_cpu else torch.long
+    bins = torch.empty(len(features), len(patches), dtype=dtype, device=patches.device)
+    for some in (slice(start, start + _PATCHES_AT_ONCE) for start in range(0, len(patches), _PATCHES_AT_ONCE)):
+        bins[:, some] = to_bins(patch_responses(patches[some], features), binning)
+    return bins
+
+
+def boosting_bytes(patches: int, window: int, features: int) -> int:
+    """What ``boost`` holds on the CPU, with that many patches of both classes."""
+    return patches * (window**2 + features) + _PATCHES_AT_ONCE * (9 * features + 8 * (window + 1) ** 2)
+
+
 def patch_scores(learners: Learners, patches: Tensor) -> Tensor:
     """``(n,)``: what one cascade's learners add to each patch's score."""
-    return learners.tables.gather(1, to_bins(patch_responses(patches, learners.features), learners.binning).long()).sum(
-        0
-    )
+    return learners.tables.gather(1, _binned(patches, learners.features, learners.binning).long()).sum(0)

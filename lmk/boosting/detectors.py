@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from lmk import core
+from lmk.augment.transfers import upload
 from lmk.backend import kernels_for
 from lmk.errors import require
 from lmk.features.haar import inverse_contrast, responses
@@ -64,7 +65,7 @@ class Detectors(nn.Module):
             ("thresholds", thresholds),
         ):
             self.register_buffer(name, tensor.contiguous())
-        self.register_buffer("ends", torch.tensor(self.levels).cumsum(0).to(tables.device), persistent=False)
+        self.register_buffer("ends", upload(torch.tensor(self.levels).cumsum(0), tables.device), persistent=False)
 
     @classmethod
     def joined(cls, window: int, levels: Sequence[Learners], thresholds: Sequence[Tensor]) -> "Detectors":

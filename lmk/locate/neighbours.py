@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from lmk.augment.transfers import upload
 from lmk.geometry import box_to_image, boxes_around, invert, scale_of, transform
 from lmk.training.examples import Examples
 
@@ -14,7 +15,7 @@ def largest_overlaps(examples: Examples, rows: Tensor, index: Tensor, frames: Te
         index: ``(m,)``, each window's instance among the ``rows``.
         frames: ``(m, 2, 3)``, from each window's box units to that instance's.
     """
-    labelled = _labelled(examples, rows).to(frames.device)[index]
+    labelled = upload(_labelled(examples, rows), frames.device)[index]
     boxes = boxes_around(frames[..., 2], scale_of(frames))[:, None]
     shared = (
         (boxes[..., 2:].minimum(labelled[..., 2:]) - boxes[..., :2].maximum(labelled[..., :2])).clamp(min=0).prod(2)

@@ -2,13 +2,14 @@
 
 from lmk.boosting.detectors import Detectors
 from lmk.locate.boosted.locator import BoostedLocator
-from lmk.locate.boosted.training import train_boosted
+from lmk.locate.boosted.training import boosted_bytes, train_boosted
 from lmk.locate.convolutional.locator import ConvolutionalLocator
-from lmk.locate.convolutional.training import STRIDES, train_networks
+from lmk.locate.convolutional.training import STRIDES, networks_bytes, train_networks
 from lmk.locate.locator import Locator
 from lmk.locate.settings import LocatorSettings
 from lmk.training.examples import Examples, NegativeFrames
 from lmk.training.loop import StageTrainer, train_stages
+from lmk.training.memory import Need, spare_memory
 from lmk.training.run import Run, Tensors
 
 
@@ -19,6 +20,10 @@ def train_locator(
     train_stages(trainer := _LocatorTrainer(examples, settings, folds, run))
     assert trainer.result
     return trainer.result
+
+
+def locator_need(settings: LocatorSettings) -> Need:
+    return lambda _: boosted_bytes(settings) if settings.kind == "boosted" else networks_bytes(settings.network)
 
 
 class _LocatorTrainer(StageTrainer):
@@ -34,9 +39,10 @@ class _LocatorTrainer(StageTrainer):
         return None if self.result else "locator"
 
     def fit_stage(self) -> Tensors:
-        if self._settings.kind == "boosted":
-            return train_boosted(self.examples, self._settings, self.folds.training, self.generator, self.run)
-        return train_networks(self.examples, self._settings.network, self.folds.training, self.generator, self.run)
+        settings, rows, room = self._settings, self.folds.training, spare_memory(self.run, locator_need(self._settings))
+        if settings.kind == "boosted":
+            return train_boosted(self.examples, settings, rows, self.generator, self.run, room)
+        return train_networks(self.examples, settings.network, rows, self.generator, self.run, room)
 
     def add_stage(self, fitted: Tensors) -> None:
         """The tensors tell the kind, since a run of the first release resumes with a boosted locator's."""

@@ -6,6 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from lmk.augment.transfers import upload
+from lmk.training.distributed import Distributed
+
 # Damping: a new plane is taken this far from the best point towards the bundle's minimum, which jumps about at first.
 _DAMPING = 0.15
 
@@ -22,11 +25,15 @@ def bmrm(
     regularisation: float,
     gap: float,
     max_iterations: int,
+    distributed: Distributed | None = None,
 ) -> Solution:
     """Add cutting planes until the relative gap is at most ``gap``, or ``max_iterations`` are spent.
 
+    The planes stay on the device. An iteration waits for it once, for the few numbers of the small dual problem.
+
     Args:
         risk: its value, which is never negative, and a subgradient.
+        distributed: the processes that compute the risk together. They must all stop at the same iteration.
     """
     planes = start.new_zeros(max_iterations + 1, len(start))  # the first says that risk ≥ 0
     products = torch.zeros(max_iterations + 1, max_iterations + 1, dtype=torch.float64)
@@ -34,10 +41,13 @@ def bmrm(
     point, best, upper, gaps = start, start, torch.inf, []
     for count in range(2, max_iterations + 2):
         value, planes[count - 1] = risk(point)
-        if (objective := float(value + regularisation / 2 * point @ point)) < upper:
+        plane = planes[count - 1]
+        numbers = torch.stack([value + regularisation / 2 * point @ point, value - plane @ point])
+        numbers = (distributed or Distributed()).copy_from(0, torch.cat([numbers, planes[:count] @ plane])).cpu()
+        if (objective := float(numbers[0])) < upper:
             best, upper = point, objective
-        offsets[count - 1] = float(value - planes[count - 1] @ point)
-        products[count - 1, :count] = products[:count, count - 1] = (planes[:count] @ planes[count - 1]).cpu()
+        offsets[count - 1] = numbers[1]
+        products[count - 1, :count] = products[:count, count - 1] = numbers[2:]
 
         hessian = products[:count, :count] / regularisation
         shares = solve_on_simplex(hessian, offsets[:count], torch.cat([shares, shares.new_zeros(1)]))
@@ -45,7 +55,7 @@ def bmrm(
         gaps.append(max(upper - lower, 0) / max(upper, 1e-9))
         if gaps[-1] <= gap:
             break
-        point = best.lerp(shares.to(start.dtype).to(start.device) @ planes[:count] / -regularisation, _DAMPING)
+        point = best.lerp(upload(shares.to(start.dtype), start.device) @ planes[:count] / -regularisation, _DAMPING)
     return Solution(best, upper, gaps)
 
 

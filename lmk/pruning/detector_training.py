@@ -6,14 +6,16 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lmk.boosting.adaboost import boost, patch_scores
+from lmk.augment.transfers import upload
+from lmk.boosting.adaboost import boost, boosting_bytes, patch_scores
 from lmk.boosting.detectors import Detectors, Learners, is_accepted
 from lmk.features.haar import random_features
-from lmk.progress import Observer, Progress
+from lmk.progress import Progress
 from lmk.pruning.descriptors import Scene
 from lmk.pruning.pruner import Proposer
 from lmk.pruning.samples import AugmentedSamples
 from lmk.pruning.settings import DetectorSettings
+from lmk.training.run import Run
 
 _NEAREST_NEGATIVE, _FARTHEST_SHIFT = 5, 8  # pixels from the truth
 _NEGATIVES = 2  # for each sample and level
@@ -37,16 +39,18 @@ def train_proposer(
     span: int,
     settings: DetectorSettings,
     generator: torch.Generator,
-    observer: Observer,
+    run: Run,
 ) -> Proposer:
+    """Each process boosts its share of the landmarks, and scans its share of the samples."""
+    observer, distributed = run.observer, run.distributed.sharing(len(origins))
     landmarks, window, device = len(origins), settings.window, origins.device
     positives, checks = (_Positives(samples, window) for samples in (training, validation))
     negatives, rivals = _shifted(training, generator)
     levels, thresholds = list[Learners](), list[Tensor]()
     for number, rounds in enumerate(settings.levels):
-        features = random_features(settings.features, window, generator).to(device)
+        features = upload(random_features(settings.features, window, generator), device)
         boosted, limits = [], []
-        for k in range(landmarks):
+        for k in filter(distributed.takes, range(landmarks)):
             observer(Progress("boosting S1", number * landmarks + k, len(settings.levels) * landmarks))
             patches = positives.patches(k), training.patches(negatives[:, k], window)
             # Logistic weights: how likely a wrong window is to beat the true one. Unlike exp(-score), they are bounded.
@@ -59,19 +63,29 @@ def train_proposer(
             positives.scores[k] += patch_scores(level.learners, patches[0])
             checks.scores[k] += patch_scores(level.learners, checks.patches(k))
             boosted.append(level)
-            limits.append(positives.scores[k, positives.alive[k]].quantile(1 - settings.recall) - 1e-3)
-        levels.append(Learners(*map(torch.stack, zip(*(level.learners for level in boosted), strict=True))))
-        thresholds.append(torch.stack(limits))
+            living = positives.scores[k].masked_fill(~positives.alive[k], torch.nan)  # indexing by a mask would wait
+            limits.append(living.nanquantile(1 - settings.recall) - 1e-3)
+        own = *zip(*(level.learners for level in boosted), strict=True), [level.losses for level in boosted], limits
+        *learners, all_losses, all_limits = (distributed.gathered(torch.stack(list(each)), landmarks) for each in own)
+        levels.append(Learners(*learners))
+        thresholds.append(all_limits)
         for each in positives, checks:
+            each.scores = distributed.gathered(distributed.share(each.scores), landmarks)
             each.alive &= each.scores >= thresholds[-1][:, None]
 
         proposer = Proposer(Detectors.joined(window, levels, thresholds), origins, span, settings.keep)
-        losses = torch.stack([level.losses for level in boosted]).mean(0).cpu().tolist()
-        observer(LevelBoosted(number + 1, sum(settings.levels[:number]), losses, float(checks.alive.float().mean())))
+        *losses, recall = torch.cat([all_losses.mean(0), checks.alive.float().mean()[None]]).cpu().tolist()
+        observer(LevelBoosted(number + 1, sum(settings.levels[:number]), losses, recall))
         if number + 1 < len(settings.levels):
-            negatives, rivals = _mined(training, proposer, generator)
+            negatives, rivals = _mined(training, proposer, generator, run)
     observer(Progress("boosting S1", len(levels) * landmarks, len(levels) * landmarks))
     return proposer
+
+
+def proposer_bytes(samples: int, landmarks: int, settings: DetectorSettings) -> int:
+    """What ``train_proposer`` holds beside the samples, while it boosts."""
+    boosting = boosting_bytes((1 + _NEGATIVES) * samples, settings.window, settings.features)
+    return boosting + samples * (12 * max(settings.levels) + 60 * _NEGATIVES * landmarks)
 
 
 class _Positives:
@@ -88,7 +102,7 @@ class _Positives:
 
 def _uniform(samples: AugmentedSamples, generator: torch.Generator) -> Tensor:
     shape = *samples.truth.shape[:2], _NEGATIVES
-    return torch.rand(shape, generator=generator, dtype=torch.float32).to(samples.truth.device)
+    return upload(torch.rand(shape, generator=generator, dtype=torch.float32), samples.truth.device)
 
 
 def _shifted(samples: AugmentedSamples, generator: torch.Generator) -> tuple[Tensor, Tensor]:
@@ -99,7 +113,9 @@ def _shifted(samples: AugmentedSamples, generator: torch.Generator) -> tuple[Ten
     return (samples.truth[:, :, None] + shifts).round().long(), torch.zeros_like(angle[..., 0])
 
 
-def _mined(samples: AugmentedSamples, proposer: Proposer, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+def _mined(
+    samples: AugmentedSamples, proposer: Proposer, generator: torch.Generator, run: Run
+) -> tuple[Tensor, Tensor]:
     """Wrong windows that the cascade still accepts, drawn in proportion to exp(score).
 
     Returns:
@@ -117,5 +133,5 @@ def _mined(samples: AugmentedSamples, proposer: Proposer, generator: torch.Gener
         places = torch.searchsorted(running, draws[rows] * running[..., -1:], right=True).clamp(max=near.shape[2] - 1)
         return places, torch.where(is_accepted(top), top + running[..., -1:].log(), _NEGLIGIBLE)[..., 0]
 
-    places, totals = samples.map(mine)
+    places, totals = samples.map(mine, run)
     return proposer.pixels(places), totals

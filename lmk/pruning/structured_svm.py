@@ -9,8 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lmk.augment.transfers import upload
 from lmk.pruning.pruner import Candidates, StructureClassifier
 from lmk.pruning.tree import infer, pick
+from lmk.training.distributed import Distributed
 
 _LOSS_UNIT = 0.1  # of the eyes' distance
 
@@ -28,14 +30,19 @@ class Risk:
     Calling this sets the classifier's weights.
 
     Args:
-        most: it takes batches until their descriptors have more bytes than this,
-        resident: and on the CPU keeps this many of those bytes in memory.
+        batches: this process's share of them. Their sums are added in one order, however many processes there are.
+        resident: on the CPU, it keeps this many bytes of descriptors in memory.
     """
 
     def __init__(
-        self, classifier: StructureClassifier, batches: Iterable[CandidateBatch], most: float, resident: float
+        self,
+        classifier: StructureClassifier,
+        batches: Iterable[CandidateBatch],
+        resident: float,
+        distributed: Distributed | None = None,
     ) -> None:
-        self._classifier, self._batches, nearest, held = classifier, [], [], 0
+        self._classifier, self._distributed = classifier, distributed or Distributed()
+        self._batches, nearest, held = [], [], 0
         for candidates, described, deviations in batches:
             positions, held = classifier.positions(candidates), held + described.nbytes
             nearest.append(self._features(described, positions, deviations.argmin(2)))
@@ -44,18 +51,21 @@ class Risk:
                 (_spilled(described) if spills else described.detach, positions, self._loss(deviations))
             )
             del described  # or it would stay while the next batch is described
-            if held > most:
-                break
-        self._count, self._wanted = sum(len(losses) for *_, losses in self._batches), torch.stack(nearest).sum(0)
+        own = torch.tensor([len(self._batches), sum(len(losses) for *_, losses in self._batches)])
+        self._all_batches, self._count = self._distributed.all_reduce(upload(own, nearest[0].device)).cpu().tolist()
+        self._wanted = self._distributed.gathered(torch.stack(nearest), self._all_batches).sum(0)
 
     def __call__(self, weights: Tensor) -> tuple[Tensor, Tensor]:
-        classifier, loss, slope = self._classifier, weights.new_zeros(()), -self._wanted
+        classifier, own = self._classifier, weights.new_empty(len(self._batches), 1 + len(weights))
         set_weights(classifier, weights)
-        for fetch, positions, losses in self._batches:
+        for sums, (fetch, positions, losses) in zip(own, self._batches, strict=True):
             described = fetch()
             unary = classifier.descriptor.scores(described, classifier.texture) + losses
             worst = infer(classifier.tree, unary, positions, classifier.deformation, marginals=False).choice
-            loss, slope = loss + pick(losses, worst).sum(), slope + self._features(described, positions, worst)
+            sums[0], sums[1:] = pick(losses, worst).sum(), self._features(described, positions, worst)
+        loss, slope = weights.new_zeros(()), -self._wanted
+        for sums in self._distributed.gathered(own, self._all_batches):
+            loss, slope = loss + sums[0], slope + sums[1:]
         return (loss + slope @ weights) / self._count, slope / self._count
 
     @staticmethod
@@ -96,8 +106,8 @@ def score_against_deviation(
     """``(shapes, 2)``: random shapes' largest deviation and score on the first instance. The nearest comes first."""
     deviations, count = batch.deviations[:1], 1500
     bounds = torch.linspace(0, 0.4, count, device=deviations.device)[:, None, None]
-    uniform = torch.rand(count, *deviations.shape[1:], generator=generator, dtype=torch.float32).to(deviations.device)
-    choice = torch.where(deviations < bounds, -uniform, deviations).argmin(2)
+    uniform = torch.rand(count, *deviations.shape[1:], generator=generator, dtype=torch.float32)
+    choice = torch.where(deviations < bounds, -upload(uniform, deviations.device), deviations).argmin(2)
 
     def chosen(values: Tensor) -> Tensor:
         return pick(values[:1].expand(count, *values.shape[1:]), choice)

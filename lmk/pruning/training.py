@@ -3,30 +3,35 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from lmk.augment.transfers import upload
 from lmk.boosting.detectors import Detectors
 from lmk.errors import require
+from lmk.features import lbp
 from lmk.features.framing import CROP_STEP, MAX_CROP, Crop
 from lmk.progress import Progress
 from lmk.pruning.bmrm import bmrm
 from lmk.pruning.descriptors import Hog, PyramidLbp, Scene
-from lmk.pruning.detector_training import train_proposer
+from lmk.pruning.detector_training import proposer_bytes, train_proposer
 from lmk.pruning.pruner import Candidates, Fusion, Proposer, Pruner, StructureClassifier
-from lmk.pruning.samples import AT_ONCE, AugmentedSamples
+from lmk.pruning.samples import AT_ONCE, AugmentedSamples, scenes_on_cpu
 from lmk.pruning.settings import PruningSettings, StructureSettings
 from lmk.pruning.structured_svm import CandidateBatch, Risk, score_against_deviation, set_weights
 from lmk.pruning.tree import Tree, pick
+from lmk.training.distributed import Distributed
 from lmk.training.examples import Examples, Validation
-from lmk.training.initial_shapes import draw_initial_shapes
+from lmk.training.initial_shapes import draw_initial_shapes, shapes_per_image
 from lmk.training.loop import StageTrainer, train_stages
+from lmk.training.memory import Need, spare_memory
 from lmk.training.run import Run, Tensors
 
 _SAMPLES_SHARE, _DESCRIPTORS_SHARE = 0.15, 0.25  # of the memory; the stages take as many samples as fit
 _RESIDENT_SHARE = 0.02  # the descriptors past this share wait in a temporary file
+_BATCH_BYTES = 1 << 27  # of descriptors
 _FUSIONS = [Fusion(radius, 2.0**power) for radius, power in itertools.product((2.5, 4.5, 8), range(-6, 3))]
 
 
@@ -43,10 +48,36 @@ class ClassifierTrained:
 
 def train_pruner(examples: Examples, settings: PruningSettings, run: Run) -> tuple[Pruner, list[Validation]]:
     """The validation photos set the radii and the fusion, and are never trained on."""
-    trainer = _PruningTrainer(examples, settings, run)
-    results = train_stages(trainer)
+    room = spare_memory(run, pruning_need(examples, settings))
+    with run.computing():
+        results = train_stages(trainer := _PruningTrainer(examples, settings, run, room))
     pruner = Pruner(examples.mean, trainer.crop, trainer.proposer, trainer.classifiers, trainer.fusions)
     return pruner.to(run.device), results
+
+
+def pruning_need(examples: Examples, settings: PruningSettings) -> Need:
+    (instances, landmarks), s1, (span, crop) = (
+        examples.points.shape[:2],
+        settings.s1,
+        _plan_crop(examples.mean, settings),
+    )
+    every = instances * shapes_per_image(instances, settings.initial_shapes)
+    candidates, scenes = landmarks * s1.keep, scenes_on_cpu(landmarks)
+    descriptors: list[PyramidLbp | Hog] = [PyramidLbp(), Hog(tuple(settings.s3.patches))]
+
+    def need(memory: float) -> float:
+        samples = int(min(every, _SAMPLES_SHARE * memory / crop.size**2 + instances / settings.folds))
+        scanning = scenes * (12 * crop.size**2 + 20 * landmarks * span**2)
+        phases = [16 * min(AT_ONCE, samples) * crop.size**2, proposer_bytes(samples, landmarks, s1) + scanning]
+        for descriptor, plan in zip(descriptors, (settings.s2, settings.s3)[: settings.stages - 1], strict=False):
+            each = candidates * _bytes_of(descriptor)
+            described = min(samples, _DESCRIPTORS_SHARE * memory / each + AT_ONCE)
+            held = 28 * samples * candidates + 12 * described * candidates + _RESIDENT_SHARE * memory
+            planes = 4 * (plan.max_iterations + 2 * described / _batch_size(each)) * landmarks * descriptor.size
+            phases.append(held + planes + max(scanning, 2 * _batch_size(each) * each + 6 * scenes * each))
+        return samples * crop.size**2 + 24 * every * landmarks + max(phases)
+
+    return need
 
 
 class _PruningTrainer(StageTrainer):
@@ -54,16 +85,15 @@ class _PruningTrainer(StageTrainer):
     _candidates: Candidates  # of the training samples
     _checked: Candidates  # of the validation samples
 
-    def __init__(self, examples: Examples, settings: PruningSettings, run: Run) -> None:
+    def __init__(self, examples: Examples, settings: PruningSettings, run: Run, room: float) -> None:
         super().__init__(examples, settings.folds, run)
         self._settings, self.classifiers, self.fusions = settings, list[StructureClassifier](), list[Fusion]()
-        self._span = 16 * max(round(2 * settings.s1.search * settings.side / 16), 1)
-        self.crop = _plan_crop(examples.mean, settings.side, self._span + settings.s1.window)
-        self._rest, self._tree = self.crop.to_pixels(examples.mean).to(run.device), Tree.learn(examples.shapes)
+        self._span, self.crop = _plan_crop(examples.mean, settings)
+        self._rest, self._tree = upload(self.crop.to_pixels(examples.mean), run.device), Tree.learn(examples.shapes)
         self._origins = self._rest.round().long() - self._span // 2
-        self._training, self._validation = self._render()
+        self._training, self._validation = self._render(room)
 
-    def _render(self) -> Iterator[AugmentedSamples]:
+    def _render(self, room: float) -> Iterator[AugmentedSamples]:
         """As many training and validation samples as fit in memory."""
         examples, settings, run = self.examples, self._settings, self.run
         initial = draw_initial_shapes(examples, 1.0, settings.initial_shapes, self.generator)
@@ -74,7 +104,7 @@ class _PruningTrainer(StageTrainer):
             chosen = numbers[:, rows].flatten()
             chosen = chosen[: max(math.ceil(share * len(chosen)), fewest)]
             yield AugmentedSamples.render(
-                examples, initial, settings.photometric, self.crop, chosen, self.generator, run
+                examples, initial, settings.photometric, self.crop, chosen, self.generator, run, room
             )
 
     @property
@@ -89,11 +119,12 @@ class _PruningTrainer(StageTrainer):
         if self._number > self._settings.stages:
             return None
         if self._number == 2:
-            self._candidates = _proposed(self.proposer, self._training)
+            self._candidates = _proposed(self.proposer, self._training, self.run)
             self._add_classifier(PyramidLbp())
         elif self._number == 3:
-            last = self.classifiers[-1]
-            self._candidates = _classified(last, self._training, self._candidates).within(last.radius)
+            self._candidates = _classified(
+                self.classifiers[-1], self._training, self._candidates, self.run, prunes=True
+            )
             self._add_classifier(Hog(tuple(self._settings.s3.patches)))
         return f"s{self._number}"
 
@@ -106,7 +137,7 @@ class _PruningTrainer(StageTrainer):
         if self.classifiers:
             return _fit(self.classifiers[-1], self._training, self._candidates, self._plan, self._number, self.run)
         samples, window = (self._training, self._validation), (self._origins, self._span)
-        proposer = train_proposer(*samples, *window, self._settings.s1, self.generator, self.run.observer)
+        proposer = train_proposer(*samples, *window, self._settings.s1, self.generator, self.run)
         return proposer.detectors.state_dict()
 
     def add_stage(self, fitted: Tensors) -> Validation:
@@ -115,7 +146,7 @@ class _PruningTrainer(StageTrainer):
             scored = self._tune(self.classifiers[-1], fitted)
         else:
             self.proposer = Proposer(Detectors(s1.window, s1.levels, **fitted), self._origins, self._span, s1.keep)
-            scored = self._checked = _proposed(self.proposer, self._validation)
+            scored = self._checked = _proposed(self.proposer, self._validation, self.run)
         self.fusions.append(_best_fusion(scored, self._validation)[1])
         found = self.fusions[-1](scored), self._checked.padded()
         return self.examples.validated(name, rows, *(self.crop.to_box_units(each[: len(rows)]) for each in found))
@@ -124,8 +155,8 @@ class _PruningTrainer(StageTrainer):
         """Choose its carry and its radius on the validation samples, and return their candidates as it scores them."""
         set_weights(classifier, fitted["weights"])
         samples, plan = self._validation, self._plan
-        scored = _choose_carry(classifier, samples, self._checked, plan.carries)
-        first = _batch(classifier, samples[:1], self._checked.of(slice(1)))
+        scored = _choose_carry(classifier, samples, self._checked, plan.carries, self.run)
+        first = _batch(classifier, samples[:1], self._checked.of(slice(1)), self.run)
         shapes, gaps = score_against_deviation(classifier, first, self.generator), fitted["gaps"].cpu().tolist()
         classifier.radius = learn_radius(scored, samples, self._settings.tolerance, plan.recall, plan.per_landmark)
         self._checked = scored.within(classifier.radius)
@@ -153,27 +184,28 @@ def learn_radius(
 def _best_fusion(scored: Candidates, samples: AugmentedSamples) -> tuple[float, Fusion]:
     """The least mean error, and the fusion that has it."""
     errors = [((fuse(scored) - samples.truth).norm(dim=2) / samples.units[:, None]).mean() for fuse in _FUSIONS]
-    least, best = torch.stack(errors).min(0)
+    least, best = torch.stack(errors).cpu().min(0)
     return float(least), _FUSIONS[int(best)]
 
 
 def _choose_carry(
-    classifier: StructureClassifier, samples: AugmentedSamples, candidates: Candidates, carries: list[float]
+    classifier: StructureClassifier, samples: AugmentedSamples, candidates: Candidates, carries: list[float], run: Run
 ) -> Candidates:
     """Set the best, and return the candidates as it scores them. The SVM cannot learn it: S1 knows its samples."""
 
     def scored(carry: float) -> Candidates:
         classifier.carry = carry
-        return _classified(classifier, samples, candidates)
+        return _classified(classifier, samples, candidates, run)
 
     return scored(min(carries, key=lambda carry: _best_fusion(scored(carry), samples)[0]))
 
 
-def _plan_crop(mean: Tensor, side: int, reach: int) -> Crop:
-    """It holds every window that S1 tries."""
-    size = CROP_STEP * math.ceil((2 * float(mean.abs().max()) * side + reach + 2) / CROP_STEP)
+def _plan_crop(mean: Tensor, settings: PruningSettings) -> tuple[int, Crop]:
+    """The side of the square that S1 searches for a landmark, and a crop that holds every window that it tries."""
+    side, span = settings.side, 16 * max(round(2 * settings.s1.search * settings.side / 16), 1)
+    size = CROP_STEP * math.ceil((2 * float(mean.abs().max()) * side + span + settings.s1.window + 2) / CROP_STEP)
     require(size <= MAX_CROP, "the points lie far outside their boxes; check that the boxes are x0, y0, x1, y1")
-    return Crop(size / side, size)
+    return span, Crop(size / side, size)
 
 
 def _fit(
@@ -184,8 +216,13 @@ def _fit(
     number: int,
     run: Run,
 ) -> Tensors:
-    batches = _batches(classifier, samples, candidates)
-    risk = Risk(classifier, batches, _DESCRIPTORS_SHARE * run.memory, _RESIDENT_SHARE * run.memory)
+    each = candidates.scores[0].numel() * _bytes_of(classifier.descriptor)
+    count = min(len(samples), AT_ONCE * (int(_DESCRIPTORS_SHARE * run.memory / (AT_ONCE * each)) + 1))
+    parts = [slice(start, min(start + _batch_size(each), count)) for start in range(0, count, _batch_size(each))]
+    distributed = run.distributed.sharing(len(parts))
+    own = parts[distributed.rank :: distributed.world_size]
+    batches = (_batch(classifier, samples[rows], candidates.of(rows), run) for rows in own)
+    risk = Risk(classifier, batches, _RESIDENT_SHARE * run.memory, distributed)
     task, observer, iterations = f"training S{number}", run.observer, itertools.count()
 
     def watched(weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -193,33 +230,44 @@ def _fit(
         return risk(weights)
 
     start = classifier.texture.new_zeros(classifier.texture.numel() + classifier.deformation.numel())
-    solution = bmrm(watched, start, plan.regularisation, plan.gap, plan.max_iterations)
+    solution = bmrm(watched, start, plan.regularisation, plan.gap, plan.max_iterations, distributed)
     observer(Progress(task, len(solution.gaps), len(solution.gaps)))
     return {"weights": solution.weights, "gaps": torch.tensor(solution.gaps)}
 
 
-def _batches(
-    classifier: StructureClassifier, samples: AugmentedSamples, candidates: Candidates
-) -> Iterator[CandidateBatch]:
-    for start in range(0, len(samples), AT_ONCE):
-        rows = slice(start, start + AT_ONCE)
-        yield _batch(classifier, samples[rows], candidates.of(rows))
+def _bytes_of(descriptor: PyramidLbp | Hog) -> int:
+    """Of one candidate, as ``_batch`` describes it."""
+    return 2 * descriptor.size if isinstance(descriptor, Hog) else lbp.SAMPLES
 
 
-def _batch(classifier: StructureClassifier, samples: AugmentedSamples, candidates: Candidates) -> CandidateBatch:
-    """With HOG in half precision."""
+def _batch_size(sample_bytes: int) -> int:
+    return min(AT_ONCE, max(_BATCH_BYTES // sample_bytes, 1))
+
+
+def _batch(
+    classifier: StructureClassifier, samples: AugmentedSamples, candidates: Candidates, run: Run
+) -> CandidateBatch:
+    """With HOG in half precision. This process describes it alone."""
 
     def describe(scene: Scene, rows: slice) -> list[Tensor]:
         described = classifier.descriptor.describe(scene, candidates.pixels[rows])
         return [described.half() if described.is_floating_point() else described]
 
     deviations = candidates.distances(samples.truth) / samples.units[:, None, None]
-    return CandidateBatch(candidates, samples.map(describe)[0], deviations)
+    return CandidateBatch(candidates, samples.map(describe, replace(run, distributed=Distributed()))[0], deviations)
 
 
-def _proposed(proposer: Proposer, samples: AugmentedSamples) -> Candidates:
-    return Candidates(*samples.map(lambda scene, _: proposer(scene)))
+def _proposed(proposer: Proposer, samples: AugmentedSamples, run: Run) -> Candidates:
+    return Candidates(*samples.map(lambda scene, _: proposer(scene), run))
 
 
-def _classified(classifier: StructureClassifier, samples: AugmentedSamples, candidates: Candidates) -> Candidates:
-    return Candidates(*samples.map(lambda scene, rows: classifier(scene, candidates.of(rows))))
+def _classified(
+    classifier: StructureClassifier, samples: AugmentedSamples, candidates: Candidates, run: Run, prunes: bool = False
+) -> Candidates:
+    """They share their pixels with the given ones, since those are most of their bytes."""
+
+    def classify(scene: Scene, rows: slice) -> tuple[Tensor, Tensor]:
+        scored = classifier(scene, candidates.of(rows))
+        return (scored.within(classifier.radius) if prunes else scored).scores, scored.winners
+
+    return Candidates(candidates.pixels, *samples.map(classify, run))

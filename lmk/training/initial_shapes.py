@@ -79,13 +79,17 @@ def draw_initial_shapes(
 ) -> InitialShapes:
     """``size`` is the shape's, in box units. Past ``most`` in all, each image gets fewer, down to two."""
     shapes, order = examples.shapes, examples.mirror_order
-    per_image = max(settings.per_image, math.ceil(settings.at_least / len(shapes)))
-    per_image = min(per_image, max(int(most / len(shapes)) // 2 * 2, 2))
+    per_image = shapes_per_image(len(shapes), settings, most)
     number = torch.arange(per_image).repeat(len(shapes))
     frames = draw_frames(examples, size, settings, number > 0, generator, scatter)
     if order is not None:
         frames[number % 2 == 1, 0] *= -1
     return InitialShapes(per_image, frames, shapes, order)
+
+
+def shapes_per_image(instances: int, settings: InitialShapeSettings, most: float = 1e12) -> int:
+    wanted = max(settings.per_image, math.ceil(settings.at_least / instances))
+    return min(wanted, max(int(most / instances) // 2 * 2, 2))
 
 
 def draw_frames(

@@ -2,9 +2,6 @@
 
 from abc import ABC, abstractmethod
 
-import torch
-
-from lmk.backend import full_precision
 from lmk.training.examples import Examples, Validation
 from lmk.training.folds import Folds
 from lmk.training.run import Run, Tensors
@@ -36,7 +33,7 @@ class StageTrainer(ABC):
 def train_stages(trainer: StageTrainer) -> list[Validation]:
     """Fit, checkpoint and validate one stage after another."""
     run, results = trainer.run, []
-    with torch.no_grad(), full_precision(run.device):
+    with run.computing():
         while name := trainer.prepare_stage():
             if result := trainer.add_stage(run.checkpointed(name, trainer.generator, trainer.fit_stage)):
                 results.append(result)

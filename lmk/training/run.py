@@ -1,6 +1,7 @@
 """What a trainer works with beside its data: the device, the seed, progress reports and checkpoints."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,9 +10,12 @@ import torch
 from torch import Tensor
 
 from lmk.aliases import from_stored_names, to_stored_names
+from lmk.augment.transfers import is_out_of_memory, upload
+from lmk.backend import full_precision
 from lmk.errors import LmkError
 from lmk.io.files import write_atomically
 from lmk.progress import Observer, ignore
+from lmk.training.batching import Batcher
 from lmk.training.distributed import Distributed
 
 Tensors = dict[str, Tensor]
@@ -26,6 +30,24 @@ class Run:
     observer: Observer = ignore
     checkpoints: Path | None = None
     distributed: Distributed = field(default_factory=Distributed)
+    batcher: Batcher = field(default_factory=Batcher)
+    resumed: bool = field(init=False)  # whether it began with checkpoints
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "resumed", bool(self.checkpoints and any(self.checkpoints.glob("*.safetensors"))))
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """What trainers run in: no gradients, full precision, and the run's GPU as the current one, for Triton."""
+        gpu = torch.cuda.device(self.device) if self.device.type == "cuda" else nullcontext()
+        try:
+            with torch.no_grad(), full_precision(self.device), gpu:
+                yield
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            cure = "free some of it, or train with fewer samples or a lower memory="
+            raise LmkError(f"device={self.device}: out of memory, and a smaller batch cannot help; {cure}") from error
 
     def generator(self) -> torch.Generator:
         """Each trainer draws from its own, so that no part's settings change another part."""
@@ -45,7 +67,7 @@ class Run:
             if path:
                 write_atomically(path, safetensors.torch.save(to_stored_names(result)))
         generator.set_state(result.pop(_GENERATOR))
-        return {key: value.to(self.device) for key, value in result.items()}
+        return {key: upload(value, self.device) for key, value in result.items()}
 
 
 def _read(path: Path) -> Tensors:

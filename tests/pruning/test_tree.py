@@ -57,7 +57,7 @@ def test_the_loss_augmented_risk_equals_brute_force(landmarks, resident):
     deviations = torch.rand(mask.shape, generator=generator).masked_fill(mask.isinf(), torch.inf)
     classifier = StructureClassifier(Hog((16,)), tree, 0, 1, torch.zeros(landmarks, 2), 0 * texture, 0 * deformation)
     batch = CandidateBatch(Candidates(pixels, mask, pixels[..., 0, 0]), described, deviations)
-    risk = Risk(classifier, [batch], 1e9, resident)
+    risk = Risk(classifier, [batch], resident)
 
     expected = 0
     for n in range(COUNT):

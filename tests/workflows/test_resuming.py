@@ -6,15 +6,19 @@ import shutil
 import socket
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
+import torch
 
 import lmk
-from lmk.augment import image_cache
+from lmk.augment import row_store
 from lmk.cli.main import main
 from lmk.training import run as run_module
-from tests.support.samples import QUICK, QUICK_FINETUNE, QUICK_HYBRID, QUICK_NEURAL, ROOT
+from lmk.training.run import under
+from tests.support import shared_training
+from tests.support.samples import QUICK, QUICK_FINETUNE, QUICK_HYBRID, QUICK_NEURAL, QUICK_PRUNING, ROOT
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
 
@@ -106,31 +110,29 @@ def test_checkpoints_of_every_format_version_resume_to_the_model_that_they_did(n
 
 
 def test_crops_on_disk_give_the_same_model(faces, model, monkeypatch):
-    opened, open_file = [], image_cache.tempfile.TemporaryFile
-    monkeypatch.setattr(image_cache.tempfile, "TemporaryFile", lambda: opened.append(open_file()) or opened[-1])
+    opened, open_file = [], row_store.tempfile.TemporaryFile
+    monkeypatch.setattr(row_store.tempfile, "TemporaryFile", lambda: opened.append(open_file()) or opened[-1])
     monkeypatch.setattr("lmk.regression.closed_form.training._CROPS_SHARE", 0)
     assert_same_weights(lmk.train(faces, device="cpu", overrides=QUICK), model)
     assert opened
 
 
-TINY_DETECTION = ["model.confidence={samples:60,negatives:60}", "model.locator={levels:[3],samples:64}"]
+TINY_DETECTION = ["model.confidence={samples:60,negatives:60}", "model.locator={levels:[3,3],samples:200}"]
+TINY_NETWORKS = [
+    "model.locates=true",
+    TINY_DETECTION[0],
+    "model.locator.network={samples:600,refinement:[16,16,16,16,16]}",
+]
 # Closed-form trainers sum the same samples in another order. Each process of a neural one draws samples of its own.
+# The tensors with the prefix are the same bit for bit.
 SHARED = {
-    "linear": ([*QUICK, "model.initial_shapes.per_image=24"], 0.02),
-    "sparse": (["model=sparse", *PAPER], 0.02),
-    "sdm": (["model=sdm", *PAPER[:3], "model.patches=[0.5]"], 0.02),
-    "fast": (["model=fast", *QUICK_NEURAL, *TINY_DETECTION], 0.25),
-    "finetune": ([f"init={ROOT}/tests/pipeline/stored_models/v1-doubt.safetensors", *QUICK_FINETUNE], 0.02),
+    "linear": ([*QUICK, "model.initial_shapes.per_image=24", *TINY_NETWORKS], 0.02, "locator."),
+    "sparse": (["model=sparse", *PAPER], 0.02, None),
+    "sdm": (["model=sdm", *PAPER[:3], "model.patches=[0.5]"], 0.02, None),
+    "fast": (["model=fast", *QUICK_NEURAL, *TINY_DETECTION], 0.25, "locator."),
+    "pruning": (["model=pruning", *QUICK_PRUNING, "model.s2.gap=0.3", "model.s3.gap=0.3"], 1e-6, ""),
+    "finetune": ([f"init={ROOT}/tests/pipeline/stored_models/v1-doubt.safetensors", *QUICK_FINETUNE], 0.02, None),
 }
-LAUNCHED = """
-import json, os, sys
-from lmk.cli.main import main
-from lmk.report import board, overlays
-board.Board.figure, overlays.extreme_cases = lambda *_: b"", lambda *_: None  # as no_pictures
-for port, command in json.loads(sys.argv[1]):
-    os.environ |= {"MASTER_PORT": str(port), "TORCHELASTIC_USE_AGENT_STORE": "False"}  # a new group for each
-    assert main(command) == 0
-"""
 
 
 def free_port():
@@ -142,20 +144,33 @@ def free_port():
 def trained_by_two(eyes_on_disk, tmp_path_factory):
     """One launch trains them all, since starting the processes takes as long as training does."""
     folder = tmp_path_factory.mktemp("ddp")
-    (folder / "launched.py").write_text(LAUNCHED)
     command = ["train", *eyes_on_disk, "device=cpu"]
-    jobs = [(free_port(), [*command, *SHARED[name][0], f"output={folder / name}"]) for name in SHARED]
+    jobs = [
+        (free_port(), [*command, *SHARED[name][0], f"output={folder / name}"], str(folder / name)) for name in SHARED
+    ]
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    launcher += ["--master-addr=127.0.0.1", f"--master-port={free_port()}", folder / "launched.py", json.dumps(jobs)]
-    subprocess.run(
-        launcher, check=True, timeout=900, env=os.environ | {"GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1]}
-    )
+    launcher += ["--master-addr=127.0.0.1", f"--master-port={free_port()}", shared_training.__file__, json.dumps(jobs)]
+    settings = {"GLOO_SOCKET_IFNAME": socket.if_nameindex()[0][1], "OMP_NUM_THREADS": "1"}
+    subprocess.run(launcher, check=True, timeout=900, env=os.environ | settings)
     return folder
 
 
+@pytest.fixture
+def one_thread():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 @pytest.mark.parametrize("name", SHARED)
-def test_two_processes_match_one(trained_by_two, eyes_on_disk, name, tmp_path):
-    options, tolerance = SHARED[name]
-    assert main(["train", *eyes_on_disk, *options, "device=cpu", f"output={tmp_path}"]) == 0
+def test_two_processes_match_one(trained_by_two, eyes_on_disk, name, tmp_path, one_thread):
+    options, tolerance, prefix = SHARED[name]
+    work = shared_training.work_of(["train", *eyes_on_disk, *options, "device=cpu", f"output={tmp_path}"])
     one, two = (json.loads((each / "metrics.json").read_bytes())["test"] for each in (tmp_path, trained_by_two / name))
     assert two["mean_error"] == pytest.approx(one["mean_error"], rel=tolerance)
+    if prefix is not None:
+        one, two = (under(prefix, lmk.load(each, "cpu").state_dict()) for each in (tmp_path, trained_by_two / name))
+        assert len(one) >= 4 and [key for key, weights in one.items() if not weights.equal(two[key])] == []
+        shares = [Counter(json.loads((trained_by_two / f"{name}-{rank}.json").read_text())) for rank in range(2)]
+        assert shares[0] + shares[1] == work and shares[0].keys() == shares[1].keys() != set()

@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor
 
-from lmk.boosting.adaboost import boost, patch_scores
+from lmk.augment.transfers import upload
+from lmk.boosting.adaboost import boost, boosting_bytes, patch_scores
 from lmk.boosting.detectors import Detectors, Learners
 from lmk.features.haar import random_features
-from lmk.locate.boosted.mining import WindowSampler
+from lmk.locate.boosted.mining import WindowSampler, sampling_bytes
 from lmk.locate.settings import BoostingSettings
 from lmk.progress import Progress
 from lmk.training.examples import Examples
@@ -16,11 +17,11 @@ _FEWEST_NEGATIVES = 16  # with fewer left, the cascade is complete
 
 
 def train_boosted(
-    examples: Examples, settings: BoostingSettings, rows: Tensor, generator: torch.Generator, run: Run
+    examples: Examples, settings: BoostingSettings, rows: Tensor, generator: torch.Generator, run: Run, room: float
 ) -> Tensors:
     """The ``state_dict`` of its detectors, and the ``rows`` and ``frames`` of wrong windows that they still accept."""
     levels, thresholds, detectors, device, observer = list[Learners](), list[Tensor](), None, run.device, run.observer
-    sampler = WindowSampler(examples, settings, rows, run)
+    sampler = WindowSampler(examples, settings, rows, run, room)
     # Each level learns from one half of the positives, and takes its threshold from all.
     positives = sampler.positives(rows, 2 * settings.samples, generator)
     scores = torch.zeros(len(positives), device=device)
@@ -29,19 +30,27 @@ def train_boosted(
         if levels and len(negatives.scores) < _FEWEST_NEGATIVES:
             break
         observer(Progress("boosting the locator", number, len(settings.levels)))
-        half = torch.randperm(len(positives), generator=generator)[: settings.samples].to(device)
-        features = random_features(settings.features, settings.window, generator).to(device)
+        half = upload(torch.randperm(len(positives), generator=generator)[: settings.samples], device)
+        features = upload(random_features(settings.features, settings.window, generator), device)
         weights = _logistic_weights(scores[half], negatives.scores)
-        level = boost((positives[half], negatives.patches), weights, features, rounds, settings.smoothing).learners
+        patches = positives[half], negatives.patches
+        level = boost(patches, weights, features, rounds, settings.smoothing, run.distributed).learners
         scores += patch_scores(level, positives)
         levels.append(Learners(*(part[None] for part in level)))
         thresholds.append(scores.quantile(1 - settings.recall)[None] - 1e-3)
-        positives, scores = (each[scores >= thresholds[-1]] for each in (positives, scores))
+        passed = (scores >= thresholds[-1]).nonzero()[:, 0]
+        positives, scores = positives[passed], scores[passed]
         detectors = Detectors.joined(settings.window, levels, thresholds)
         negatives = sampler.mine(rows, detectors, settings.samples, generator)
     observer(Progress("boosting the locator", len(levels), len(levels)))
     assert detectors is not None
     return {**detectors.state_dict(), "rows": negatives.rows, "frames": negatives.frames}
+
+
+def boosted_bytes(settings: BoostingSettings) -> int:
+    patches = 2 * settings.samples
+    boosting = boosting_bytes(patches, settings.window, settings.features) + 12 * patches * max(settings.levels)
+    return 2 * patches * settings.window**2 + max(boosting, sampling_bytes(settings))
 
 
 def _logistic_weights(positive: Tensor, negative: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lmk.augment.transfers import upload
 from lmk.features.constants import WHITE
 from lmk.locate.convolutional.network import MOST_ACTIVATION, OUTPUTS, Convolution, Network, apply_head
 
@@ -22,6 +23,8 @@ _HEADROOM = 3  # the most that an activation can hold, over the largest that was
 class NetworkLearner:
     """Its kernels are trained by Muon: each step is orthogonalised, and each kernel is kept at a length of 1.
 
+    It learns without autocast, since bfloat16 would round away the contrast of a faint window.
+
     Args:
         layers: the side of each one's kernels, its stride, and its channels.
     """
@@ -31,17 +34,21 @@ class NetworkLearner:
     ) -> None:
         self._strides, self._kernels, channels = [stride for _, stride, _ in layers], list[Tensor](), 1
         for side, _, outputs in layers:
-            self._kernels.append(torch.randn(outputs, side, side, channels, generator=generator).to(device))
+            self._kernels.append(upload(torch.randn(outputs, side, side, channels, generator=generator), device))
             channels = outputs
         self._normalise()
         self._momenta = [torch.zeros_like(each) for each in self._kernels]
         self._weight, self._bias = torch.zeros(OUTPUTS, channels, device=device), torch.zeros(OUTPUTS, device=device)
         self._bias[0], self._weight[0] = _FLAT_LOGIT, -1.7 * _FLAT_LOGIT / channels  # other windows begin near 0
-        self._gains = torch.tensor(_OUTPUT_GAINS).to(device)
-        self._pose_weights = torch.tensor(_POSE_WEIGHTS).to(device)
-        for each in *self._kernels, self._weight, self._bias:
+        self._gains = upload(torch.tensor(_OUTPUT_GAINS), device)
+        self._pose_weights = upload(torch.tensor(_POSE_WEIGHTS), device)
+        for each in self.parameters():
             each.requires_grad_()
-        self._head_optimizer = torch.optim.Adam([self._weight, self._bias], betas=(0.9, 0.98))
+        fused = device.type == "cuda" or None  # for two small tensors, only a GPU gains
+        self._head_optimizer = torch.optim.Adam([self._weight, self._bias], betas=(0.9, 0.98), fused=fused)
+
+    def parameters(self) -> list[Tensor]:
+        return [*self._kernels, self._weight, self._bias]
 
     def __call__(self, pictures: Tensor) -> Tensor:
         """As ``Network.forward``, of pictures from 0 to 1."""

@@ -10,6 +10,7 @@ from torch import Tensor
 from lmk.augment.image_cache import ImageCache
 from lmk.augment.photometric import Photometric
 from lmk.augment.renderer import Renderer
+from lmk.augment.transfers import upload
 from lmk.augment.warps import warp
 from lmk.features.constants import LATTICE, WHITE
 from lmk.features.crops import halve, pyramid
@@ -19,12 +20,13 @@ from lmk.locate.convolutional.locator import level_for, window_places
 from lmk.locate.convolutional.network import WINDOW
 from lmk.locate.neighbours import largest_overlaps
 from lmk.training.examples import Examples
+from lmk.training.rendering import RenderBatch, render_into
 from lmk.training.run import Run
 
 _SOURCE, SCENE = Crop(3.0, 256), Crop(3.0, 128)
 _LEVELS = 4
 _CACHE_SHARE = 0.25  # of the memory
-_AT_ONCE = 32
+_ON_CPU, _ON_GPU = 32, 128  # scenes at once
 _UPRIGHT = 0.8  # the length of the mean of the instances' directions, past which they have a usual roll
 _STRETCH = 0.14  # at most, of one axis; the other shrinks by as much
 _RARE_SHAPES = 6  # the most times as often as a usual one that a rare shape is drawn
@@ -66,16 +68,19 @@ class Scenes:
         for number in numbers.unique().tolist():
             some = (numbers == number).nonzero()[:, 0]
             lattice = (places[some] / 2**number - 0.5).unflatten(2, (LATTICE, LATTICE))
-            windows[some.to(device)] = warp(self.levels[number], index[some].to(device), lattice.to(device), WINDOW)
+            some, scenes, lattice = (upload(each, device) for each in (some, index[some], lattice))
+            windows[some] = warp(self.levels[number], scenes, lattice, WINDOW)
         return windows
 
 
 class SceneSampler:
     """Poses and other small tensors stay on the CPU, and pictures on the run's device."""
 
-    def __init__(self, examples: Examples, rows: Tensor, photometric: Photometric, run: Run) -> None:
-        self._examples, self._rows, self._photometric = examples, rows, photometric
-        boxes, room = examples.boxes.to(run.device), _CACHE_SHARE * run.memory
+    def __init__(
+        self, examples: Examples, rows: Tensor, photometric: Photometric, run: Run, room: float = math.inf
+    ) -> None:
+        self._examples, self._rows, self._photometric, self._run = examples, rows, photometric, run
+        boxes, room = upload(examples.boxes, run.device), min(_CACHE_SHARE * run.memory, room)
         self._cache = ImageCache(_SOURCE, examples.decoded(rows), boxes, rows, 1, room, run.observer)
         self._poses = _instance_poses(examples)
         oddness = (transform(invert(self._poses), examples.shapes) - examples.mean)[rows].square().sum((1, 2))
@@ -120,9 +125,11 @@ class SceneSampler:
         renderer, steps = Renderer(self._cache, SCENE.extent, SCENE.size, photometric), torch.linspace(0, 1, LATTICE)
         lattice = SCENE.to_box_units(torch.cartesian_prod(steps, steps).flip(1) * (SCENE.size - 1))
         places, points = transform(frames, lattice.expand(len(rows), -1, -1)), SCENE.to_pixels(shapes)
-        parts = torch.arange(len(rows)).split(_AT_ONCE)
-        pictures = (renderer.render(rows[part], places[part], points[part], generator) for part in parts)
-        return torch.cat([each.mul_(WHITE).to(torch.int16) for each in pictures])
+        device = self._run.device
+        parts = torch.arange(len(rows)).split(_ON_CPU if device.type == "cpu" else _ON_GPU)
+        batches = (RenderBatch(rows[part], places[part], points[part]) for part in parts)
+        pictures = torch.zeros(len(rows), SCENE.size, SCENE.size, dtype=torch.int16, device=device)
+        return render_into(pictures, renderer, batches, lambda each: each.mul_(WHITE), generator, self._run)
 
     @property
     def mirrors(self) -> bool:

@@ -1,4 +1,7 @@
-"""Training both networks together, in rounds. Each round renders new scenes, and mines their hardest negatives."""
+"""Training both networks together, in rounds. Each round renders new scenes, and mines their hardest negatives.
+
+Processes share the rendering and the mining, and two of them each train one network, so the result is that of one.
+"""
 
 import math
 from collections.abc import Callable
@@ -7,14 +10,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from lmk.augment.transfers import upload
+from lmk.backend import batch_size
 from lmk.features.constants import WHITE
 from lmk.geometry import compose, invert
 from lmk.locate.convolutional.learner import NetworkLearner
 from lmk.locate.convolutional.locator import STRIDE, ConvolutionalLocator, padded, window_poses
 from lmk.locate.convolutional.network import SIDE, WINDOW, as_similarities, corrected
-from lmk.locate.convolutional.scenes import Scenes, SceneSampler, instance_pose
+from lmk.locate.convolutional.scenes import SCENE, Scenes, SceneSampler, instance_pose
 from lmk.locate.settings import NetworkSettings
 from lmk.progress import Progress
+from lmk.training.distributed import Distributed
 from lmk.training.examples import Examples
 from lmk.training.run import Run, Tensors
 
@@ -31,7 +37,7 @@ _STRAY = 0.12, 0.12, 0.18, 0.48  # the largest σ of what the refinement network
 _TURNED = 0.06  # the share of its negatives that are instances on their side or upside down
 _GAINS = 0.07, 1.3  # of a window's contrast
 _GRAINS = 1021  # drawn once and reused, since drawing is slow
-_AT_ONCE = 1 << 17  # pixels that a network is run on
+_PIXELS = 1 << 10  # that a network is run on at once, for each instance of a device's usual batch
 
 
 class _Negatives(NamedTuple):
@@ -41,12 +47,12 @@ class _Negatives(NamedTuple):
 
 
 def train_networks(
-    examples: Examples, settings: NetworkSettings, rows: Tensor, generator: torch.Generator, run: Run
+    examples: Examples, settings: NetworkSettings, rows: Tensor, generator: torch.Generator, run: Run, room: float
 ) -> Tensors:
     """A ``ConvolutionalLocator``'s ``state_dict``, and the ``rows`` and ``frames`` of its hardest negatives."""
     samples = min(settings.samples, max(settings.samples_per_instance * len(rows), _LEAST_SAMPLES))
     rounds = max(math.ceil(samples / _ROUND), _FEWEST_ROUNDS)
-    trainer = _NetworkTrainer(SceneSampler(examples, rows, settings.photometric, run), settings, generator, run.device)
+    trainer = _NetworkTrainer(SceneSampler(examples, rows, settings.photometric, run, room), settings, generator, run)
     for number in range(rounds):
         run.observer(Progress("training the locator", number, rounds))
         trainer.learn(math.ceil(samples / rounds), number / rounds, (number + 1) / rounds)
@@ -54,16 +60,22 @@ def train_networks(
     return trainer.result()
 
 
+def networks_bytes(settings: NetworkSettings) -> int:
+    """A round's scenes and windows, and the activations and gradients of a batch."""
+    activations = 16 * 2 * _BATCH * (WINDOW // 2) ** 2 * max(*settings.proposal, *settings.refinement)
+    return _ROUND * (SCENE.size**2 + 40 * WINDOW**2) + activations
+
+
 class _NetworkTrainer:
-    def __init__(
-        self, sampler: SceneSampler, settings: NetworkSettings, generator: torch.Generator, device: torch.device
-    ) -> None:
-        self._sampler, self._settings, self._generator, self._device = sampler, settings, generator, device
+    def __init__(self, sampler: SceneSampler, settings: NetworkSettings, generator: torch.Generator, run: Run) -> None:
+        self._sampler, self._settings, self._generator, self._run = sampler, settings, generator, run
+        self._device = device = run.device
         self._proposal, self._refinement = (
             NetworkLearner([(*layer, width) for layer, width in zip(layers, widths, strict=True)], generator, device)
             for layers, widths in zip(_LAYERS.values(), (settings.proposal, settings.refinement), strict=True)
         )
-        self._grains = torch.randn(_GRAINS + 3 * _BATCH, WINDOW, WINDOW, generator=generator).to(device)
+        self._learners = self._proposal, self._refinement
+        self._grains = upload(torch.randn(_GRAINS + 3 * _BATCH, WINDOW, WINDOW, generator=generator), device)
         self._hardest = _Negatives(self._grains[:0], torch.zeros(0, dtype=torch.long), torch.zeros(0, 2, 3))
 
     def learn(self, count: int, begin: float, end: float) -> None:
@@ -85,10 +97,13 @@ class _NetworkTrainer:
         turned[:, 3] = math.pi * (0.5 + torch.rand(len(turned), generator=generator))
         negatives = torch.cat([self._hardest.windows, self._around(instances, turned)])
         self._descend(self._refinement, self._around(instances, changes), changes, negatives, begin, end)
+        for number, learner in enumerate(self._learners):
+            for parameter in learner.parameters():
+                self._run.distributed.copy_from(number, parameter)
         self._seen = instances.levels[1][:256].float() / WHITE
 
     def result(self) -> Tensors:
-        networks = (each.quantized(self._seen[:, 16:48, 16:48]) for each in (self._proposal, self._refinement))
+        networks = (each.quantized(self._seen[:, 16:48, 16:48]) for each in self._learners)
         thresholds = torch.tensor(self._settings.thresholds).logit().to(self._device)
         tensors = ConvolutionalLocator(
             next(networks), next(networks), thresholds, thresholds.new_zeros(4), 1
@@ -102,12 +117,12 @@ class _NetworkTrainer:
 
     def _mine(self, backgrounds: Scenes, count: int) -> tuple[Tensor, Tensor, Tensor]:
         """Windows that the proposal network mistakes: their scenes, their poses and its outputs."""
-        parts = []
+        parts, scan = [], lambda some: self._proposal(padded(some) / WHITE)
         for number, level in enumerate(backgrounds.levels):
-            outputs = _in_parts(lambda some: self._proposal(padded(some) / WHITE), level)
+            outputs = self._in_parts(scan, level, self._run.distributed)
             places = torch.cartesian_prod(*map(torch.arange, outputs.shape[:3]))
             parts.append((places[:, 0], window_poses(places[:, 1:], number), outputs.flatten(0, 2)))
-        index, poses, outputs = map(torch.cat, zip(*parts, strict=True))
+        index, poses, outputs = (torch.cat(each).cpu() for each in zip(*parts, strict=True))
         drawn = self._draw(outputs[:, 0], 4 * count)
         drawn = drawn[self._sampler.holds_nothing(backgrounds, index[drawn], poses[drawn])][:count]
         return index[drawn], poses[drawn], outputs[drawn]
@@ -119,8 +134,13 @@ class _NetworkTrainer:
         frames = compose(backgrounds.frames[index], poses)
         fresh = backgrounds.windows(index, poses, self._generator), backgrounds.rows[index], frames
         windows, rows, frames = map(torch.cat, zip(self._hardest, fresh, strict=True))
-        kept = self._draw(_in_parts(self._refinement, windows)[:, 0, 0, 0], count)
-        self._hardest = _Negatives(windows[kept.to(self._device)], rows[kept], frames[kept])
+        alone = Distributed()  # or the second process would wait here for the first to train the proposal network
+        kept = self._draw(self._in_parts(self._refinement, windows, alone)[:, 0, 0, 0].cpu(), count)
+        self._hardest = _Negatives(windows[upload(kept, self._device)], rows[kept], frames[kept])
+
+    def _in_parts(self, work: Callable[[Tensor], Tensor], pictures: Tensor, distributed: Distributed) -> Tensor:
+        size, batcher = _PIXELS * batch_size(self._device) // math.prod(pictures.shape[1:]), self._run.batcher
+        return batcher.joined("mining", lambda some: [work(pictures[some])], len(pictures), size, distributed)[0]
 
     def _draw(self, logits: Tensor, count: int) -> Tensor:
         """Without replacement, each in proportion to its score, and so to its gradient."""
@@ -134,21 +154,24 @@ class _NetworkTrainer:
         steps = math.ceil(len(positives) / _BATCH)
         orders = (torch.randperm(len(each), generator=generator).tensor_split(steps) for each in (positives, negatives))
         for step, (some, others) in enumerate(zip(*orders, strict=True)):
-            windows, targets = torch.cat([positives[some.to(device)], negatives[others.to(device)]]), changes[some]
+            gain, noise = torch.rand(2, len(some) + len(others), 1, 1, generator=generator)
+            first_grain = int(torch.randint(_GRAINS, [], generator=generator))
+            if not self._run.distributed.takes(self._learners.index(learner)):  # it only keeps its generator in step
+                continue
+            windows = torch.cat([positives[upload(some, device)], negatives[upload(others, device)]])
+            targets = changes[some]
             if step % 2 and self._sampler.mirrors:
                 windows, targets = windows.flip(2), targets * torch.tensor([-1, 1, 1, -1])
-            done = begin + (end - begin) * (step + 0.5) / steps
-            learner.step(self._degraded(windows), targets.to(device), self._settings.lr * min(20 * done, 1 - done))
+            done, windows = (
+                begin + (end - begin) * (step + 0.5) / steps,
+                self._degraded(windows, gain, noise, first_grain),
+            )
+            learner.step(windows, upload(targets, device), self._settings.lr * min(20 * done, 1 - done))
 
-    def _degraded(self, windows: Tensor) -> Tensor:
-        """With less contrast, and with noise that may be strong beside it."""
-        gain, noise = torch.rand(2, len(windows), 1, 1, generator=self._generator)
+    def _degraded(self, windows: Tensor, gain: Tensor, noise: Tensor, first_grain: int) -> Tensor:
+        """With less contrast, and with noise that may be strong beside it, by uniform amounts from 0 to 1."""
         gain, noise = _GAINS[0] * (_GAINS[1] / _GAINS[0]) ** gain.sqrt(), noise**4 * self._settings.noise
-        grains = self._grains[int(torch.randint(_GRAINS, [], generator=self._generator)) :][: len(windows)]
+        gain, noise = upload(torch.stack([gain, noise]), self._device)
         windows -= windows.mean((1, 2), keepdim=True)
         spread = windows.norm(dim=(1, 2), keepdim=True) / WINDOW
-        return windows.addcmul_(grains, noise.to(self._device) * spread).mul_(gain.to(self._device))
-
-
-def _in_parts(work: Callable[[Tensor], Tensor], pictures: Tensor) -> Tensor:
-    return torch.cat([work(some) for some in pictures.split(_AT_ONCE // math.prod(pictures.shape[1:]))]).cpu()
+        return windows.addcmul_(self._grains[first_grain:][: len(windows)], noise * spread).mul_(gain)

@@ -4,11 +4,17 @@ import math
 
 import torch
 
+from lmk.features.constants import FEATURES
 from lmk.registry import registered
 from lmk.regression.closed_form.samples import Fit, Samples
 from lmk.regression.heads import CustomHead
 
 _MOST_PATCHES = 1 << 20  # whose descriptors are held at once: 512 MB
+
+
+def custom_bytes(samples: int, landmarks: int) -> int:
+    """The descriptors that ``fit_custom`` collects. What the head itself takes is not known."""
+    return 2 * 4 * FEATURES * min(samples * landmarks, _MOST_PATCHES)
 
 
 def fit_custom(samples: Samples, name: str) -> Fit:

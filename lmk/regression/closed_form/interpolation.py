@@ -8,7 +8,7 @@ from lmk.training.examples import Examples
 
 MOST_READ = 256  # landmarks; with more, only the sampling points are read
 SAMPLED_DIMENSIONS = 24  # kept of a descriptor. Neighbours see much the same, and the solves grow with the cube
-_SAMPLING_POINTS = 128
+SAMPLING_POINTS = 128
 _REACH = 0.15  # shape sizes, over which neighbours are expected to move alike
 _SMOOTH_SHARE, _AFFINE_SHARE, _NOISE_SHARE = 0.1, 100, 1e-3  # of the points' variance
 
@@ -21,7 +21,7 @@ def interpolation(examples: Examples) -> tuple[Tensor, Tensor]:
     shapes, mean = examples.shapes.double(), examples.mean.double()
     if examples.aligns:
         shapes = transform(invert(fit_similarity(mean, shapes)), shapes)
-    sampling_points, places = farthest_points(mean, _SAMPLING_POINTS), (mean - mean.mean(0)) / examples.size
+    sampling_points, places = farthest_points(mean, SAMPLING_POINTS), (mean - mean.mean(0)) / examples.size
     offsets = (shapes - mean).transpose(0, 1).flatten(1)
     variance, gaps = offsets.square().mean() + 1e-10, torch.cdist(places, places[sampling_points]) / _REACH
     prior = _SMOOTH_SHARE * (1 + gaps) * (-gaps).exp() + _AFFINE_SHARE * (1 + places @ places[sampling_points].T)

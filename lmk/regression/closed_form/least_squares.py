@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from lmk.augment.transfers import upload
 from lmk.errors import require
 
 _STRIP = 512
@@ -98,6 +99,11 @@ def solve_ridge(covariance: Tensor, cross: Tensor, ridge: float) -> Tensor:
     return torch.linalg.solve_triangular(factor.mT, half, upper=True).to(covariance.dtype)
 
 
+def solving_bytes(inputs: int, ridges: Sequence[float], itemsize: int = 4) -> int:
+    """What ``solve_ridge`` holds beside the covariance: a copy, and its factor."""
+    return 2 * inputs**2 * (8 if min(ridges) < _SINGLE_PRECISION_RIDGE else itemsize)
+
+
 def solve_blocks(moments: Moments, blocks: Sequence[Sequence[int]], width: int, ridge: float) -> Tensor:
     """The block solver: each group of landmarks alone, as if the covariance between groups were 0.
 
@@ -113,7 +119,7 @@ def solve_blocks(moments: Moments, blocks: Sequence[Sequence[int]], width: int, 
     weight = moments.cross.new_zeros(moments.cross.shape)
     for size in {len(block) for block in blocks}:
         members = torch.tensor([block for block in blocks if len(block) == size])
-        rows = (members[..., None] * width + torch.arange(width)).flatten(1).to(weight.device)
+        rows = upload((members[..., None] * width + torch.arange(width)).flatten(1), weight.device)
         weight[rows] = solve_ridge(moments.covariance[rows[:, :, None], rows[:, None]], moments.cross[rows], ridge)
     return weight
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from lmk.features.constants import FEATURES
 from lmk.regression.closed_form.least_squares import (
     Moments,
     Regressor,
@@ -16,9 +17,10 @@ from lmk.regression.closed_form.least_squares import (
     principal_axes,
     solve_blocks,
     solve_ridge,
+    solving_bytes,
     variances,
 )
-from lmk.regression.closed_form.samples import Batch, Fit, Samples, StageDiagnostics, thinned
+from lmk.regression.closed_form.samples import Batch, Fit, Samples, StageDiagnostics, descriptor_bytes, thinned
 from lmk.regression.heads import ProjectedHead, project
 from lmk.regression.settings import LinearSettings
 
@@ -34,7 +36,7 @@ def fit_linear(samples: Samples, settings: LinearSettings) -> Fit:
     will on new images. Gram matrices add, which makes the folds nearly free.
     """
     landmarks = samples.offsets.shape[1]
-    width = max(1, min(settings.dimensions, _MOST_INPUTS // landmarks - 4))
+    width = _width(landmarks, settings)
     projection = _projection(samples, thinned(torch.cat(list(samples.folds))), width)
 
     def inputs(batch: Batch) -> Tensor:
@@ -68,6 +70,18 @@ def fit_linear(samples: Samples, settings: LinearSettings) -> Fit:
     choices = {"ridge": mixture.ridge, "local_ridge": mixture.local_ridge, "local_share": mixture.local_share}
     diagnostics = StageDiagnostics.of(described, (tuple(range(landmarks)),), choices)
     return Fit(ProjectedHead(projection, *mixture.solve(everything)), samples.moves(movers, inputs), diagnostics)
+
+
+def linear_bytes(samples: int, landmarks: int, settings: LinearSettings) -> float:
+    """What ``fit_linear`` holds: a Gram matrix for each fold, and a few more while it solves."""
+    side, (batch, tuning) = landmarks * (_width(landmarks, settings) + 4), descriptor_bytes(samples, landmarks)
+    weights = 8 * side * landmarks * 2 * (len(settings.ridges) + settings.folds)
+    held = 4 * side**2 * (settings.folds + 1) + weights + tuning * side / (landmarks * FEATURES)
+    return held + max(3 * batch, 8 * side**2 + solving_bytes(side, settings.ridges))
+
+
+def _width(landmarks: int, settings: LinearSettings) -> int:
+    return max(1, min(settings.dimensions, _MOST_INPUTS // landmarks - 4))
 
 
 class _Mixture(NamedTuple):

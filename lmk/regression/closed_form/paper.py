@@ -22,9 +22,10 @@ from lmk.regression.closed_form.least_squares import (
     mean_distance,
     principal_axes,
     solve_blocks,
+    solving_bytes,
     variances,
 )
-from lmk.regression.closed_form.samples import Batch, Fit, Samples, StageDiagnostics, thinned
+from lmk.regression.closed_form.samples import Batch, Fit, Samples, StageDiagnostics, descriptor_bytes, thinned
 from lmk.regression.closed_form.sparsity import Components, block_correlation, components, membership, mixing_weights
 from lmk.regression.heads import LinearHead
 from lmk.regression.settings import PaperSettings, SdmSettings, SparseSettings
@@ -101,6 +102,22 @@ def fit_sdm(samples: Samples, settings: SdmSettings) -> Fit:
 def refit_sdm(samples: Samples, found: StageDiagnostics, settings: SdmSettings) -> Fit:
     moments = _moments(samples, samples.folds, settings)
     return _fit(samples, moments, _Axes.of(moments, settings.energy).solve(found.choices["ridge"]))
+
+
+def paper_bytes(samples: int, landmarks: int, settings: PaperSettings) -> float:
+    """What a stage holds: the covariance, and the work of its eigendecomposition or of its blocks' factors."""
+    side, itemsize = landmarks * FEATURES, 4 if settings.precision == "float32" else 8
+    (batch, tuning), held_out = (
+        descriptor_bytes(samples, landmarks),
+        descriptor_bytes(samples // settings.folds, landmarks)[1],
+    )
+    covariance = itemsize * side**2
+    if isinstance(settings, SdmSettings):
+        solving = 4.0 * covariance
+    else:
+        mixing = held_out * itemsize / 4 * (2 + 6 * landmarks / FEATURES)
+        solving = max(covariance + solving_bytes(side, settings.ridges, itemsize), mixing)
+    return covariance + held_out + max(solving, covariance + 4 * batch * itemsize / 4, 3 * tuning)
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from lmk.features.constants import FEATURES
 from lmk.regression.closed_form.least_squares import Regressor, gram_matrix
 from lmk.regression.closed_form.sparsity import Components, block_correlation, membership
 from lmk.regression.heads import CustomHead, LinearHead, ProjectedHead
+from lmk.training.batching import Batcher
 from lmk.training.distributed import Distributed
 from lmk.training.run import Tensors, under
 
@@ -36,6 +38,7 @@ class Samples:
     folds: Sequence[Tensor]  # each fold's rows; the first is for validation
     per_image: int = 1
     distributed: Distributed = field(default_factory=Distributed)
+    batcher: Batcher = field(default_factory=Batcher)
 
     def gram(self, rows: Tensor, inputs: Callable[[Batch], Tensor]) -> Tensor:
         return self.distributed.all_reduce(gram_matrix((inputs(batch), batch.targets) for batch in self.batches(rows)))
@@ -43,15 +46,21 @@ class Samples:
     def collect(self, rows: Tensor, inputs: Callable[[Batch], Tensor]) -> Tensor:
         """Of all these rows, whichever process owns them."""
         own = torch.cat([inputs(batch) for batch in self.batches(rows)])
+        if self.distributed.world_size == 1:
+            return own
         whole = own.new_zeros(len(rows), *own.shape[1:])
         whole[self.distributed.owns(rows // self.per_image)] = own
         return self.distributed.all_reduce(whole)
 
     def batches(self, rows: Tensor) -> Iterator[Batch]:
         """Of those that this process owns."""
-        at_once = min(_BATCH, _BATCH_PATCHES // self.offsets.shape[1])
-        for part in rows[self.distributed.owns(rows // self.per_image)].split(at_once):
-            yield Batch(part, self.describe(part), self.offsets[part], self.targets[part])
+        if self.distributed.world_size > 1:  # picking them waits for the device
+            rows = rows[self.distributed.owns(rows // self.per_image)]
+
+        def batch(some: slice) -> Batch:
+            return Batch(part := rows[some], self.describe(part), self.offsets[part], self.targets[part])
+
+        return self.batcher.each("computing descriptors", batch, len(rows), _at_once(self.offsets.shape[1]))
 
     def moves(self, regressors: Sequence[Regressor], inputs: Callable[[Batch], Tensor]) -> Tensor:
         """``(V, 2 * K)``: what each fold's own regressor predicts for it."""
@@ -60,6 +69,16 @@ class Samples:
             for batch in self.batches(rows):
                 moves[batch.rows] = regressor(inputs(batch))
         return self.distributed.all_reduce(moves)
+
+
+def _at_once(landmarks: int) -> int:
+    return min(_BATCH, _BATCH_PATCHES // landmarks)
+
+
+def descriptor_bytes(samples: int, landmarks: int) -> tuple[int, int]:
+    """The descriptors' bytes in a batch, and in the ``thinned`` part of that many samples."""
+    each = 4 * FEATURES * landmarks
+    return each * min(_at_once(landmarks), samples), each * min(_TUNING_SAMPLES, samples)
 
 
 def thinned(rows: Tensor) -> Tensor:

@@ -9,15 +9,17 @@ import torch
 from torch import Tensor
 
 from lmk.augment.image_cache import ImageCache
+from lmk.augment.transfers import upload
 from lmk.errors import require
 from lmk.features.constants import FEATURES
+from lmk.features.framing import Crop
 from lmk.geometry import invert, scale_of, transform
 from lmk.progress import Progress
 from lmk.regression.cascade import Cascade, Descriptor, Estimate, Stage
-from lmk.regression.closed_form.custom_head import fit_custom
-from lmk.regression.closed_form.interpolation import MOST_READ, SAMPLED_DIMENSIONS, interpolation
-from lmk.regression.closed_form.linear import fit_linear
-from lmk.regression.closed_form.paper import fit_sdm, fit_sparse, refit_sdm, refit_sparse
+from lmk.regression.closed_form.custom_head import custom_bytes, fit_custom
+from lmk.regression.closed_form.interpolation import MOST_READ, SAMPLED_DIMENSIONS, SAMPLING_POINTS, interpolation
+from lmk.regression.closed_form.linear import fit_linear, linear_bytes
+from lmk.regression.closed_form.paper import fit_sdm, fit_sparse, paper_bytes, refit_sdm, refit_sparse
 from lmk.regression.closed_form.plans import Plan
 from lmk.regression.closed_form.samples import Fit, Samples, Solver, StageDiagnostics, thinned
 from lmk.regression.heads import Head, InterpolatedHead
@@ -26,13 +28,15 @@ from lmk.regression.uncertainty.calibration import log_scales
 from lmk.regression.uncertainty.descriptor_distance import DescriptorDistance
 from lmk.training.examples import Examples, Validation
 from lmk.training.imputation import imputed
-from lmk.training.initial_shapes import draw_initial_shapes
+from lmk.training.initial_shapes import draw_initial_shapes, shapes_per_image
 from lmk.training.loop import StageTrainer, train_stages
+from lmk.training.memory import Need, spare_memory
 from lmk.training.run import Run, Tensors
 
 MAX_PAPER_LANDMARKS = 128  # whose dense covariance is 1 GB
 _CROPS_SHARE, _SHAPES_SHARE = 0.25, 0.25  # of the memory
 _BYTES_A_POINT = 96  # of a sample, in all the tensors that a stage holds
+_CROPS_AT_ONCE = 64
 _GUESSING_FROM = 2  # after this many stages, the cascade places a missing point better than the shape model does
 
 
@@ -51,7 +55,8 @@ def train_linear(examples: Examples, settings: LinearSettings, run: Run) -> tupl
     if interpolates:
         settings = replace(settings, dimensions=min(settings.dimensions, SAMPLED_DIMENSIONS))
     solver = partial(fit_custom, name=custom_head) if custom_head else partial(fit_linear, settings=settings)
-    trainer = _ClosedFormTrainer(examples, settings, run, interpolates, custom_head)
+    with run.computing():
+        trainer = _ClosedFormTrainer(examples, settings, run, interpolates, custom_head)
     return trainer.train([solver], "stage", "training stages")
 
 
@@ -62,6 +67,39 @@ def train_sparse(examples: Examples, settings: SparseSettings, run: Run) -> tupl
 
 def train_sdm(examples: Examples, settings: SdmSettings, run: Run) -> tuple[Cascade, list[Validation]]:
     return _train_and_refit(examples, settings, run, [partial(fit_sdm, settings=settings)], refit_sdm)
+
+
+def closed_form_need(examples: Examples, settings: ClosedFormSettings) -> Need:
+    instances, landmarks = examples.points.shape[:2]
+    crop = Plan.of(examples, settings.patches).crop
+
+    def solving(samples: int) -> float:
+        if not isinstance(settings, LinearSettings):
+            assert isinstance(settings, PaperSettings)
+            return paper_bytes(samples, landmarks, settings)
+        if settings.head != "projected":
+            return custom_bytes(samples, landmarks)
+        if landmarks <= MOST_READ:
+            return linear_bytes(samples, landmarks, settings)
+        return linear_bytes(
+            samples, SAMPLING_POINTS, replace(settings, dimensions=min(settings.dimensions, SAMPLED_DIMENSIONS))
+        )
+
+    def need(memory: float) -> float:
+        per_image = shapes_per_image(instances, settings.initial_shapes, _most_samples(memory, landmarks))
+        samples = instances * per_image
+        return stage_bytes(instances, samples, landmarks, crop) + solving(samples)
+
+    return need
+
+
+def stage_bytes(instances: int, samples: int, landmarks: int, crop: Crop) -> int:
+    """What a stage holds beside its solver: the samples' shapes, and the crops that it has read from a file."""
+    return samples * landmarks * _BYTES_A_POINT + 4 * crop.size**2 * min(instances, _CROPS_AT_ONCE)
+
+
+def _most_samples(memory: float, landmarks: int) -> float:
+    return _SHAPES_SHARE * memory / (_BYTES_A_POINT * landmarks)
 
 
 def _train_and_refit(
@@ -76,7 +114,8 @@ def _train_and_refit(
     )
     fits = settings.precision == "float32" or run.device.type != "mps"
     require(fits, "model.precision=float64: an mps device has no float64; use device=cpu")
-    trainer = _ClosedFormTrainer(examples, settings, run, align=settings.align, scatter=settings.scatter)
+    with run.computing():
+        trainer = _ClosedFormTrainer(examples, settings, run, align=settings.align, scatter=settings.scatter)
     first, results = trainer.train(solvers, "stage", "training stages")
     trainer.plan = replace(trainer.plan, given=[stage.descriptor.patch for stage in first])
     refits = [partial(refit, found=each, settings=settings) for each in trainer.diagnostics]
@@ -102,18 +141,19 @@ class _ClosedFormTrainer(StageTrainer):
         super().__init__(examples, settings.folds, run)
         self._settings, self._custom_head, self.plan = settings, custom_head, Plan.of(examples, settings.patches)
         self._aligns = align and examples.aligns
-        most = _SHAPES_SHARE * run.memory / (_BYTES_A_POINT * len(examples.mean))
+        room = min(_CROPS_SHARE * run.memory, spare_memory(run, closed_form_need(examples, settings)))
+        most = _most_samples(run.memory, len(examples.mean))
         self._initial = draw_initial_shapes(
             examples, examples.size, settings.initial_shapes, self.generator, most, scatter
         )
         numbers = self.folds.numbers.repeat_interleave(self._initial.per_image)
-        self._fold_rows = [(numbers == fold).nonzero()[:, 0].to(run.device) for fold in self.folds.numbers.unique()]
-        self._unperturbed = (self.folds.validation * self._initial.per_image).to(run.device)  # from the given boxes
+        self._fold_rows = [
+            upload((numbers == fold).nonzero()[:, 0], run.device) for fold in self.folds.numbers.unique()
+        ]
+        self._unperturbed = upload(self.folds.validation * self._initial.per_image, run.device)  # from the given boxes
         own, crop = run.distributed.owns(torch.arange(len(examples.boxes))).nonzero()[:, 0], self.plan.crop
         depth, boxes = 1 + Descriptor.planned(self.plan.first, crop).level, examples.boxes.to(run.device)
-        self._cache = ImageCache(
-            crop, examples.decoded(own), boxes, own, depth, _CROPS_SHARE * run.memory, run.observer
-        )
+        self._cache = ImageCache(crop, examples.decoded(own), boxes, own, depth, room, run.observer)
         self._sampling_points = self._weights = None
         if interpolates:
             self._sampling_points, self._weights = (each.to(run.device) for each in interpolation(examples))
@@ -189,14 +229,23 @@ class _ClosedFormTrainer(StageTrainer):
         return head, head.followed(moves, offsets)
 
     def _current_samples(self) -> Samples:
-        def describe(rows: Tensor) -> Tensor:
-            crops, index = self._cache.take(rows // per_image, self._descriptor.level)
-            return self._descriptor(self.plan.crop, crops, index, Estimate(frames[rows], shapes[rows]))
-
-        frames, shapes, per_image = self._estimate.frames, self._read(self._estimate.shapes), self._initial.per_image
+        estimate = Estimate(self._estimate.frames, self._read(self._estimate.shapes))
+        (frames, shapes), per_image = estimate, self._initial.per_image
+        describe = partial(described, self._descriptor, self._cache, estimate, per_image)
         offsets = shapes - self._read(self._cascade.mean)
         targets = transform(invert(frames), self._read(self._truth)) - shapes
-        return Samples(describe, offsets, targets.flatten(1), self._fold_rows, per_image, self.run.distributed)
+        return Samples(
+            describe, offsets, targets.flatten(1), self._fold_rows, per_image, self.run.distributed, self.run.batcher
+        )
+
+
+def described(descriptor: Descriptor, cache: ImageCache, estimate: Estimate, per_image: int, rows: Tensor) -> Tensor:
+    """``(n, K, 128)``: the descriptors of these samples, of which each cached instance has ``per_image``."""
+    parts = []
+    for some in rows.split(_CROPS_AT_ONCE if cache.is_in_file(descriptor.level) and rows.is_cpu else max(len(rows), 1)):
+        crops, index = cache.take(some // per_image, descriptor.level)
+        parts.append(descriptor(cache.crop, crops, index, Estimate(estimate.frames[some], estimate.shapes[some])))
+    return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 
 def _guessed(examples: Examples, found: Tensor) -> Tensor:
@@ -210,5 +259,5 @@ def _perturb(
     """An image's initial shapes soon converge. Adding other samples' errors keeps them realistically apart."""
     rows, shapes = torch.cat(folds), estimate.shapes.clone()
     errors = shapes - transform(invert(estimate.frames), truth)
-    shapes[rows] += share * errors[rows[torch.randperm(len(rows), generator=generator).to(rows.device)]]
+    shapes[rows] += share * errors[rows[upload(torch.randperm(len(rows), generator=generator), rows.device)]]
     return Estimate(estimate.frames, shapes)

@@ -1,24 +1,28 @@
 """Linear stages that lead from what a cascade finds to the labels: first by the shape alone, then by the picture."""
 
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from lmk.augment.image_cache import ImageCache
+from lmk.augment.transfers import upload
 from lmk.backend import batch_size
 from lmk.features.constants import FEATURES
+from lmk.features.framing import Crop
 from lmk.geometry import invert, transform
 from lmk.progress import Progress
 from lmk.regression.cascade import Cascade, Descriptor, Estimate, Stage
 from lmk.regression.closed_form.least_squares import Moments, Regressor, gram_matrix, line_search, solve_ridge
-from lmk.regression.closed_form.linear import fit_linear
+from lmk.regression.closed_form.linear import fit_linear, linear_bytes
 from lmk.regression.closed_form.samples import Fit, Samples
+from lmk.regression.closed_form.training import described, stage_bytes
 from lmk.regression.finetuning.settings import FinetuneSettings
 from lmk.regression.heads import ProjectedHead
 from lmk.training.examples import Examples, Validation
 from lmk.training.imputation import imputed
-from lmk.training.initial_shapes import draw_initial_shapes
+from lmk.training.initial_shapes import draw_initial_shapes, shapes_per_image
 from lmk.training.loop import StageTrainer, train_stages
 from lmk.training.run import Run, Tensors
 
@@ -32,25 +36,39 @@ _LEAST_GAIN = 0.01  # a stage that lowers the cross-validated error by less is l
 
 
 def adapt(
-    cascade: Cascade, to_labels: Tensor, examples: Examples, settings: FinetuneSettings, run: Run
+    cascade: Cascade, to_labels: Tensor, examples: Examples, settings: FinetuneSettings, run: Run, room: float
 ) -> list[Validation]:
     """Append the stages.
 
     Args:
         to_labels: ``(K, K)``, the first guess at the labelled points, as sums of the cascade's.
     """
-    return train_stages(_Adapter(cascade, to_labels.to(run.device), examples, settings, run))
+    return train_stages(_Adapter(cascade, to_labels.to(run.device), examples, settings, run, room))
+
+
+def adapting_bytes(examples: Examples, crop: Crop, settings: FinetuneSettings) -> float:
+    instances, landmarks = examples.points.shape[:2]
+    samples, fewer = (
+        instances * shapes_per_image(instances, settings.initial_shapes),
+        _with_fewer_dimensions(settings, landmarks),
+    )
+    running = batch_size(torch.device("cpu")) * (6 * crop.size**2 + 16 * FEATURES * landmarks)
+    return stage_bytes(instances, samples, landmarks, crop) + max(linear_bytes(samples, landmarks, fewer), running)
+
+
+def _with_fewer_dimensions(settings: FinetuneSettings, landmarks: int) -> FinetuneSettings:
+    return replace(settings, dimensions=min(settings.dimensions, _MOST_INPUTS // landmarks or 1))
 
 
 class _Adapter(StageTrainer):
     """Every shape is moved by regressors that never saw its photo, so all the instances tell whether a stage pays."""
 
     def __init__(
-        self, cascade: Cascade, to_labels: Tensor, examples: Examples, settings: FinetuneSettings, run: Run
+        self, cascade: Cascade, to_labels: Tensor, examples: Examples, settings: FinetuneSettings, run: Run, room: float
     ) -> None:
         super().__init__(examples, settings.folds, run)
         self._cascade, self._to_labels, self._tried, device = cascade, to_labels, 0, run.device
-        self._settings = replace(settings, dimensions=min(settings.dimensions, _MOST_INPUTS // len(to_labels) or 1))
+        self._settings = _with_fewer_dimensions(settings, len(to_labels))
         patches = settings.patches if _MOST_INPUTS // len(to_labels) >= _FEWEST_DIMENSIONS else []
         planned = [Descriptor.planned(patch * examples.size, cascade.crop, settings.descriptor) for patch in patches]
         self._descriptors = [list(cascade)[-1].descriptor, *planned]  # the first goes unused, but a stage needs one
@@ -62,13 +80,19 @@ class _Adapter(StageTrainer):
         self._labels = initial.oriented(examples.labelled(examples.shapes)).to(device)
 
         rows, depth = torch.arange(len(examples.boxes)), 1 + max(each.level for each in self._descriptors)
-        images, boxes = examples.decoded(rows), examples.boxes.to(device)
-        self._cache = ImageCache(cascade.crop, images, boxes, rows, depth, _CROPS_SHARE * run.memory, run.observer)
-        found = []
-        for some in torch.arange(len(numbers)).split(batch_size(device)):
-            instances, index = (some // initial.per_image).unique(return_inverse=True)
-            start = cascade.start(initial.frames[some].to(device))
-            found.append([each for each, _ in cascade.steps(self._cache[instances], start, index.to(device))][-1])
+        images, boxes, room = (
+            examples.decoded(rows),
+            upload(examples.boxes, device),
+            min(_CROPS_SHARE * run.memory, room),
+        )
+        self._cache = ImageCache(cascade.crop, images, boxes, rows, depth, room, run.observer)
+
+        def find(some: slice) -> Estimate:
+            instances, index = (torch.arange(some.start, some.stop) // initial.per_image).unique(return_inverse=True)
+            start = cascade.start(upload(initial.frames[some], device))
+            return [each for each, _ in cascade.steps(self._cache[instances], start, upload(index, device))][-1]
+
+        found = run.batcher.each("running the initial model", find, len(numbers), batch_size(device))
         self._estimate = Estimate(*map(torch.cat, zip(*found, strict=True)))
 
     def prepare_stage(self) -> str | None:
@@ -148,13 +172,10 @@ class _Adapter(StageTrainer):
         shares = 2 * self._settings.perturbation * torch.randn(len(residuals), generator=self.generator).to(device)
         perturbation = (shares * ~self._unperturbed)[:, None, None] * others
         frames, shapes = self._estimate.frames, self._estimate.shapes + perturbation
-
-        def describe(rows: Tensor) -> Tensor:
-            crops, index = self._cache.take(rows // per_image, descriptor.level)
-            return descriptor(cascade.crop, crops, index, Estimate(frames[rows], shapes[rows]))
-
-        targets = (residuals - perturbation).flatten(1)
-        fit = fit_linear(Samples(describe, shapes - cascade.mean, targets, self._fold_rows, per_image), self._settings)
+        describe = partial(described, descriptor, self._cache, Estimate(frames, shapes), per_image)
+        targets, offsets = (residuals - perturbation).flatten(1), shapes - cascade.mean
+        samples = Samples(describe, offsets, targets, self._fold_rows, per_image, batcher=self.run.batcher)
+        fit = fit_linear(samples, self._settings)
         moves, head = fit.moves.unflatten(1, (-1, 2)), fit.head
         assert isinstance(head, ProjectedHead)
         known = self._labels.isfinite()[self._unperturbed]

@@ -3,13 +3,15 @@
 import torch
 from torch import Tensor
 
+from lmk.augment.transfers import upload
+from lmk.features.constants import FEATURES
 from lmk.geometry import invert, transform
 from lmk.progress import Progress
 from lmk.regression.cascade import Cascade, Estimate, Stage
 from lmk.regression.finetuning.correspondence import Correspondence
 from lmk.regression.finetuning.settings import FinetuneSettings
 from lmk.regression.finetuning.transfer import DistillationSamples, StudentMLP
-from lmk.regression.neural.augmentation import Augmenter
+from lmk.regression.neural.augmentation import Augmenter, augmenting_bytes
 from lmk.regression.neural.mlp import MLPHead
 from lmk.regression.neural.samples import Initializations
 from lmk.training.examples import Examples
@@ -23,7 +25,12 @@ _INITIAL_SHAPES = InitialShapeSettings(
 
 
 def distil(
-    teacher: Cascade, correspondence: Correspondence, examples: Examples, settings: FinetuneSettings, run: Run
+    teacher: Cascade,
+    correspondence: Correspondence,
+    examples: Examples,
+    settings: FinetuneSettings,
+    run: Run,
+    room: float,
 ) -> Cascade:
     """A cascade that finds the places of ``correspondence``. The validation photos are never trained on.
 
@@ -36,8 +43,17 @@ def distil(
     elif correspondence.is_complete:
         student.stages.extend(Stage(each.descriptor, _student(each, correspondence).head()) for each in teacher)
     else:
-        train_stages(_Distiller(teacher, student, correspondence, examples, settings, run))
+        train_stages(_Distiller(teacher, student, correspondence, examples, settings, run, room))
     return student
+
+
+def distilling_bytes(teacher: Cascade, correspondence: Correspondence, settings: FinetuneSettings) -> float:
+    """The crops with their pyramids, and a few copies of all the samples' descriptors."""
+    if correspondence.is_complete:
+        return 0
+    points, size = min(len(correspondence.partners), len(teacher.mean)), teacher.crop.size
+    described = _INITIAL_SHAPES.per_image * 4 * FEATURES * (5 * points + len(teacher.mean))
+    return settings.samples * (3 * size**2 + described) + augmenting_bytes(size)
 
 
 def _student(stage: Stage, correspondence: Correspondence) -> StudentMLP:
@@ -56,19 +72,20 @@ class _Distiller(StageTrainer):
         examples: Examples,
         settings: FinetuneSettings,
         run: Run,
+        room: float,
     ) -> None:
         super().__init__(examples, settings.folds, run)
         self._teacher, self._student, self._correspondence = teacher, student, correspondence
         self._weights, self._back = correspondence.weights.to(run.device), correspondence.to_teacher().to(run.device)
-        augmenter = Augmenter(examples, teacher.crop, settings.augmentation, self.folds.validation, run)
-        self._batches: list[tuple[list[Tensor], Initializations]] = []
-        for rows in augmenter.choose(settings.samples, self.generator).split(augmenter.batch_size):
-            run.observer(
-                Progress("augmenting", len(self._batches) * augmenter.batch_size + len(rows), settings.samples)
-            )
-            batch = augmenter.augmented(rows, self.generator)
-            initial = Initializations.draw(batch, examples, _INITIAL_SHAPES, self.generator)
-            self._batches.append((teacher.pyramid(batch.crops), initial))
+        augmenter = Augmenter(examples, teacher.crop, settings.augmentation, self.folds.validation, run, room)
+        chosen = augmenter.choose(settings.samples, self.generator)
+
+        def augmented(some: slice) -> tuple[list[Tensor], Initializations]:
+            run.observer(Progress("augmenting", some.stop, len(chosen)))
+            batch = augmenter.augmented(chosen[some], self.generator)
+            return teacher.pyramid(batch.crops), Initializations.draw(batch, examples, _INITIAL_SHAPES, self.generator)
+
+        self._batches = list(augmenter.in_batches(augmented, len(chosen), self.generator))
         self._estimates = [student.start(initial.frames) for _, initial in self._batches]
 
     @property
@@ -107,7 +124,7 @@ class _Distiller(StageTrainer):
 
         estimate = student.align(estimate)
         if student.stages:  # they were fitted to these instances, so their errors are smaller than on new ones
-            shares = 2 * torch.rand(len(initial.truth), 1, 1, generator=self.generator).to(self.run.device)
+            shares = upload(2 * torch.rand(len(initial.truth), 1, 1, generator=self.generator), self.run.device)
             estimate = student.align(Estimate(estimate.frames, estimate.shapes - shares * moves(estimate).roll(1, 0)))
             # The teacher's points are off as the student's are, so that what it sees there tells of the same error.
             shapes = transform(invert(estimate.frames), initial.truth) - self._back @ moves(estimate)

@@ -2,23 +2,22 @@
 
 from dataclasses import dataclass, replace
 
-import torch
 from torch import Tensor
 
-from lmk.backend import full_precision
 from lmk.errors import require
 from lmk.features.constants import FEATURES
 from lmk.geometry import farthest_points, fit_similarity, invert, transform
 from lmk.regression.cascade import Cascade, Descriptor, Stage
-from lmk.regression.finetuning.adaptation import adapt
+from lmk.regression.finetuning.adaptation import adapt, adapting_bytes
 from lmk.regression.finetuning.correspondence import Correspondence, span
-from lmk.regression.finetuning.distillation import distil
+from lmk.regression.finetuning.distillation import distil, distilling_bytes
 from lmk.regression.finetuning.settings import FinetuneSettings
 from lmk.regression.finetuning.transfer import transferred_confidence_head
 from lmk.regression.neural.augmentation import Augmenter
 from lmk.regression.neural.mlp import MLPHead, QuantizedLinear
-from lmk.regression.uncertainty.confidence import calibrate, train_confidence_head
+from lmk.regression.uncertainty.confidence import calibrate, confidence_need, train_confidence_head
 from lmk.training.examples import Examples, NegativeFrames, Validation
+from lmk.training.memory import spare_memory
 from lmk.training.run import Run
 
 _CONFIDENCE_PATCH = 0.15  # of the object. With larger ones, the head learns the few instances by heart
@@ -49,10 +48,13 @@ def finetune_cascade(
         "init: this model has linear stages, which serve its own landmarks alone; for other landmarks, start from one "
         "that was trained with model=fast or model=accurate, such as face68",
     )
-    with torch.no_grad(), full_precision(run.device):
-        cascade = distil(teacher.cascade, correspondence, teacher.examples, settings, run)
-        stages = adapt(cascade, correspondence.to_labels(mean), examples, settings, run)
-        _add_confidence(cascade, teacher, correspondence, examples, stages[-1], settings, run)
+    crop, distilling = teacher.cascade.crop, distilling_bytes(teacher.cascade, correspondence, settings)
+    confidence = confidence_need(len(mean), _CONFIDENCE_POINTS, crop.size, settings.confidence)
+    room = spare_memory(run, lambda _: max(distilling, adapting_bytes(examples, crop, settings)), confidence)
+    with run.computing():
+        cascade = distil(teacher.cascade, correspondence, teacher.examples, settings, run, room)
+        stages = adapt(cascade, correspondence.to_labels(mean), examples, settings, run, room)
+        _add_confidence(cascade, teacher, correspondence, examples, stages[-1], settings, run, room)
     return cascade, stages
 
 
@@ -69,13 +71,15 @@ def _add_confidence(
     validated: Validation,
     settings: FinetuneSettings,
     run: Run,
+    room: float,
 ) -> None:
     """The teacher's head has seen far more than these instances, so it stays if all its landmarks are there."""
     head = teacher.cascade.confidence_head
     if isinstance(head, MLPHead) and correspondence.is_complete and teacher.confident:
         cascade.confidence_head = head = transferred_confidence_head(head, correspondence)
         _end_on(cascade, list(teacher.cascade)[-1].descriptor, head.sampling_points)
-        calibrate(cascade, Augmenter(examples, cascade.crop, settings.augmentation, validated.rows, run), validated)
+        augmenter = Augmenter(examples, cascade.crop, settings.augmentation, validated.rows, run, room)
+        calibrate(cascade, augmenter, validated)
     else:
         descriptor = Descriptor.planned(_CONFIDENCE_PATCH * examples.size, cascade.crop)
         _end_on(cascade, descriptor, farthest_points(correspondence.mean, _CONFIDENCE_POINTS).to(run.device))

@@ -1,7 +1,10 @@
 """Augmented samples for the MLPs: each instance with a jittered box, a deformation and photometric changes."""
 
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -11,6 +14,7 @@ from lmk.augment.face_blinks import shut_eyes
 from lmk.augment.image_cache import ImageCache
 from lmk.augment.photometric import photometric_augment
 from lmk.augment.renderer import Renderer
+from lmk.augment.transfers import upload
 from lmk.backend import batch_size
 from lmk.errors import require
 from lmk.features.constants import LATTICE, WHITE
@@ -22,10 +26,17 @@ from lmk.training.examples import Examples
 from lmk.training.initial_shapes import draw_frames
 from lmk.training.run import Run
 
+T = TypeVar("T")
+
 _SOURCE_EXTENT, _SOURCE_SIZE = 1.5, 2  # of a crop's: room for larger boxes, and sharpness to spend on resampling
 _SOURCES_SHARE = 0.35  # of the memory
 _INVERSION_STEPS = 10
 _MOST_TRUNCATED = 0.4  # of a shape
+
+
+def augmenting_bytes(size: int) -> int:
+    """What an ``Augmenter`` holds on the CPU for a batch of crops of this side, with their sources."""
+    return batch_size(torch.device("cpu")) // 2 * size**2 * (14 + 2 * _SOURCE_SIZE**2)
 
 
 @dataclass(frozen=True)
@@ -41,8 +52,17 @@ class AugmentedCrops:
 class Augmenter:
     """Holds one wide crop of each instance, and makes the crops that a model would cut from it."""
 
-    def __init__(self, examples: Examples, crop: Crop, settings: Augmentation, validation: Tensor, run: Run) -> None:
+    def __init__(
+        self,
+        examples: Examples,
+        crop: Crop,
+        settings: Augmentation,
+        validation: Tensor,
+        run: Run,
+        room: float = math.inf,
+    ) -> None:
         self.examples, self.crop, self._settings, self._device = examples, crop, settings, run.device
+        self._batcher = run.batcher
         source = Crop(crop.extent * _SOURCE_EXTENT, crop.size * _SOURCE_SIZE)
         rows = torch.arange(len(examples.boxes))
         others = rows[~torch.isin(rows, validation)]
@@ -51,8 +71,9 @@ class Augmenter:
             f"{len(others)} training instances are too few for {run.distributed.world_size} processes",
         )
         self.rows = others[run.distributed.rank :: run.distributed.world_size]  # this process's to learn from
-        held, boxes = torch.cat([self.rows, validation]).sort().values, examples.boxes.to(run.device)
-        cache = ImageCache(source, examples.decoded(held), boxes, held, 1, _SOURCES_SHARE * run.memory, run.observer)
+        held, boxes = torch.cat([self.rows, validation]).sort().values, upload(examples.boxes, run.device)
+        room = min(_SOURCES_SHARE * run.memory, room)
+        cache = ImageCache(source, examples.decoded(held), boxes, held, 1, room, run.observer)
         self._renderer = Renderer(cache, crop.extent, crop.size, settings.photometric)
         self._units = examples.units / box_side(examples.boxes)
         self.batch_size = batch_size(run.device) // 2
@@ -69,6 +90,12 @@ class Augmenter:
         return rows[torch.searchsorted(shares, marks).clamp(max=len(rows) - 1)][
             torch.randperm(count, generator=generator)
         ]
+
+    def in_batches(
+        self, work: Callable[[slice], T], count: int, generator: torch.Generator | None = None
+    ) -> Iterator[T]:
+        """The results of ``work`` on slices of ``range(count)``, each as many samples as the device takes at once."""
+        return self._batcher.each("augmenting", work, count, self.batch_size, generator)
 
     def plain(self, rows: Tensor) -> AugmentedCrops:
         """As they are, in their own boxes."""
@@ -94,10 +121,10 @@ class Augmenter:
         )
         points, blinking = crop.to_pixels(truth), (blinking < settings.shut_eyes).nonzero()[:, 0]
         if len(blinking):
-            there = blinking.to(self._device)
+            there = upload(blinking, self._device)
             pictures[there], points[blinking] = shut_eyes(pictures[there], points[blinking], generator)
         side = crop.size / crop.extent
-        pictures = photometric_augment(pictures, points.to(self._device), side, settings.photometric, generator)
+        pictures = photometric_augment(pictures, points, side, settings.photometric, generator)
         return self._finished(pictures, crop.to_box_units(points), rows, frames)
 
     @cached_property
@@ -133,4 +160,4 @@ class Augmenter:
             torch.ones(truth.shape[:2], dtype=torch.bool) if self.examples.known is None else self.examples.known[rows]
         )
         units = self._units[rows] / scale_of(frames)
-        return AugmentedCrops(crops, *(each.to(self._device) for each in (truth, units, known)))
+        return AugmentedCrops(crops, *(upload(each, self._device) for each in (truth, units, known)))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from lmk import core
+from lmk.augment.transfers import upload
 from lmk.backend import kernels_for
 
 _CUT_SHARPNESS = 8  # the slope of the sigmoid across a cut, in a shape of size 1
@@ -19,7 +20,7 @@ def cutmix_shares(shares: Tensor, shape: Tensor, chance: float, generator: torch
     chosen, spot, angle = torch.rand(3, len(shares), 1, generator=generator)
     across = (2 * math.pi * angle).cos() * shape[:, 0] + (2 * math.pi * angle).sin() * shape[:, 1]
     cuts = ((across - across.gather(1, (spot * len(shape)).long())) * _CUT_SHARPNESS).sigmoid()
-    return torch.where((chosen < chance).to(shares.device), cuts.to(shares.device), shares)
+    return torch.where(upload(chosen < chance, shares.device), upload(cuts, shares.device), shares)
 
 
 def mixed(values: Tensor, shares: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """One-sided Shampoo (Gupta et al. 2018), which takes an MLP further than AdamW does in as many steps."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -41,7 +42,23 @@ class Shampoo:
 
 
 def _inverse_root(statistics: Tensor) -> Tensor:
-    """Damped, and up to a factor."""
+    """Damped, and up to a factor. An eigendecomposition is quicker on a CPU, but would wait for a GPU."""
     usual = statistics.diagonal(dim1=-2, dim2=-1).mean(-1)[..., None, None]
-    variances, axes = principal_axes(statistics / (usual + 1e-30))
+    return (inverse_root_by_axes if statistics.is_cpu else inverse_root_by_iteration)(statistics / (usual + 1e-30))
+
+
+def inverse_root_by_axes(statistics: Tensor) -> Tensor:
+    """``(statistics + damping · I)^-½``, of statistics whose mean eigenvalue is 1."""
+    variances, axes = principal_axes(statistics)
     return axes * (variances.clamp(min=0) + _DAMPING).rsqrt()[..., None, :] @ axes.mT
+
+
+def inverse_root_by_iteration(statistics: Tensor) -> Tensor:
+    """The same by the coupled Newton-Schulz iteration, which is matrix products alone."""
+    side = statistics.shape[-1]
+    unit, bound = torch.eye(side, device=statistics.device), side + _DAMPING  # no eigenvalue exceeds the trace
+    root, inverse = (statistics + _DAMPING * unit) / bound, unit
+    for _ in range(math.ceil(math.log(bound / _DAMPING, 2.25)) + 4):  # a small eigenvalue grows by 2.25 each time
+        step = 1.5 * unit - 0.5 * inverse @ root
+        root, inverse = root @ step, step @ inverse
+    return inverse / bound**0.5

@@ -1,11 +1,11 @@
 """Training a cascade of MLPs. Each stage learns from newly augmented samples, moved by the stages before it."""
 
 import math
-from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
+from lmk.augment.transfers import upload
 from lmk.features.framing import Crop
 from lmk.geometry import farthest_points
 from lmk.progress import Progress
@@ -13,10 +13,11 @@ from lmk.regression.cascade import Cascade, Descriptor, Estimate, Stage
 from lmk.regression.neural.augmentation import AugmentedCrops, Augmenter
 from lmk.regression.neural.mlp import MLPHead
 from lmk.regression.neural.optimizer import init_mlp, quantize, train_mlp
-from lmk.regression.neural.samples import Initializations, MLPSamples, gather_whitened
+from lmk.regression.neural.samples import Initializations, MLPFootprint, MLPSamples, gather_whitened
 from lmk.regression.settings import NeuralSettings
 from lmk.training.examples import Examples, Validation
 from lmk.training.loop import StageTrainer, train_stages
+from lmk.training.memory import Need, spare_memory
 from lmk.training.run import Run, Tensors
 
 _USUAL_REACH = 0.75  # of shapes that fit their boxes
@@ -24,18 +25,44 @@ _USUAL_REACH = 0.75  # of shapes that fit their boxes
 
 def train_neural(examples: Examples, settings: NeuralSettings, run: Run) -> tuple[Cascade, list[Validation]]:
     """The validation photos are never trained on."""
-    trainer = _NeuralTrainer(examples, settings, run)
-    return trainer.cascade, train_stages(trainer)
+    footprint = _footprint(examples, settings)
+    rooms = footprint.rooms(spare_memory(run, neural_need(examples, settings)))
+    with run.computing():
+        trainer = _NeuralTrainer(examples, settings, run, *rooms)
+        return trainer.cascade, train_stages(trainer)
+
+
+def neural_need(examples: Examples, settings: NeuralSettings) -> Need:
+    return lambda _: _footprint(examples, settings).rest
+
+
+def _footprint(examples: Examples, settings: NeuralSettings) -> MLPFootprint:
+    """The most that any stage takes."""
+    landmarks, per_crop = len(examples.mean), settings.initial_shapes.per_image
+    stages = zip(settings.samples, settings.sampling_points, settings.local_widths, settings.widths, strict=True)
+    footprints = [
+        MLPFootprint.of(
+            crops * per_crop,
+            per_crop,
+            settings.crop,
+            min(points, landmarks),
+            landmarks,
+            (local, width),
+            settings.optimizer,
+        )
+        for crops, points, local, width in stages
+    ]
+    return MLPFootprint(*map(max, zip(*footprints, strict=True)))
 
 
 class _NeuralTrainer(StageTrainer):
     _descriptor: Descriptor  # of the stage in hand
 
-    def __init__(self, examples: Examples, settings: NeuralSettings, run: Run) -> None:
+    def __init__(self, examples: Examples, settings: NeuralSettings, run: Run, room: float, cache_room: float) -> None:
         super().__init__(examples, settings.folds, run)
         crop = Crop(settings.extent * max(examples.reach / _USUAL_REACH, 1), settings.crop)
-        self._settings = settings
-        self._augmenter = Augmenter(examples, crop, settings.augmentation, self.folds.validation, run)
+        self._settings, self._room = settings, room
+        self._augmenter = Augmenter(examples, crop, settings.augmentation, self.folds.validation, run, cache_room)
         restarts = settings.restarts * examples.aligns
         self.cascade = Cascade(examples.mean, crop, examples.aligns, restarts=restarts).to(run.device)
 
@@ -50,35 +77,40 @@ class _NeuralTrainer(StageTrainer):
     def fit_stage(self) -> Tensors:
         number, settings, run, generator = len(self.cascade.stages), self._settings, self.run, self.generator
         name, augmenter = f"stage {number + 1} of {len(settings.patches)}", self._augmenter
-        points = farthest_points(self.examples.mean, settings.sampling_points[number]).to(run.device)
+        points = upload(farthest_points(self.examples.mean, settings.sampling_points[number]), run.device)
         chosen = augmenter.choose(math.ceil(settings.samples[number] / run.distributed.world_size), generator)
 
-        def batches() -> Iterator[MLPSamples]:
-            for start in range(0, len(chosen), augmenter.batch_size):
-                rows = chosen[start : start + augmenter.batch_size]
-                run.observer(Progress(f"augmenting for {name}", start + len(rows), len(chosen)))
-                yield self._samples(augmenter.augmented(rows, generator), points)
+        def batch(some: slice) -> MLPSamples:
+            run.observer(Progress(f"augmenting for {name}", some.stop, len(chosen)))
+            return self._samples(augmenter.augmented(chosen[some], generator), points)
 
-        count = len(chosen) * settings.initial_shapes.per_image
-        samples, whitening = gather_whitened(batches(), count, settings.optimizer.dimensions, run.distributed)
+        count, batches = (
+            len(chosen) * settings.initial_shapes.per_image,
+            augmenter.in_batches(batch, len(chosen), generator),
+        )
+        features, (offsets, targets, units, known), whitening = gather_whitened(
+            batches, count, settings.optimizer.dimensions, run.distributed, self._room
+        )
         sizes = len(self.cascade.mean), settings.local_widths[number], settings.widths[number]
-        mlp, weights = init_mlp(whitening, points, *sizes, generator), samples.units.mean() / samples.units
-        gain = run.distributed.broadcast(float(samples.targets.norm(dim=2).mean())) + 1e-6
+        mlp, weights = init_mlp(whitening, points, *sizes, generator), units.mean() / units
+        gain = run.distributed.broadcast(float(targets.norm(dim=2).mean())) + 1e-6
 
         def nme_loss(moves: Tensor, targets: Tensor, weights: Tensor, known: Tensor) -> Tensor:
             squares = (moves - targets / gain).square()
             trust = known.square().square()  # mixup leaves shares, and a target that is partly a guess counts little
             return (((squares[..., 0] + squares[..., 1] + 1e-4).sqrt() * trust).mean(1) * weights).mean()
 
-        dataset, shape = [*samples[:3], weights, samples.known.float()], self.examples.mean / self.examples.size
+        dataset, shape = [offsets, targets, weights, known.float()], self.examples.mean / self.examples.size
         optimizer = settings.optimizer.regularised(math.prod(settings.regularisation[number : number + 1]))
-        train_mlp(mlp, dataset, nme_loss, optimizer, generator, f"training {name}", run, shape)
+        train_mlp(mlp, features, dataset, nme_loss, optimizer, generator, f"training {name}", run, shape)
         return quantize(mlp, whitening, gain).state_dict()
 
     def add_stage(self, fitted: Tensors) -> Validation:
         cascade, rows, augmenter = self.cascade, self.folds.validation, self._augmenter
         cascade.stages.append(Stage(self._descriptor, MLPHead.of(fitted)))
-        shapes = torch.cat([cascade(augmenter.plain(some).crops) for some in rows.split(augmenter.batch_size)])
+        shapes = torch.cat(
+            list(augmenter.in_batches(lambda some: cascade(augmenter.plain(rows[some]).crops), len(rows)))
+        )
         return self.examples.validated(cascade.stage_names[-1], rows, shapes)
 
     def _samples(self, batch: AugmentedCrops, sampling_points: Tensor) -> MLPSamples:
@@ -91,7 +123,7 @@ class _NeuralTrainer(StageTrainer):
         estimate = cascade.align(estimate)
         if cascade.stages:  # they were trained on these instances, so their errors are smaller than on new ones
             shares = 2 * settings.perturbation * torch.rand(len(initial.crop_index), 1, 1, generator=self.generator)
-            others_errors = shares.to(self.run.device) * initial.moves(estimate).roll(1, 0)
+            others_errors = upload(shares, self.run.device) * initial.moves(estimate).roll(1, 0)
             estimate = cascade.align(Estimate(estimate.frames, estimate.shapes - others_errors))
         features = descriptor(cascade.crop, levels[descriptor.level], initial.crop_index, estimate, sampling_points)
         return initial.samples(cascade, estimate, features)

@@ -2,26 +2,25 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from lmk.aliases import TENSOR_NAMES
-from lmk.backend import full_precision
 from lmk.geometry import affine, box_side
 from lmk.progress import Progress
 from lmk.regression.cascade import Cascade
 from lmk.regression.neural.augmentation import Augmenter
 from lmk.regression.neural.mlp import MLPHead
 from lmk.regression.neural.optimizer import init_mlp, quantize, train_mlp
-from lmk.regression.neural.samples import Initializations, MLPSamples, gather_whitened
+from lmk.regression.neural.samples import Initializations, MLPFootprint, MLPSamples, gather_whitened
 from lmk.regression.settings import ConfidenceSettings
 from lmk.regression.uncertainty.calibration import UncertaintyCalibration, log_scales, without_gross_errors
 from lmk.training.examples import Examples, NegativeFrames, Validation
 from lmk.training.initial_shapes import InitialShapeSettings
-from lmk.training.run import Run
+from lmk.training.memory import Need, spare_memory
+from lmk.training.run import Run, Tensors
 
 # Mean errors, in shape sizes. Up to the first, the object counts as found; from the second on, as not there.
 _FOUND, _LOST = 0.08, 0.16
@@ -48,14 +47,29 @@ def train_confidence_head(
         validated: what the cascade made of instances that it had not seen. They calibrate the expected errors.
         negatives: places that hold no instance, but look as if they did.
     """
-    generator, device = run.generator(), run.device
-    with torch.no_grad(), full_precision(device):
-        augmenter = Augmenter(examples, cascade.crop, settings.augmentation, validated.rows, run)
-        fitted = run.checkpointed(
-            _CHECKPOINT, generator, lambda: _fit(cascade, augmenter, negatives, settings, generator, run).state_dict()
-        )
+    generator, points = run.generator(), list(cascade)[-1].head.sampling_points
+    sizes = len(cascade.mean), len(cascade.mean if points is None else points), cascade.crop.size
+    room, cache_room = _footprint(*sizes, settings).rooms(spare_memory(run, confidence_need(*sizes, settings)))
+
+    def fit() -> Tensors:
+        return _fit(cascade, augmenter, negatives, settings, generator, run, room).state_dict()
+
+    with run.computing():
+        augmenter = Augmenter(examples, cascade.crop, settings.augmentation, validated.rows, run, cache_room)
+        fitted = run.checkpointed(_CHECKPOINT, generator, fit)
         cascade.confidence_head = MLPHead.of(fitted)
         calibrate(cascade, augmenter, validated)
+
+
+def confidence_need(landmarks: int, points: int, crop: int, settings: ConfidenceSettings) -> Need:
+    """For a cascade whose last stage reads that many points, in crops of this side."""
+    return lambda _: _footprint(landmarks, points, crop, settings).rest
+
+
+def _footprint(landmarks: int, points: int, crop: int, settings: ConfidenceSettings) -> MLPFootprint:
+    per_crop, widths = _INITIAL_SHAPES.per_image, (settings.local_width, settings.width)
+    samples = (settings.samples + settings.negatives) * per_crop
+    return MLPFootprint.of(samples, per_crop, crop, points, landmarks, widths, settings.optimizer)
 
 
 def calibrate(cascade: Cascade, augmenter: Augmenter, validated: Validation) -> None:
@@ -64,7 +78,8 @@ def calibrate(cascade: Cascade, augmenter: Augmenter, validated: Validation) -> 
     assert isinstance(head, MLPHead)
 
     def scored() -> list[Tensor]:
-        parts = (cascade.scored(augmenter.plain(some).crops) for some in validated.rows.split(augmenter.batch_size))
+        rows = validated.rows
+        parts = augmenter.in_batches(lambda some: cascade.scored(augmenter.plain(rows[some]).crops), len(rows))
         return list(map(torch.cat, zip(*((each.scores, each.errors, inputs) for each, inputs in parts), strict=True)))
 
     cascade.uncertainty = None
@@ -88,6 +103,7 @@ def _fit(
     settings: ConfidenceSettings,
     generator: torch.Generator,
     run: Run,
+    room: float,
 ) -> MLPHead:
     """A sample is labelled by where the cascade ends, so a negative that leads it to the instance is a positive."""
     examples, device = augmenter.examples, cascade.mean.device
@@ -102,21 +118,20 @@ def _fit(
     )
     order = torch.randperm(len(chosen), generator=generator)
 
-    def batches() -> Iterator[MLPSamples]:
-        for start in range(0, len(order), augmenter.batch_size):
-            some = order[start : start + augmenter.batch_size]
-            run.observer(Progress("augmenting for the confidence head", start + len(some), len(order)))
-            crops = augmenter.augmented(chosen[some], generator, frames[some])
-            initial = Initializations.draw(crops, examples, _INITIAL_SHAPES, generator)
-            steps = cascade.steps(crops.crops, cascade.start(initial.frames), index=initial.crop_index)
-            yield initial.samples(cascade, *deque(steps, 1)[0])
+    def batch(some: slice) -> MLPSamples:
+        run.observer(Progress("augmenting for the confidence head", some.stop, len(order)))
+        crops = augmenter.augmented(chosen[order[some]], generator, frames[order[some]])
+        initial = Initializations.draw(crops, examples, _INITIAL_SHAPES, generator)
+        steps = cascade.steps(crops.crops, cascade.start(initial.frames), index=initial.crop_index)
+        return initial.samples(cascade, *deque(steps, 1)[0])
 
-    samples, whitening = gather_whitened(
-        batches(), len(order) * _INITIAL_SHAPES.per_image, settings.optimizer.dimensions, run.distributed
+    count, batches = len(order) * _INITIAL_SHAPES.per_image, augmenter.in_batches(batch, len(order), generator)
+    features, (offsets, targets, _, known), whitening = gather_whitened(
+        batches, count, settings.optimizer.dimensions, run.distributed, room
     )
-    errors = samples.targets.norm(dim=2).nan_to_num(torch.inf) / examples.size
+    errors = targets.norm(dim=2).nan_to_num(torch.inf) / examples.size
     found = ((_LOST - errors.mean(1)) / (_LOST - _FOUND)).clamp(0, 1)
-    errors, weights = errors.clamp(1e-4, 2 * _LOST), found.clamp(min=_LOST_WEIGHT)[:, None] * samples.known
+    errors, weights = errors.clamp(1e-4, 2 * _LOST), found.clamp(min=_LOST_WEIGHT)[:, None] * known
     usual = run.distributed.broadcast(float((errors * weights).sum() / weights.sum()))
 
     def loss(outputs: Tensor, errors: Tensor, found: Tensor, weights: Tensor) -> Tensor:
@@ -130,15 +145,8 @@ def _fit(
         torch.arange(len(cascade.mean), device=device) if sampling_points is None else sampling_points.clone()
     )
     mlp = init_mlp(whitening, sampling_points, len(cascade.mean), settings.local_width, settings.width, generator)
-    train_mlp(
-        mlp,
-        [*samples[:2], errors, found, weights],
-        loss,
-        settings.optimizer,
-        generator,
-        "training the confidence head",
-        run,
-    )
+    dataset = [offsets, errors, found, weights]
+    train_mlp(mlp, features, dataset, loss, settings.optimizer, generator, "training the confidence head", run)
     head = quantize(mlp, whitening, 1.0)
     head.out.bias[:, ::2] += math.log(usual * examples.size)
     return head

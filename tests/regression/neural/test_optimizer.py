@@ -1,7 +1,8 @@
+import pytest
 import torch
 
 from lmk.regression.neural.mixing import cutmix_shares, mixed, mixed_features, mixed_features_reference
-from lmk.regression.neural.shampoo import Shampoo
+from lmk.regression.neural.shampoo import Shampoo, inverse_root_by_iteration
 
 
 def test_shampoos_first_step_is_the_gradients_polar_factor():
@@ -11,6 +12,15 @@ def test_shampoos_first_step_is_the_gradients_polar_factor():
     Shampoo([weight], 2).step(0.1)
     left, _, right = torch.linalg.svd(gradient, full_matrices=False)
     torch.testing.assert_close(weight, 0.8 - 0.1 * 0.2 * 40**0.5 * left @ right, atol=3e-4, rtol=0)
+
+
+@pytest.mark.parametrize(("side", "rank"), [(8, 50), (160, 1), (160, 40)])
+def test_the_iteration_gives_the_damped_inverse_root(side, rank):
+    rows = torch.randn(2, rank, side, generator=torch.Generator().manual_seed(0)) * torch.logspace(-3, 0, side)
+    statistics = rows.mT @ rows * side / rows.square().sum((1, 2), keepdim=True)
+    values, axes = torch.linalg.eigh(statistics.double())
+    expected = (axes * (values + 1e-3).rsqrt()[:, None] @ axes.mT).float()
+    torch.testing.assert_close(inverse_root_by_iteration(statistics), expected, atol=0.1, rtol=0)  # of up to 32
 
 
 def test_shampoo_leaves_a_weight_that_has_no_gradient():
