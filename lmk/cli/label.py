@@ -81,8 +81,10 @@ def _beside(file: Path) -> tuple[Path, Path | None]:
 
 
 def _open_labels(project: "LabelProject", source: Path, options: argparse.Namespace) -> None:
-    from lmk.labelling.importing import import_labels, is_imported
+    from lmk.labelling.source import options_to_open
 
-    if not is_imported(project, source):
-        for note in import_labels(project, source, options.y_up, options.predicted):
+    if reading := options_to_open(project, source, y_up=options.y_up, predicted=options.predicted):
+        from lmk.labelling.importing import import_labels  # with torch, which takes seconds
+
+        for note in import_labels(project, source, **reading):
             warn(note)

@@ -65,8 +65,7 @@ def export_labels(project: LabelProject, kind: Any, name: Any, with_model: bool 
     notes += [f"only {scaled} of {len(data)} instances have a scale"] * (0 < scaled < len(data))
     notes += [f"left out {counted(left, 'image')} with {'no' if with_model else 'no accepted'} points"] * (left > 0)
     notes += [*found.notes, *[first_of(found.faulty)] * bool(found.faulty)]
-    if (source := project.store.get("source")) and source["notes"]:
-        notes += [f"of {source['name']}: {note}" for note in source["notes"]]
+    notes += [f"from the opened file: {note}" for note in project.store.get("source", {}).get("notes", [])]
     summary = counted(len(data), "instance") + f", {by_model} of them placed by the model" * bool(by_model)
     return {"path": str(target), "summary": summary, "notes": notes}
 

@@ -14,18 +14,18 @@ from lmk.annotations.image_finder import find_images
 from lmk.annotations.model_labels import is_model_labelled
 from lmk.annotations.store.cells import Cells
 from lmk.annotations.store.details import details_as_json
-from lmk.errors import LmkError, counted, first_of, require, warn
+from lmk.errors import LmkError, counted, first_of, require
 from lmk.io.backups import holds_predictions
-from lmk.io.files import file_digest
 from lmk.labelling.coco_extras import coco_extras
 from lmk.labelling.project import LabelProject
+from lmk.labelling.source import identity, make_room
 from lmk_runtime.images import image_size
 
 _OF_PREDICTIONS = "score", "expected_errors"  # COCO fields that no longer hold once a person has checked the points
 
 
 def import_labels(project: LabelProject, source: Path, y_up: bool = False, predicted: bool = False) -> list[str]:
-    """Into a project that has no landmarks yet. Returns what the user should know.
+    """Into a project that holds none of the user's work yet. Returns what the user should know.
 
     Args:
         y_up: whether a table's y counts from the bottom.
@@ -38,6 +38,7 @@ def import_labels(project: LabelProject, source: Path, y_up: bool = False, predi
     ]
     has_points = any(math.isfinite(x) for each in usable for x, _ in _points(each))
     found = assemble(replace(labels, records=usable), y_up, curves=False) if has_points else None
+    options = {"y_up": y_up, "predicted": predicted}
     predicted = predicted or holds_predictions(labels.source)
     labelled = _labelled_instances(found, predicted) if found else {}
 
@@ -54,12 +55,7 @@ def import_labels(project: LabelProject, source: Path, y_up: bool = False, predi
 
     notes = [*left_out, *_notes(labels, found)]
     with project.store.transaction(writes=True) as tables:
-        cure = "to open this file, keep its labels in another folder with --output DIR"
-        require(
-            not (tables.landmarks() or tables.get("source")),
-            f"{project.store.work}: it holds other labels already; {cure}",
-        )
-        tables.put(source={"name": labels.source.name, "notes": notes} | _identity(project, labels.source, source))
+        make_room(project, tables)
         if any("scale" in each for instances in imported.values() for each in instances.values()):
             tables.put(unit=labels.unit)
         if found:
@@ -74,26 +70,10 @@ def import_labels(project: LabelProject, source: Path, y_up: bool = False, predi
             tables.set_cells(image, cells[name] | ({"scale": scales.pop()} if len(scales) == 1 and all(scales) else {}))
         if usable and usable[0].details.coco:
             tables.put(coco=coco_extras(labels.source, project.folder, tables))
+        opened: dict[str, Any] = {"notes": notes}
+        opened |= {"options": options, "revision": tables.revision(), "landmarks": tables.get("landmarks")}
+        tables.put(source=opened | identity(project, labels.source, source))
     return notes
-
-
-def is_imported(project: LabelProject, source: Path) -> bool:
-    """So that the command that began the work also carries it on."""
-    stored, now = project.store.get("source"), _identity(project, source, source)
-    if not stored or now["paths"][0] not in stored["paths"]:
-        return False
-    if source.is_file() and now["digest"] != stored["digest"]:
-        warn(f"{source} has changed since it was opened, and is not read again; to open it anew, add --output DIR")
-    return True
-
-
-def _identity(project: LabelProject, file: Path, given: Path) -> dict[str, Any]:
-    """Its paths count from the images, so that the folder can be moved."""
-    folder, paths = project.folder, (file.resolve(), given.resolve())
-    return {
-        "paths": [os.path.relpath(path, folder) if path.drive == folder.drive else str(path) for path in paths],
-        "digest": file_digest(file) if file.is_file() else None,
-    }
 
 
 def _points(record: Record) -> list[tuple[float, float]]:
@@ -148,8 +128,10 @@ def _labelled_instances(found: LoadedAnnotations, predicted: bool) -> dict[str, 
 
 def _notes(labels: LabelFile, found: LoadedAnnotations | None) -> list[str]:
     is_coco = bool(labels.records[0].details.coco)  # whose other entries are kept
-    notes = [f"exports will not have {what}" for what in sorted(labels.unread) if not is_coco]
+    notes = [f"left out {what}" for what in sorted(labels.unread) if not is_coco]
     if found:
-        notes += [f"left out the points of {first_of(found.uneven)}"] * bool(found.uneven)
+        blank = tuple(f"{record.place}: " for record in labels.records if not record.points)
+        uneven = [each for each in found.uneven if not each.startswith(blank)]
+        notes += [f"left out the points of {first_of(uneven)}"] * bool(uneven)
         notes += [first_of(each) for each in (found.faulty, found.repeated) if each] + found.notes
     return notes

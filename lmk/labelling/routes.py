@@ -41,6 +41,7 @@ def _add_project_routes(app: Flask, project: LabelProject, supervisor: WorkerSup
     @app.post("/api/folder")
     def look_at_folder() -> Reply:
         contents, source = project.rescan(), project.store.get("source", {})
+        notes = [f"from the opened file: {note}" for note in source.get("notes", [])]
         unlisted = f"not listed, as a link to a folder or out of this one, or unreadable: {first_of(contents.unlisted)}"
         return {
             "name": project.folder.name,
@@ -48,7 +49,7 @@ def _add_project_routes(app: Flask, project: LabelProject, supervisor: WorkerSup
             "videos": contents.videos,
             "labelFiles": contents.label_files,
             "focus": project.store.get("focus"),
-            "notes": [*source.get("notes", []), *[unlisted] * bool(contents.unlisted)],
+            "notes": notes + [unlisted] * bool(contents.unlisted),
         }
 
     @app.get("/api/changes")

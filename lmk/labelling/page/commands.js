@@ -1,6 +1,6 @@
 // Every command, with its keys. The buttons, the keyboard and the list of keys all come from this one table.
 
-import { instanceIds } from "./cells.js";
+import { cellKey, instanceIds } from "./cells.js";
 import { $, element } from "./dom.js";
 import { canEdit, chooseInstance, chooseLandmark, editor, history, pointOf, redo, shown, undo } from "./editor.js";
 import * as edits from "./edits.js";
@@ -11,6 +11,8 @@ import { stage } from "./stage.js";
 import { bringIntoView, fit, view, zoom, zoomTo } from "./viewport.js";
 
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
+let tour = {}; // of the model's points
 
 const always = () => true;
 const canLabel = () => canEdit() && project.landmarks.length > 0;
@@ -31,8 +33,13 @@ function after(items, current, by = 1) {
 function nextDoubtful() {
   const points = instanceIds(shown()).flatMap((instance) => landmarkIds().map((id) => ({ instance, id, ...pointOf(id, instance) })));
   const queue = points.filter((point) => point.model).sort((a, b) => (b.error ?? 1e9) - (a.error ?? 1e9));
-  const next = after(queue, queue.find((point) => point.instance === editor.instance && point.id === editor.landmark));
+  // The tour goes on from its last stop, though the user may have corrected that point since.
+  if (tour.picture !== editor.picture || queue.every((point) => tour.seen.has(cellKey(point.instance, point.id)))) {
+    tour = { picture: editor.picture, seen: new Set() };
+  }
+  const next = queue.find((point) => !tour.seen.has(cellKey(point.instance, point.id)));
   if (!next) return;
+  tour.seen.add(cellKey(next.instance, next.id));
   editor.instance = next.instance;
   visit(next.id);
 }
@@ -114,6 +121,7 @@ addEventListener("keydown", (event) => {
   } else if (!command || event.altKey) {
     return;
   } else if (!(command.once && event.repeat)) {
+    $("canvas").focus(); // so that the arrows move the point next, and not a slider
     run(command);
   }
   event.preventDefault();

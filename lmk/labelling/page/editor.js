@@ -68,7 +68,11 @@ export async function catchUp() {
   if (editor.image !== image || editor.loading || reply.revision < editor.revision) return;
   const arrives = !instanceIds(editor.suggestion ?? {}).length && !instanceIds(editor.cells).length;
   Object.assign(editor, { cells: withUnsaved(image, reply.cells), revision: reply.revision, suggestion: reply.suggestion });
-  if (arrives) editor.offered = reply.suggestion;
+  if (arrives && instanceIds(reply.suggestion ?? {}).length) {
+    editor.offered = reply.suggestion;
+    chooseInstance(instanceIds(shown())[0]); // so that clicks meant as the first points do not all move one landmark
+    tell("The model has placed the points.");
+  }
   redraw();
 }
 
@@ -87,7 +91,8 @@ export function commit(cells) {
   const changes = changesBetween(editor.cells, cells);
   editor.preview = null;
   if (changes.length) {
-    history.done.push({ image: editor.image, changes, instance: editor.instance, landmark: editor.landmark });
+    const { image, instance, landmark, lastPlaced } = editor;
+    history.done.push({ image, changes, instance, landmark, lastPlaced });
     history.undone.length = 0;
     send(changes);
   }
@@ -104,11 +109,9 @@ async function travel(from, to, changesOf) {
   if (step.image !== editor.image || editor.loading) return;
   to.push(from.pop());
   send(changesOf(step.changes));
-  if (!instanceIds(editor.cells).length && to === history.undone && step.changes.some(([, , after]) => after?.model)) {
-    editor.offered ??= editor.suggestion;
-  }
+  if (step.changes.some(([, , after]) => after?.model)) editor.offered ??= editor.suggestion;
   chooseInstance(step.instance);
-  if (to === history.undone && landmarkIds().includes(step.landmark)) chooseLandmark(step.landmark);
+  if (to === history.undone) Object.assign(editor, { landmark: step.landmark, lastPlaced: step.lastPlaced });
 }
 
 function send(changes) {

@@ -96,7 +96,8 @@ export function accept() {
   for (const instance of instances.length ? instances : [editor.instance]) {
     const lacking = project.landmarks.find(([id]) => !pointOf(id, instance));
     if (lacking) {
-      chooseInstance(instance);
+      if (instance !== editor.instance) chooseInstance(instance);
+      chooseLandmark(lacking[0]);
       tell(`“${lacking[1]}” has no point yet. Click it, or press H if it is not visible.`);
       return false;
     }

@@ -50,7 +50,8 @@ while (!project.folder) {
 }
 document.title = `${project.folder.name} – lmk label`;
 $("folder").textContent = project.folder.name;
-for (const note of project.folder.notes) tell(note, true);
+const isFirstVisit = project.folder.focus === null;
+for (const note of project.folder.notes) tell(note, isFirstVisit);
 await refresh();
 if (!project.images.size && project.folder.videos.length) openFrames();
 

@@ -37,7 +37,7 @@ export class Picture {
     this.#paint(context, viewport, this.#overview.image, this.top, [0, 0]);
     if (this.#adjusting || (level >= this.top && level > 0)) return;
 
-    context.imageSmoothingEnabled = viewport.scale < 6; // from there on, the user is counting pixels
+    context.imageSmoothingEnabled = viewport.scale < 5; // from there on, the user is counting pixels
     const side = this.tile * 2 ** level;
     const [first, last] = [[0, 0], viewport.size].map((corner) => viewport.toImage(corner).map((value) => (value + 0.5) / side));
     for (let row = Math.max(Math.floor(first[1]), 0); row < Math.min(last[1], this.height / side); row++) {
