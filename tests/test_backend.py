@@ -1,10 +1,30 @@
+import sys
 import threading
+import warnings
 from functools import partial
+from unittest import mock
 
 import pytest
 import torch
 
+import lmk
 from lmk import LmkError, backend
+from lmk.errors import LmkWarning
+
+OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 11040). Please update your GPU driver by"
+OLD_GPU = "CUDA error: no kernel image is available for execution on the device\nCUDA kernel errors might be"
+BUSY = "CUDA error: CUDA-capable device(s) is/are busy or unavailable\nSearch for"
+
+
+@pytest.fixture
+def two_gpus(monkeypatch):
+    """PyTorch counts them. The mock that it returns stands for the first work on one."""
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (6, 1))
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "GeForce GTX 1080")
+    monkeypatch.setattr(backend, "_try_gpu", attempt := mock.Mock())
+    with mock.patch.dict(backend.faults, clear=True):
+        yield attempt
 
 
 @pytest.mark.parametrize(("threads", "count"), [(1, 5), (3, 0), (3, 2), (3, 10)])
@@ -40,3 +60,39 @@ def test_full_precision_turns_tf32_off_and_back(request):
     with backend.full_precision(torch.device("cpu")):
         assert matmul.fp32_precision == "ieee"
     assert matmul.fp32_precision == "tf32"
+
+
+@pytest.mark.parametrize(
+    ("error", "cure"), [(OLD_DRIVER, "update the driver"), (OLD_GPU, r"GTX 1080 \(sm_61\); install"), (BUSY, "busy")]
+)
+def test_a_gpu_that_cannot_work_gives_one_warning_or_if_it_was_named_one_line(two_gpus, error, cure):
+    two_gpus.side_effect = RuntimeError(error)
+    with pytest.warns(LmkWarning, match=f"the CPU in place of the GPU.*{cure}") as told:
+        assert lmk.load("face68-fast").device.type == "cpu"
+        assert backend.resolve_device(None).type == backend.device_in_turn(None, 1) == "cpu"
+    assert len(told) == 1 and list(backend.faults) == ["the GPU"]
+    for name in "cuda", "cuda:1":
+        with pytest.raises(LmkError, match=f"^device={name}: .*{cure}.*device=cpu$"):
+            backend.resolve_device(name)
+
+
+def test_only_the_gpu_that_will_be_used_is_tried(two_gpus, monkeypatch):
+    assert backend.resolve_device(None) == torch.device("cuda") and backend.resolve_device("cuda:1").index == 1
+    assert [backend.device_in_turn(None, turn) for turn in (2, 3)] == ["cuda:0", "cuda:1"]
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    backend.resolve_device("cuda")
+    assert [call.args[0] for call in two_gpus.call_args_list] == [0, 1, 0, 1, 1] and not backend.faults
+
+
+def test_triton_without_a_compiler_gives_one_warning_and_the_tensor_ops(two_gpus, monkeypatch, request):
+    triton, native = mock.Mock(), mock.Mock()
+    triton.runtime.driver.active.get_current_target.side_effect = RuntimeError("Failed to find C compiler. Please")
+    monkeypatch.delenv("LMK_KERNELS", raising=False)
+    monkeypatch.setitem(sys.modules, "triton", triton)
+    monkeypatch.setattr(backend, "find_spec", lambda name: name)
+    monkeypatch.setitem(vars(torch.backends), "python_native", native)
+    backend._has_triton.cache_clear(), request.addfinalizer(backend._has_triton.cache_clear)
+    with warnings.catch_warnings(record=True, action="always") as told:
+        assert [backend.kernels_for(torch.device("cuda")) for _ in range(2)] == ["torch"] * 2
+    assert len(told) == 1 and "find C compiler" in str(told[0].message) and "Python.h" in backend.faults["Triton"]
+    assert native.triton.enabled is False

@@ -59,7 +59,9 @@ def search_padded(method: Method, locator: Locator, frames: Tensor, options: Sea
     is_fixed = frames.device.type != "cpu" and isinstance(method, CascadeMethod)
     most = 2 * options.max_count + _SPARE_PROPOSALS if is_fixed else None
     parts = frames.split(_frames_at_once(frames, frames.device, options)) if len(frames) else ()
-    return pad_rows((_search_frames(method, locator, part, options, most) for part in parts), method.mean, options.max_count)
+    return pad_rows(
+        (_search_frames(method, locator, part, options, most) for part in parts), method.mean, options.max_count
+    )
 
 
 def pad_rows(parts: Iterable[Prediction[Tensor]], mean: Tensor, rows: int) -> Prediction[Tensor]:

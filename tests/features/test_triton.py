@@ -14,4 +14,5 @@ from tests.support.samples import ROOT
 @pytest.mark.parametrize(("check", "interpret"), [("parity", "1"), ("compilation", "0")])
 def test_the_kernels(check, interpret, tmp_path):
     environment = os.environ | {"TRITON_INTERPRET": interpret, "TRITON_CACHE_DIR": str(tmp_path)}
+    environment["TRITON_DISABLE_LINE_INFO"] = "1"  # which compiles sooner
     subprocess.run([sys.executable, "-m", "tests.support.triton_checks", check], cwd=ROOT, env=environment, check=True)

@@ -32,10 +32,13 @@ class DeviceTensor(torch.Tensor):
 
 
 class SimulatedDevice(TorchDispatchMode):
-    """Fails on mixed devices and integer products. With ``no_host``, on transfers and on waiting for the device too."""
+    """Fails on mixed devices and integer products. With ``no_host``, on transfers and on waiting for the device too.
+
+    Without it, ``synchronisations`` counts those. A plain transfer waits, whichever way it goes.
+    """
 
     no_host = False
-    products = 0
+    products = synchronisations = 0
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
@@ -51,12 +54,12 @@ class SimulatedDevice(TorchDispatchMode):
             self.products += 1
             if not all(tensor.is_floating_point() for tensor in tensors):
                 raise Violation(f"{func} on integers")
-        if self.no_host:
-            if (here and (there or result_there)) or (there and not result_there):
-                raise Violation(f"{func} copies between the host and the device")
-            masks = operation in (aten.index, aten.index_put_) and any(t.dtype == torch.bool for t in tensors[1:])
-            if there and (operation in _SYNCHRONISING or masks or "linalg" in str(func).replace("linalg_vector", "")):
-                raise Violation(f"{func} waits for the device")
+        copies = (here and (there or result_there)) or (there and not result_there)
+        masks = operation in (aten.index, aten.index_put_) and any(t.dtype == torch.bool for t in tensors[1:])
+        waits = there and (operation in _SYNCHRONISING or masks or "linalg" in str(func).replace("linalg_vector", ""))
+        if self.no_host and (copies or waits):
+            raise Violation(f"{func} {'copies between the host and the device' if copies else 'waits for the device'}")
+        self.synchronisations += bool(copies or waits)
 
         real_args, real_kwargs = tree_map(lambda x: x.real_values if isinstance(x, DeviceTensor) else x, (args, kwargs))
         if real_kwargs.get("device"):

@@ -1,6 +1,5 @@
 """Binding a Triton kernel to the tensor ops that define it, so that a kernel which fails does no harm."""
 
-import copy
 from collections.abc import Callable
 from functools import cached_property
 from importlib import import_module
@@ -64,15 +63,21 @@ class Twins:
         if device not in self._trusted:
             if is_capturing(device):
                 return False
-            fault = self.check(lambda *arguments: self.kernel(*arguments), device)
+            fault = self.check_kernel(device)
             self._trusted[device] = True
             if fault:
                 self._give_up(device, fault)
         return self._trusted[device]
 
+    def check_kernel(self, device: torch.device) -> str | None:
+        """Importing the kernel is part of the check."""
+        return self.check(lambda *arguments: self.kernel(*arguments), device)
+
     def check(self, function: Callable[..., Any], device: torch.device) -> str | None:
         """What is wrong with this function on this device, if it does not match the tensor ops."""
-        return disagreement(function, self.reference, self.examples, self.tolerance, device)
+        with _CPU, using_kernels("torch"):
+            examples = self.examples(torch.Generator().manual_seed(0))
+        return disagreement(function, self.reference, examples, self.tolerance, device)
 
     def _give_up(self, device: torch.device, cause: str) -> None:
         self._trusted[device] = False
@@ -83,15 +88,14 @@ class Twins:
 def disagreement(
     function: Callable[..., Any],
     reference: Callable[..., Any],
-    examples: Callable[[torch.Generator], list[tuple]],
+    examples: list[tuple],
     tolerance: float,
     device: torch.device,
 ) -> str | None:
     """How a function on a device fails to give what the reference does with tensor ops on the CPU, or None."""
-    generator = torch.Generator().manual_seed(0)
-    with _CPU, using_kernels("torch"), without_autocast(_CPU):
-        cases = [(arguments, reference(*copy.deepcopy(arguments))) for arguments in examples(generator)]
-    for arguments, expected in cases:
+    for arguments in examples:
+        with _CPU, using_kernels("torch"), without_autocast(_CPU):
+            expected = reference(*arguments)
         try:
             with without_autocast(device):
                 found = function(
