@@ -1,6 +1,7 @@
 """Where work runs: the device, the kernels for it, and the CPU's threads."""
 
 import os
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -20,6 +21,7 @@ Kernels = Literal["core", "triton", "torch"]
 
 _CPU = torch.device("cpu")
 _chosen_kernels: ContextVar[Kernels | None] = ContextVar("kernels", default=None)
+_convolutions_turn = threading.RLock()  # the setting is the whole process's, so threads would restore each other's
 
 # What has failed in this process, so that something slower runs in its place, and why.
 faults: dict[str, str] = {}
@@ -200,11 +202,12 @@ def full_precision(device: torch.device) -> Iterator[None]:
 def exact_convolutions() -> Iterator[None]:
     """cuDNN takes TF32 by default, which would round a picture's 15 bits to 11."""
     convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
-    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
-    try:
-        yield
-    finally:
-        convolutions.fp32_precision = before
+    with _convolutions_turn:
+        before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+        try:
+            yield
+        finally:
+            convolutions.fp32_precision = before
 
 
 def fast_products(device: torch.device) -> AbstractContextManager[object]:

@@ -57,7 +57,7 @@ def search_padded(method: Method, locator: Locator, frames: Tensor, options: Sea
     """
     assert options.max_count is not None
     is_fixed = frames.device.type != "cpu" and isinstance(method, CascadeMethod)
-    most = 2 * options.max_count + _SPARE_PROPOSALS if is_fixed else None
+    most = 2 * int(options.max_count) + _SPARE_PROPOSALS if is_fixed else None
     parts = frames.split(_frames_at_once(frames, frames.device, options)) if len(frames) else ()
     return pad_rows(
         (_search_frames(method, locator, part, options, most) for part in parts), method.mean, options.max_count

@@ -8,7 +8,8 @@ import torch
 import lmk
 from lmk.pipeline import search
 from lmk.workflows.benchmark.portrait import face_images
-from tests.support.samples import assert_near, collage
+from tests.support.manual import examples_of, run
+from tests.support.samples import ROOT, assert_near, collage
 from tests.support.simulated_device import DEVICE, SimulatedDevice
 
 
@@ -103,3 +104,20 @@ def test_bad_arguments_are_named(bundled, images, options, message):
 def test_it_needs_a_locator(model):
     with pytest.raises(lmk.LmkError, match="no locator"):
         model.detect(torch.zeros(1, 3, 40, 40))
+
+
+def test_the_manuals_example():
+    names = run(*examples_of(ROOT / "docs/method/cuda.md"))
+    assert names["found"].points.shape == (4, 2, 68, 2) and names["points"].isnan().all()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_it_replays_as_a_cuda_graph(bundled, frames):
+    model, given, graph = copy.deepcopy(bundled).cuda(), frames.flip(0).cuda(), torch.cuda.CUDAGraph()
+    model.detect(given, max_count=2, min_size=32)
+    with torch.cuda.graph(graph):
+        found = model.detect(given, max_count=2, min_size=32)
+    given.copy_(frames)
+    graph.replay()
+    found = lmk.Prediction(*(field.cpu() for field in vars(found).values()))
+    assert_padded(found, bundled.predict(list(frames), min_size=32), 0.2)

@@ -86,7 +86,7 @@ def wild_values_stay_in_bounds():
 
     halve = import_module("lmk.features.kernels.crops_triton").blur_and_thin
     with pytest.raises(triton.TritonError, match="leaves its tensors"):
-        launch(halve, (2,), surround[0].short(), torch.empty(1, 2, 2, dtype=torch.int16), 4, 1)
+        launch(halve, (2,), surround[0].short(), torch.empty(1, 2, 2, dtype=torch.int16), 4)
 
 
 def a_model_replays_its_graph_on_new_batches():
@@ -127,6 +127,8 @@ def compilation():
         for each in compiled:
             assert stack_bytes(each) == 0, f"{each.name} spills registers on sm_{capability}"
             assert each.metadata.shared <= 48 * 1024, f"{each.name} needs more shared memory than some GPUs have"
+    (kernel, *arguments), options = launches[0]
+    assert stack_bytes(kernel.warmup(*arguments, grid=(1,), maxnreg=24, **options)) > 0  # so a spill would be seen
 
 
 def stack_bytes(compiled):

@@ -42,6 +42,7 @@ def run_head(
         *(crops, state, shapes, head.points, head.projection, head.local, head.usual, activations, skips),
         *(size, sampled, head.dimensions, shapes.stride(0) if shapes.ndim == 3 else 0, activations.shape[1]),
         *(head.descriptor.patch / PATCH, size / extent, head.floor),
+        num_warps=2,
     )
     if head.depth:
         groups = (each // packing.GROUP for each in (head.inputs, head.width, columns))

@@ -7,6 +7,7 @@ import torch
 from lmk.annotations.annotations import Annotations
 from lmk.backend import first_line
 from lmk.datasets import synthetic
+from lmk.errors import require
 from lmk.geometry import box_to_image, invert, transform
 from lmk.pipeline.landmarker import Landmarker
 from lmk.workflows.benchmark.machine import measured_once
@@ -54,6 +55,7 @@ def time_training(kind: str, device: torch.device) -> dict[str, Any]:
     try:
         cost = measured_once(lambda: models.append(train(data, kind, device=device, overrides=KINDS[kind])), device)
         points = torch.cat([found.points for found in models[0].predict(test.images, test.boxes)])
+        require(points.isfinite().all(), "its points are not finite")
     except Exception as error:  # the other kinds may still work
         return {"model": kind, "fault": f"training fails ({type(error).__name__}: {first_line(error)})"}
     mean_error, baseline = (
