@@ -5,7 +5,6 @@ import os
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from lmk.annotations.assembly import LoadedAnnotations, assemble
 from lmk.annotations.formats.files import read_labels
@@ -13,12 +12,13 @@ from lmk.annotations.formats.records import Details, LabelFile, Record
 from lmk.annotations.image_finder import find_images
 from lmk.annotations.model_labels import is_model_labelled
 from lmk.annotations.store.cells import Cells
+from lmk.annotations.store.database import StoreTransaction
 from lmk.annotations.store.details import details_as_json
 from lmk.errors import LmkError, counted, first_of, require
 from lmk.io.backups import holds_predictions
 from lmk.labelling.coco_extras import coco_extras
 from lmk.labelling.project import LabelProject
-from lmk.labelling.source import identity, make_room
+from lmk.labelling.source import make_room, note_source
 from lmk_runtime.images import image_size
 
 _OF_PREDICTIONS = "score", "expected_errors"  # COCO fields that no longer hold once a person has checked the points
@@ -38,42 +38,45 @@ def import_labels(project: LabelProject, source: Path, y_up: bool = False, predi
     ]
     has_points = any(math.isfinite(x) for each in usable for x, _ in _points(each))
     found = assemble(replace(labels, records=usable), y_up, curves=False) if has_points else None
-    options = {"y_up": y_up, "predicted": predicted}
-    predicted = predicted or holds_predictions(labels.source)
-    labelled = _labelled_instances(found, predicted) if found else {}
-
-    cells, imported = defaultdict[str, Cells](dict), defaultdict[str, dict[str, Any]](dict)
-    sizes: dict[str, tuple[int, int] | None] = {}
+    labelled = _labelled_instances(found, predicted or holds_predictions(labels.source)) if found else {}
+    by_image = defaultdict[str, dict[int, Record]](dict)
     for row, record in enumerate(usable):
-        # A specimen with no points, as tpsUtil lists it, hands its ID and scale to the points that it gets here.
-        blank = Details(record.details.specimen, record.details.comment, coco=record.details.coco)
-        name, (parts, details) = names[record.place], labelled.get(record.place, ({}, blank))
-        number, scale = len(imported[name]) + 1, {} if math.isnan(record.scale) else {"scale": record.scale}
-        cells[name] |= {f"{number}/{part}": value for part, value in parts.items()}
-        imported[name][str(number)] = details_as_json(details) | scale | {"row": row}
-        sizes[name] = details.size or sizes.get(name)
+        by_image[names[record.place]][row] = record
 
     notes = [*left_out, *_notes(labels, found)]
     with project.store.transaction(writes=True) as tables:
         make_room(project, tables)
-        if any("scale" in each for instances in imported.values() for each in instances.values()):
+        if any(math.isfinite(record.scale) for record in usable):
             tables.put(unit=labels.unit)
         if found:
             scheme = found.data.scheme
             relations = {"outlines": scheme.outlines, "mirror_pairs": scheme.mirror_pairs, "count": len(scheme)}
             tables.put(landmarks=list(enumerate(scheme.names)), relations=relations)
-        elif labels.names and not labels.y_up:
-            tables.put(landmarks=list(enumerate(labels.names)))
-        for name, instances in imported.items():
-            image, scales = tables.add_image(name), {each.get("scale") for each in instances.values()}
-            tables.update(image, imported=instances, size=sizes[name])
-            tables.set_cells(image, cells[name] | ({"scale": scales.pop()} if len(scales) == 1 and all(scales) else {}))
-        if usable and usable[0].details.coco:
+        elif isinstance(usable[0].points, dict) and usable[0].points:  # a table that has only its header and images
+            tables.put(landmarks=list(enumerate(usable[0].points)))
+        for name, records in by_image.items():
+            _store_image(tables, tables.add_image(name), records, labelled)
+        if usable[0].details.coco:
             tables.put(coco=coco_extras(labels.source, project.folder, tables))
-        opened: dict[str, Any] = {"notes": notes}
-        opened |= {"options": options, "revision": tables.revision(), "landmarks": tables.get("landmarks")}
-        tables.put(source=opened | identity(project, labels.source, source))
+        note_source(project, tables, (labels.source, source), {"y_up": y_up, "predicted": predicted}, notes)
     return notes
+
+
+def _store_image(
+    tables: StoreTransaction, image: int, records: dict[int, Record], labelled: dict[str, tuple[Cells, Details]]
+) -> None:
+    """``records`` are by their row in the file. A scale that they all share becomes the image's."""
+    first, *others = (record.scale for record in records.values())
+    cells: Cells = {"scale": first} if math.isfinite(first) and all(each == first for each in others) else {}
+    imported, size = {}, None
+    for number, (row, record) in enumerate(records.items(), 1):
+        # A specimen with no points, as tpsUtil lists it, hands its ID and scale to the points that it gets here.
+        parts, details = labelled.get(record.place, ({}, Details(record.details.specimen, record.details.comment)))
+        own_scale = {"scale": record.scale} if math.isfinite(record.scale) and "scale" not in cells else {}
+        cells |= {f"{number}/{part}": value for part, value in parts.items()}
+        imported[number], size = details_as_json(details) | own_scale | {"row": row}, details.size or size
+    tables.update(image, imported=imported, size=size)
+    tables.set_cells(image, cells)
 
 
 def _points(record: Record) -> list[tuple[float, float]]:
@@ -89,13 +92,9 @@ def _image_names(project: LabelProject, labels: LabelFile, y_up: bool) -> tuple[
     for given in None, project.folder:
         for record, image in zip(labels.records, find_images(labels.source, labels.records, given), strict=True):
             path = Path(os.path.realpath(image.parent), image.name)
-            if (
-                record.place not in names
-                and os.path.isfile(path)
-                and all(each.is_relative_to(project.folder) for each in (path, path.resolve()))
-            ):
+            if os.path.isfile(path) and all(each.is_relative_to(project.folder) for each in (path, path.resolve())):
                 names[record.place] = path.relative_to(project.folder).as_posix()
-        if len(names) == len(labels.records):
+        if names:  # looking further, by name alone, could take another split's namesakes for the rest
             break
     faults = [f"{each.image or each.place} is not in the folder" for each in labels.records if each.place not in names]
     if y_up or labels.y_up:  # one image of unknown height would leave every y upside down

@@ -22,7 +22,7 @@ from lmk.labelling.doubt import doubt_of, shape_misfits
 from lmk.labelling.schedule import (
     TrainingChoice,
     accepted_count,
-    images_until_training,
+    is_due,
     is_requested,
     next_to_predict,
 )
@@ -52,7 +52,7 @@ class BackgroundLearner:
     def step(self) -> bool:
         """Returns whether there was anything to do."""
         with self._store.transaction() as tables:
-            choice, due, requested = TrainingChoice.of(tables), not images_until_training(tables), is_requested(tables)
+            choice, due, requested = TrainingChoice.of(tables), is_due(tables), is_requested(tables)
             waiting = self._model and next_to_predict(tables, self._round["round"], next(self._prefer_unseen))
         # A quick labeller must not keep it training for ever, with no time to predict.
         if due and (requested or not waiting or time.monotonic() > self._predict_until):

@@ -34,15 +34,17 @@ def list_folder(folder: Path, passed_over: Set[Path]) -> FolderContents:
     for parent, folders, files in os.walk(folder, onerror=lambda error: found.unlisted.append(name_of(error.filename))):
         folders[:] = [name for name in folders if not name.startswith(".") and Path(parent, name) not in passed_over]
         found.unlisted += [name_of(Path(parent, name)) for name in folders if os.path.islink(Path(parent, name))]
-        for file in (Path(parent, name) for name in files if not name.startswith((".", "~$"))):
+        prefix = f"{name_of(parent)}/".removeprefix("./")
+        for name in (name for name in files if not name.startswith((".", "~$"))):
+            file = Path(parent, name)
             if file.is_symlink() and not Path(os.path.realpath(file)).is_relative_to(folder):
-                found.unlisted.append(name_of(file))
+                found.unlisted.append(prefix + name)
             elif is_video(file):
-                found.videos.append(name_of(file))
+                found.videos.append(prefix + name)
             elif is_image_file(file):
-                found.images.append(name_of(file))
-            elif file.suffix.lower() in SUFFIXES and file.name.lower() != BOX_TABLE and file not in passed_over:
-                found.label_files.append(name_of(file.parent if file.suffix.lower() in _ONE_FOR_EACH_IMAGE else file))
+                found.images.append(prefix + name)
+            elif file.suffix.lower() in SUFFIXES and name.lower() != BOX_TABLE and file not in passed_over:
+                found.label_files.append(name_of(parent if file.suffix.lower() in _ONE_FOR_EACH_IMAGE else file))
     lists = found.images, found.videos, found.label_files, found.unlisted
     return FolderContents(*(sorted(set(names), key=natural_order) for names in lists))
 

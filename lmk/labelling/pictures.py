@@ -8,6 +8,7 @@ import io
 import math
 import threading
 from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,8 @@ from lmk_runtime.images.pillow import quietly
 TILE = 512
 
 _OVERVIEW = 2048  # pixels, at most, on its longer side
-_KEPT = 4  # pictures; one of 24 megapixels takes up to 400 MB if it is in deep colour
+_DECODERS = ThreadPoolExecutor(2)  # the allocator keeps a whole image's memory for each thread that has decoded one
+_KEPT = 3  # pictures; one of 24 megapixels takes up to 400 MB if it is in deep colour
 _CLIPPED = 0.1  # per cent at each end of a deep image's range, so that a hot pixel or a lead marker does not dim it
 
 
@@ -90,8 +92,7 @@ class ImagePyramid:
 
     def _decoded(self, level: int) -> np.ndarray:
         if level == 0:
-            with ImageFile(self._path) as file:
-                return file.read(0)
+            return _DECODERS.submit(_first_frame, self._path).result()
         if 0 not in self._levels and (pixels := _reduced_jpeg(self._path, 2**level)) is not None:
             return pixels
         full = self._level(0)
@@ -123,6 +124,11 @@ def version_of(path: Path) -> str:
     except OSError as error:
         raise LmkError(f"{path}: cannot read it ({error.strerror}); put it back") from error
     return f"{status.st_mtime_ns}-{status.st_size}"
+
+
+def _first_frame(path: Path) -> np.ndarray:
+    with ImageFile(path) as file:
+        return file.read(0)
 
 
 def _reduced_jpeg(path: Path, factor: int) -> np.ndarray | None:

@@ -2,6 +2,7 @@
 
 import math
 import sqlite3
+import sys
 from dataclasses import dataclass
 
 from lmk.annotations.store.cells import ImageStatus
@@ -46,6 +47,11 @@ def images_until_training(tables: StoreTransaction) -> int:
     edited = accepted_count(tables, attempt["revision"])
     withdrawn = attempt["images"] - accepted
     return max(wanted - max(edited, withdrawn), 0)
+
+
+def is_due(tables: StoreTransaction) -> bool:
+    """Unless it was asked for, no model is trained that would have no image to place points on."""
+    return not images_until_training(tables) and (is_requested(tables) or unpredicted_count(tables, sys.maxsize) > 0)
 
 
 def unpredicted_count(tables: StoreTransaction, training_round: int) -> int:

@@ -12,19 +12,22 @@ from lmk.labelling.project import LabelProject
 _FROM_THE_FILE = "source", "landmarks", "removed", "relations", "coco", "unit", "rounds", "attempt"
 
 
-def identity(project: LabelProject, *paths: Path) -> dict[str, Any]:
-    """Of the file, and of the folder that was given for it. They count from the images, so that all can be moved."""
-    folder, resolved = project.folder, [path.resolve() for path in paths]
-    return {
-        "paths": [os.path.relpath(path, folder) if path.drive == folder.drive else str(path) for path in resolved],
-        "digest": file_digest(paths[0]) if paths[0].is_file() else None,
-    }
+def note_source(
+    project: LabelProject,
+    tables: StoreTransaction,
+    paths: tuple[Path, Path],
+    options: dict[str, bool],
+    notes: list[str],
+) -> None:
+    """Once its labels are stored. ``paths`` are the file's, and the one that was given for it."""
+    state = {"revision": tables.revision(), "landmarks": tables.get("landmarks")}
+    tables.put(source={"options": options, "notes": notes} | state | _identity(project, *paths))
 
 
 def options_to_open(project: LabelProject, source: Path, **options: bool) -> dict[str, bool] | None:
     """None if the store holds this file's labels already. A changed file, or a new option, has it opened again."""
     with project.store.transaction() as tables:
-        stored, now = tables.get("source"), identity(project, source)
+        stored, now = tables.get("source"), _identity(project, source)
         if not stored or now["paths"][0] not in stored["paths"]:
             return options
         options = {name: value or stored["options"][name] for name, value in options.items()}
@@ -49,3 +52,12 @@ def _has_work(tables: StoreTransaction) -> bool:
     source = tables.get("source", {})
     edited = tables.execute("SELECT 1 FROM images WHERE edited > ?", [source.get("revision", 0)]).fetchone()
     return bool(edited) or tables.get("landmarks") != source.get("landmarks")
+
+
+def _identity(project: LabelProject, *paths: Path) -> dict[str, Any]:
+    """The paths count from the images, so that all can be moved."""
+    folder, resolved = project.folder, [path.resolve() for path in paths]
+    return {
+        "paths": [os.path.relpath(path, folder) if path.drive == folder.drive else str(path) for path in resolved],
+        "digest": file_digest(paths[0]) if paths[0].is_file() else None,
+    }

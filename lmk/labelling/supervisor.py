@@ -10,7 +10,7 @@ from typing import Any
 
 from lmk.annotations.store.database import LabelStore
 from lmk.errors import require
-from lmk.labelling.schedule import MODELS, TrainingChoice, images_until_training, unpredicted_count
+from lmk.labelling.schedule import MODELS, TrainingChoice, images_until_training, is_due, unpredicted_count
 
 
 class WorkerSupervisor:
@@ -28,8 +28,9 @@ class WorkerSupervisor:
             with self._store.transaction() as tables:
                 choice, rounds = TrainingChoice.of(tables), tables.get("rounds", [])
                 attempt, training = tables.get("attempt") or {}, tables.get("training")
+                due = is_due(tables)
                 until, waiting = images_until_training(tables), unpredicted_count(tables, len(rounds))
-            if self._worker is None and choice.model and (waiting or not until) and not self._closed:
+            if self._worker is None and choice.model and (waiting or due) and not self._closed:
                 # -P keeps a module in the current folder from passing for one of ours.
                 command = [sys.executable, "-P", "-m", "lmk.labelling.worker", str(self._store.work), *self._overrides]
                 self._worker = subprocess.Popen(command, stdin=subprocess.PIPE)
@@ -39,9 +40,10 @@ class WorkerSupervisor:
             "model": choice.model,
             "anyRotation": choice.any_rotation,
             "until": until,
+            "due": due,
             "waiting": waiting,
             "training": training and not ended and {**training, "seconds": time.time() - training["since"]},
-            "error": crash or attempt.get("error"),
+            "error": crash or (None if due else attempt.get("error")),
             "notes": attempt.get("notes", []),
             "rounds": [{key: each[key] for key in ("model", "images", "seconds", "validation")} for each in rounds],
         }

@@ -14,6 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 import lmk
 from lmk.annotations.store.database import LabelStore
 from lmk.labelling.project import LabelProject
+from lmk.labelling.routes import make_application
 from tests.labelling.steps import cells_of, summaries
 from tests.support.image_files import STORED
 
@@ -63,7 +64,10 @@ def session(tmp_path_factory):
 def page(session):
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs chromium on the PATH")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"]) as browser,
+    ):
         context, faults = browser.new_context(viewport={"width": 900, "height": 560}), []
         context.on("weberror", lambda fault: faults.append(fault.error))
         (page := context.new_page()).goto(session.address)
@@ -171,8 +175,7 @@ def test_a_second_tab_and_a_kill_lose_nothing(session, page):
     other.close()
     assert session.points(page, "d.png") == [[10, 21], [25, 20], [40, 19]]
 
-    with page.expect_response("**/training"):
-        page.select_option("#model", "linear")
+    page.select_option("#model", "linear")
     expect(page.locator("#learning")).to_contain_text("Placing points")  # so a worker is running
     address = session.address
     session.kill()
@@ -184,6 +187,12 @@ def test_a_second_tab_and_a_kill_lose_nothing(session, page):
 
 
 def test_exporting(session, page):
+    """This process answers that one request, which spares the server the seconds of importing torch."""
+    client = make_application(session.project, None).test_client()
+    page.route(
+        "**/export",
+        lambda route: route.fulfill(json=client.post("/api/export", json=route.request.post_data_json).json),
+    )
     page.click("#open-export")
     page.select_option("#export-format", "csv")
     page.get_by_role("button", name="Export", exact=True).click()

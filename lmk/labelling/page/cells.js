@@ -3,12 +3,15 @@
 export const cellKey = (instance, part) => `${instance}/${part}`;
 
 export function instanceIds(cells) {
-  const ids = Object.keys(cells).filter((key) => key.includes("/")).map((key) => parseInt(key));
+  const ids = Object.keys(cells)
+    .filter((key) => key.includes("/"))
+    .map((key) => parseInt(key));
   return [...new Set(ids)].sort((a, b) => a - b);
 }
 
 /** The cells whose key and value pass the test. */
-export const cellsWhere = (cells, test) => Object.fromEntries(Object.entries(cells).filter(([key, value]) => test(key, value)));
+export const cellsWhere = (cells, test) =>
+  Object.fromEntries(Object.entries(cells).filter(([key, value]) => test(key, value)));
 
 /** `[key, before, after]` for each cell that differs, with null for none. */
 export function changesBetween(before, after) {

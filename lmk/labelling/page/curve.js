@@ -17,8 +17,12 @@ const text = (x, y, anchor, words) => shape("text", { x, y, "text-anchor": ancho
 export function curvePoints(rounds) {
   const validated = rounds.filter((round) => Number.isFinite(round.validation?.mean_error));
   const comparable = validated.filter((round) => round.validation.unit === validated.at(-1).validation.unit);
-  const byCount = new Map(comparable.map(({ images, model, validation }) => [images, { images, model, ...validation }]));
-  return [...byCount.values()].filter((point) => point.images <= comparable.at(-1).images).sort((a, b) => a.images - b.images);
+  const byCount = new Map(
+    comparable.map(({ images, model, validation }) => [images, { images, model, ...validation }]),
+  );
+  return [...byCount.values()]
+    .filter((point) => point.images <= comparable.at(-1).images)
+    .sort((a, b) => a.images - b.images);
 }
 
 export function drawCurve(points) {
@@ -27,7 +31,9 @@ export function drawCurve(points) {
   const x = ({ images }) => LEFT + 8 + ((images - fewest) / (most - fewest)) * (RIGHT - LEFT - 8);
   const y = (point) => BOTTOM - (point.mean_error / worst) * (BOTTOM - TOP);
   const describe = (point) => `${figure(point.mean_error)} ${point.unit} from ${point.images} images (${point.model})`;
-  return shape("g", {},
+  return shape(
+    "g",
+    {},
     shape("path", { d: `M${LEFT} ${TOP - 4}V${BOTTOM}H${RIGHT + 6}` }),
     text(LEFT - 4, TOP + 4, "end", figure(worst, 2)),
     text(LEFT - 4, BOTTOM + 3, "end", "0"),
@@ -35,6 +41,8 @@ export function drawCurve(points) {
     ...[points[0], points.at(-1)].map((point) => text(x(point), BOTTOM + 13, "middle", String(point.images))),
     text((LEFT + RIGHT) / 2, BOTTOM + 15, "middle", "accepted images"),
     shape("polyline", { points: points.map((point) => `${x(point)},${y(point)}`).join(" ") }),
-    ...points.map((point) => shape("circle", { cx: x(point), cy: y(point), r: 3 }, shape("title", {}, describe(point)))),
+    ...points.map((point) =>
+      shape("circle", { cx: x(point), cy: y(point), r: 3 }, shape("title", {}, describe(point))),
+    ),
   );
 }

@@ -67,7 +67,11 @@ export async function catchUp() {
   const reply = await request(`images/${image}`);
   if (editor.image !== image || editor.loading || reply.revision < editor.revision) return;
   const arrives = !instanceIds(editor.suggestion ?? {}).length && !instanceIds(editor.cells).length;
-  Object.assign(editor, { cells: withUnsaved(image, reply.cells), revision: reply.revision, suggestion: reply.suggestion });
+  Object.assign(editor, {
+    cells: withUnsaved(image, reply.cells),
+    revision: reply.revision,
+    suggestion: reply.suggestion,
+  });
   if (arrives && instanceIds(reply.suggestion ?? {}).length) {
     editor.offered = reply.suggestion;
     chooseInstance(instanceIds(shown())[0]); // so that clicks meant as the first points do not all move one landmark
@@ -123,7 +127,10 @@ outbox.onSaved = (image, { cells, refused }) => {
   if (image === editor.image && !editor.loading) editor.cells = withUnsaved(image, cells);
   if (refused.length) {
     const name = project.images.get(image)?.name;
-    tell(`Another tab had just changed the same thing in ${name}, and that is kept. To replace it, edit it again.`, true);
+    tell(
+      `Another tab had just changed the same thing in ${name}, and that is kept. To replace it, edit it again.`,
+      true,
+    );
   }
   if (!outbox.edits.length) refresh();
 };

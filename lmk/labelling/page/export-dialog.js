@@ -27,8 +27,13 @@ onSubmit($("export-name").form, async () => {
   try {
     await flush();
     const { waiting } = project.learning;
-    const { path, summary, notes } = await request("export", { format: $("export-format").value, name: $("export-name").value, withModel });
-    const behind = withModel && waiting ? [`the newest model had still to place the points of ${counted(waiting, "image")}`] : [];
+    const { path, summary, notes } = await request("export", {
+      format: $("export-format").value,
+      name: $("export-name").value,
+      withModel,
+    });
+    const behind =
+      withModel && waiting ? [`the newest model had still to place the points of ${counted(waiting, "image")}`] : [];
     report(`Wrote ${summary} to ${path}`, [...notes, ...behind]);
   } catch (error) {
     report("");

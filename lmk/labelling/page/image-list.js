@@ -16,13 +16,20 @@ export const shortName = (image) => image.name.replace(FRAMES, "");
 /** Its class, and the word beside its name. */
 function stateOf(image) {
   if (image.fault && image.status !== "skipped") return ["fault", "unreadable"];
-  if (image.finished || image.status === "started") return [image.status, image.status === "accepted" ? "" : image.status];
+  if (image.finished || image.status === "started")
+    return [image.status, image.status === "accepted" ? "" : image.status];
   if (image.doubt === null) return [image.status, ""];
   return image.doubt >= NOTHING_FOUND ? ["doubtful", "not found"] : ["model", `±${figure(100 * image.doubt, 2)}%`];
 }
 
 function row({ id, name, title, top, isOpen, state: [className, word] }) {
-  const item = element("li", { className, title, onclick: () => show(id) }, span("mark"), span("name", name), span("state", word));
+  const item = element(
+    "li",
+    { className, title, onclick: () => show(id) },
+    span("mark"),
+    span("name", element("bdi", {}, name)),
+    span("state", word),
+  );
   item.style.top = `${top}px`;
   item.setAttribute("aria-current", isOpen);
   return item;
@@ -33,23 +40,34 @@ const redrawList = rendered(() => {
   $("image-rows").style.height = `${images.length * ROW}px`;
   if (scrolledTo !== editor.image) {
     const top = images.findIndex((image) => image.id === editor.image) * ROW;
-    if (top < list.scrollTop || top + 3 * ROW > list.scrollTop + list.clientHeight) list.scrollTop = top - list.clientHeight / 3;
+    if (top < list.scrollTop || top + 3 * ROW > list.scrollTop + list.clientHeight)
+      list.scrollTop = top - list.clientHeight / 3;
     scrolledTo = editor.image;
   }
   const first = Math.floor(list.scrollTop / ROW);
-  const items = images.slice(first, first + Math.ceil(list.clientHeight / ROW) + 1).map((image, at) => (
-    { id: image.id, name: shortName(image), title: image.name, top: (first + at) * ROW, isOpen: image.id === editor.image, state: stateOf(image) }
-  ));
+  const items = images
+    .slice(first, first + Math.ceil(list.clientHeight / ROW) + 1)
+    .map((image, at) => ({
+      id: image.id,
+      name: shortName(image),
+      title: image.name,
+      top: (first + at) * ROW,
+      isOpen: image.id === editor.image,
+      state: stateOf(image),
+    }));
   renderList($("image-rows"), items, row);
 });
 
 $("image-list").onscroll = redrawList;
 $("order").value = localStorage.getItem("order") ?? "doubt";
-$("order").oninput = $("filter").oninput = $("search").oninput = () => {
-  localStorage.setItem("order", $("order").value);
-  scrolledTo = null;
-  redrawList();
-};
+$("order").oninput =
+  $("filter").oninput =
+  $("search").oninput =
+    () => {
+      localStorage.setItem("order", $("order").value);
+      scrolledTo = null;
+      redrawList();
+    };
 $("search").onkeydown = ({ key }) => {
   const found = key === "Enter" && listed().find((image) => image.id !== editor.image);
   if (found) show(found.id);

@@ -14,7 +14,14 @@ function wordFor(point) {
 }
 
 function landmarkRow({ id, name, className, word, isChosen, title }, at) {
-  const item = element("li", { className, title }, span("number", String(at + 1)), span("mark"), span("name", name), span("state", word));
+  const item = element(
+    "li",
+    { className, title },
+    span("number", String(at + 1)),
+    span("mark"),
+    span("name", name),
+    span("state", word),
+  );
   item.setAttribute("aria-current", isChosen);
   item.onclick = () => {
     chooseLandmark(id);
@@ -34,13 +41,26 @@ rendered(() => {
   Object.assign($("image-name"), { textContent: image ? shortName(image) : "", title: image?.name ?? "" });
 
   const instances = [...new Set([...instanceIds(shown()), editor.instance])];
-  renderList($("instances"), instances.length > 1 ? instances.map((id) => ({ id, isChosen: id === editor.instance })) : [], instanceButton);
+  renderList(
+    $("instances"),
+    instances.length > 1 ? instances.map((id) => ({ id, isChosen: id === editor.instance })) : [],
+    instanceButton,
+  );
 
   const validation = project.learning?.rounds.at(-1)?.validation;
   const errors = new Map(Object.entries(validation?.landmarks ?? {}));
   const items = project.landmarks.map(([id, name]) => {
-    const title = errors.get(name) ? `${name}: expect an error of ${figure(errors.get(name))} ${validation.unit}` : name;
-    return { id, name, title, className: pointKind(pointOf(id)), word: wordFor(pointOf(id)), isChosen: id === editor.landmark };
+    const title = errors.get(name)
+      ? `${name}: expect an error of ${figure(errors.get(name))} ${validation.unit}`
+      : name;
+    return {
+      id,
+      name,
+      title,
+      className: pointKind(pointOf(id)),
+      word: wordFor(pointOf(id)),
+      isChosen: id === editor.landmark,
+    };
   });
   if (renderList($("landmark-list"), items, landmarkRow)) {
     $("landmark-list").querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });

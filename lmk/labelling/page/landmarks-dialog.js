@@ -10,8 +10,11 @@ const MOST_NUMBERED = 2000;
 let before = [];
 
 function row([id, name]) {
-  const button = (text, title, onclick) => element("button", { type: "button", title, ariaLabel: title, onclick }, text);
-  const item = element("li", { className: "row", landmark: id },
+  const button = (text, title, onclick) =>
+    element("button", { type: "button", title, ariaLabel: title, onclick }, text);
+  const item = element(
+    "li",
+    { className: "row", landmark: id },
     element("input", { value: name, ariaLabel: "Name", spellcheck: false }),
     button("↑", "Move up", () => item.previousSibling && item.after(item.previousSibling)),
     button("✕", "Remove", () => item.remove()),
@@ -23,13 +26,18 @@ export function openLandmarks() {
   before = project.landmarks;
   $("landmark-rows").replaceChildren(...before.map(row));
   Object.assign($("new-names"), { value: "", rows: before.length ? 2 : 8 });
-  $("label-file").replaceChildren(...project.folder.labelFiles.map((name) => new Option(name === "." ? "The files beside the images" : name, name)));
+  $("label-file").replaceChildren(
+    ...project.folder.labelFiles.map((name) => new Option(name === "." ? "The files beside the images" : name, name)),
+  );
   $("import-form").hidden = before.length > 0 || !project.folder.labelFiles.length;
   $("landmarks-dialog").showModal();
 }
 
 function newNames(existing) {
-  const lines = $("new-names").value.split("\n").map((line) => line.trim()).filter(Boolean);
+  const lines = $("new-names")
+    .value.split("\n")
+    .map((line) => line.trim())
+    .filter(Boolean);
   const count = !existing && lines.length === 1 && /^\d+$/.test(lines[0]) ? Number(lines[0]) : 0;
   return count ? Array.from({ length: Math.min(count, MOST_NUMBERED + 1) }, (_, at) => String(at + 1)) : lines;
 }
@@ -42,7 +50,11 @@ onSubmit($("new-names").form, async () => {
 });
 
 onSubmit($("import-form"), async () => {
-  const { notes } = await request("import", { name: $("label-file").value, yUp: $("y-up").checked, predicted: $("predicted").checked });
+  const { notes } = await request("import", {
+    name: $("label-file").value,
+    yUp: $("y-up").checked,
+    predicted: $("predicted").checked,
+  });
   await refresh();
   for (const note of notes) tell(note, true);
   if (editor.image !== null) await open(editor.image);

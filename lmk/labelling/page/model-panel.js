@@ -8,12 +8,13 @@ import { rendered } from "./rendering.js";
 
 let choosing = false;
 
-function activity({ model, training, until, waiting, error, rounds }) {
+function activity({ model, training, due, until, waiting, error, rounds }) {
   if (!model) return "Training is off.";
   if (training) return `Training on ${counted(training.images, "image")}… ${Math.round(training.seconds)} s`;
-  if (error && (until || error.startsWith("it stopped"))) return `Training failed: ${error}`;
+  if (error) return `Training failed: ${error}`;
   if (waiting) return `Placing points: ${counted(waiting, "image")} to go.`;
-  if (!until) return "Starting to train…";
+  if (due) return "Starting to train…";
+  if (!until) return "No image is left for a model to label.";
   return `It trains ${rounds.length ? "again " : ""}after ${counted(until, "more accepted image")}.`;
 }
 
@@ -43,7 +44,8 @@ rendered(() => {
   const last = points.at(-1);
   $("expected").hidden = !last;
   if (last) {
-    $("expected").textContent = `Expected error: ${figure(last.mean_error)} ${last.unit}, from ${counted(last.images, "image")}`;
+    $("expected").textContent =
+      `Expected error: ${figure(last.mean_error)} ${last.unit}, from ${counted(last.images, "image")}`;
     $("expected").title = `Measured on ${counted(last.count, "specimen")} that the model had not learned from`;
   }
   renderList($("curve"), points.length > 1 ? [points] : [], drawCurve);

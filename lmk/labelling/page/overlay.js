@@ -6,7 +6,9 @@ import { editor, shown } from "./editor.js";
 import { project, unitName } from "./project.js";
 
 const style = getComputedStyle(document.documentElement);
-const COLOURS = Object.fromEntries(["person", "model", "doubtful"].map((kind) => [kind, style.getPropertyValue(`--${kind}`)]));
+const COLOURS = Object.fromEntries(
+  ["person", "model", "doubtful"].map((kind) => [kind, style.getPropertyValue(`--${kind}`)]),
+);
 const MOST_NUMBERED = 40; // landmarks; more numbers would hide the image
 
 /** A light line on a dark one, which shows on any image. */
@@ -14,7 +16,10 @@ function stroke(context, colour, trace, dashes = []) {
   context.beginPath();
   trace();
   context.setLineDash(dashes);
-  for (const [strokeStyle, lineWidth] of [["#000a", 3.5], [colour, 1.5]]) {
+  for (const [strokeStyle, lineWidth] of [
+    ["#000a", 3.5],
+    [colour, 1.5],
+  ]) {
     Object.assign(context, { strokeStyle, lineWidth });
     context.stroke();
   }
@@ -22,7 +27,13 @@ function stroke(context, colour, trace, dashes = []) {
 }
 
 function write(context, text, x, y, fillStyle) {
-  Object.assign(context, { font: "600 12px system-ui, sans-serif", strokeStyle: "#000", lineWidth: 3, lineJoin: "round", fillStyle });
+  Object.assign(context, {
+    font: "600 12px system-ui, sans-serif",
+    strokeStyle: "#000",
+    lineWidth: 3,
+    lineJoin: "round",
+    fillStyle,
+  });
   context.strokeText(text, x, y);
   context.fillText(text, x, y);
 }
@@ -32,16 +43,35 @@ function polyline(context, positions) {
 }
 
 export function drawCrosshair(context, [x, y], gap, reach) {
-  const arms = [[1, 0], [-1, 0], [0, 1], [0, -1]];
-  stroke(context, "#fff", () => arms.forEach(([a, b]) => polyline(context, [gap, reach].map((r) => [x + a * r, y + b * r]))));
+  const arms = [
+    [1, 0],
+    [-1, 0],
+    [0, 1],
+    [0, -1],
+  ];
+  stroke(context, "#fff", () =>
+    arms.forEach(([a, b]) =>
+      polyline(
+        context,
+        [gap, reach].map((r) => [x + a * r, y + b * r]),
+      ),
+    ),
+  );
 }
 
 /** A ring for a person's point, and a diamond for a model's. Both are hollow, so that the place itself shows. */
 function drawPoint(context, [x, y], point, scale) {
   const colour = COLOURS[pointKind(point)];
-  const diamond = [[7, 0], [0, 7], [-7, 0], [0, -7], [7, 0]].map(([a, b]) => [x + a, y + b]);
+  const diamond = [
+    [7, 0],
+    [0, 7],
+    [-7, 0],
+    [0, -7],
+    [7, 0],
+  ].map(([a, b]) => [x + a, y + b]);
   stroke(context, colour, () => (point.model ? polyline(context, diamond) : context.arc(x, y, 5.5, 0, 2 * Math.PI)));
-  if (point.doubtful) stroke(context, colour, () => context.arc(x, y, Math.max(point.error * scale, 15), 0, 2 * Math.PI), [5, 4]);
+  if (point.doubtful)
+    stroke(context, colour, () => context.arc(x, y, Math.max(point.error * scale, 15), 0, 2 * Math.PI), [5, 4]);
   context.fillStyle = colour;
   context.fillRect(x - 1, y - 1, 2, 2);
 }
@@ -52,7 +82,8 @@ export function drawLabels(context, viewport, withNames) {
     const isChosen = instance === editor.instance;
     const positionOf = (id) => cells[cellKey(instance, id)]?.xy && viewport.toScreen(cells[cellKey(instance, id)].xy);
     context.globalAlpha = isChosen ? 0.6 : 0.35;
-    for (const line of project.outlines) stroke(context, "#fff", () => polyline(context, line.map(positionOf).filter(Boolean)));
+    for (const line of project.outlines)
+      stroke(context, "#fff", () => polyline(context, line.map(positionOf).filter(Boolean)));
     const box = cells[cellKey(instance, "box")];
     if (box) drawBox(context, viewport.toScreen(box.slice(0, 2)), viewport.toScreen(box.slice(2)));
     context.globalAlpha = isChosen ? 1 : 0.6;
@@ -76,7 +107,9 @@ function drawBox(context, [x0, y0], [x1, y1]) {
 
 export function drawTool(context, viewport, pointer) {
   if (!editor.tool?.start) return;
-  const ends = [editor.tool.start, editor.tool.end ?? pointer ?? editor.tool.start].map((each) => viewport.toScreen(each));
+  const ends = [editor.tool.start, editor.tool.end ?? pointer ?? editor.tool.start].map((each) =>
+    viewport.toScreen(each),
+  );
   if (editor.tool.name === "box") return drawBox(context, ...ends);
   stroke(context, "#fff", () => polyline(context, ends));
   for (const end of ends) drawCrosshair(context, end, 3, 9);
@@ -88,6 +121,13 @@ export function drawScaleBar(context, viewport, scale) {
   const power = 10 ** Math.floor(Math.log10(about));
   const length = [5, 2, 1].find((digit) => digit * power <= about * 1.001) * power;
   const [x, y, width] = [16, viewport.size[1] - 16, (length / scale) * viewport.scale];
-  stroke(context, "#fff", () => polyline(context, [[x, y - 6], [x, y], [x + width, y], [x + width, y - 6]]));
+  stroke(context, "#fff", () =>
+    polyline(context, [
+      [x, y - 6],
+      [x, y],
+      [x + width, y],
+      [x + width, y - 6],
+    ]),
+  );
   write(context, `${figure(length)} ${unitName()}`, x + 6, y - 7, "#fff");
 }

@@ -39,7 +39,9 @@ export class Picture {
 
     context.imageSmoothingEnabled = viewport.scale < 5; // from there on, the user is counting pixels
     const side = this.tile * 2 ** level;
-    const [first, last] = [[0, 0], viewport.size].map((corner) => viewport.toImage(corner).map((value) => (value + 0.5) / side));
+    const [first, last] = [[0, 0], viewport.size].map((corner) =>
+      viewport.toImage(corner).map((value) => (value + 0.5) / side),
+    );
     for (let row = Math.max(Math.floor(first[1]), 0); row < Math.min(last[1], this.height / side); row++) {
       for (let column = Math.max(Math.floor(first[0]), 0); column < Math.min(last[0], this.width / side); column++) {
         const tile = this.#tile(`${this.address}/tiles/${level}/${column}/${row}?${this.#overview.query}`);
@@ -50,8 +52,14 @@ export class Picture {
 
   #paint(context, viewport, image, level, corner) {
     // On whole pixels of the screen, so that no seam shows between tiles.
-    const edges = (position) => viewport.toScreen(position.map((value) => value - 0.5)).map((value) => Math.round(value * devicePixelRatio) / devicePixelRatio);
-    const [[x0, y0], [x1, y1]] = [corner, [corner[0] + image.width * 2 ** level, corner[1] + image.height * 2 ** level]].map(edges);
+    const edges = (position) =>
+      viewport
+        .toScreen(position.map((value) => value - 0.5))
+        .map((value) => Math.round(value * devicePixelRatio) / devicePixelRatio);
+    const [[x0, y0], [x1, y1]] = [
+      corner,
+      [corner[0] + image.width * 2 ** level, corner[1] + image.height * 2 ** level],
+    ].map(edges);
     context.drawImage(image, x0, y0, x1 - x0, y1 - y0);
   }
 
@@ -71,7 +79,12 @@ export class Picture {
   #adjust() {
     if (this.#adjusting) return;
     this.#adjusting = true;
-    this.#fetchOverview().then(() => redraw(), () => {}).finally(() => (this.#adjusting = false));
+    this.#fetchOverview()
+      .then(
+        () => redraw(),
+        () => {},
+      )
+      .finally(() => (this.#adjusting = false));
   }
 
   #tile(address) {

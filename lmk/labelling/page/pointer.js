@@ -70,7 +70,10 @@ canvas.onpointermove = (event) => {
   const shift = stage.pointer.map((value, axis) => (value - press.start[axis]) / view.scale);
   if (!press.caught) return lookAt(press.centre.map((value, axis) => value - shift[axis]));
   choose(press.caught);
-  editor.preview = withPoint(press.caught.landmark, press.caught.xy.map((value, axis) => value + shift[axis]));
+  editor.preview = withPoint(
+    press.caught.landmark,
+    press.caught.xy.map((value, axis) => value + shift[axis]),
+  );
 };
 
 canvas.onpointerup = () => {
@@ -93,9 +96,13 @@ canvas.onpointerleave = () => {
 
 canvas.oncontextmenu = (event) => event.preventDefault(); // the right button pans
 
-canvas.addEventListener("wheel", (event) => {
-  event.preventDefault();
-  // A trackpad's pinch comes as a wheel with Ctrl, in small steps. Some browsers count lines.
-  const pixels = event.deltaY * (event.deltaMode ? 30 : 1) * (event.ctrlKey ? 4 : 1);
-  if (editor.picture && !press) zoom(2 ** (-pixels / 300), positionOf(event));
-}, { passive: false });
+canvas.addEventListener(
+  "wheel",
+  (event) => {
+    event.preventDefault();
+    // A trackpad's pinch comes as a wheel with Ctrl, in small steps. Some browsers count lines.
+    const pixels = event.deltaY * (event.deltaMode ? 30 : 1) * (event.ctrlKey ? 4 : 1);
+    if (editor.picture && !press) zoom(2 ** (-pixels / 300), positionOf(event));
+  },
+  { passive: false },
+);

@@ -60,13 +60,15 @@ export async function showNextToDo() {
   await refresh();
   if (editor.image !== image) return;
   const next = nextToDo();
+  // With nothing to do, the user is looking through labels that were there already.
   if (next) await show(next.id);
-  else if ($("filter").value === "accepted") step(1);
-  else tell("Nothing in this list is left to do. Export is at the top.");
+  else if (!step(1)) tell("Nothing in this list is left to do. Export is at the top.");
 }
 
+/** Returns whether there is such an image. */
 export function step(by) {
   const images = listed();
   const next = images[images.findIndex((image) => image.id === editor.image) + by];
   if (next) show(next.id);
+  return Boolean(next);
 }

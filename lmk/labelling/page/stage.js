@@ -19,11 +19,13 @@ export const stage = {
   showsLabels: true,
 };
 
-const pixelLength = () => editor.cells.scale ?? (project.unit === "mm" ? editor.picture.spacing : null) ?? project.scale;
+const pixelLength = () =>
+  editor.cells.scale ?? (project.unit === "mm" ? editor.picture.spacing : null) ?? project.scale;
 
 function cleared(viewport) {
   const [width, height] = viewport.size.map((side) => Math.round(side * devicePixelRatio));
-  if (viewport.canvas.width !== width || viewport.canvas.height !== height) Object.assign(viewport.canvas, { width, height });
+  if (viewport.canvas.width !== width || viewport.canvas.height !== height)
+    Object.assign(viewport.canvas, { width, height });
   const context = viewport.canvas.getContext("2d");
   context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
   context.clearRect(0, 0, ...viewport.size);
@@ -51,13 +53,16 @@ function hint() {
   const name = new Map(project.landmarks).get(editor.landmark);
   if (editor.loading) return "Opening…";
   if (!editor.picture) return "";
-  if (editor.tool?.name === "ruler") return `Click ${editor.tool.start ? "the other" : "one"} end of a known length. Esc cancels.`;
-  if (editor.tool) return editor.tool.start ? "Click the opposite corner, or here again for no box." : "Click a corner of the box.";
+  if (editor.tool?.name === "ruler")
+    return `Click ${editor.tool.start ? "the other" : "one"} end of a known length. Esc cancels.`;
+  if (editor.tool)
+    return editor.tool.start ? "Click the opposite corner, or here again for no box." : "Click a corner of the box.";
   if (!project.landmarks.length) return "Name the landmarks first, under Landmarks.";
   if (editor.cells.skip) return "This image is skipped. X takes it back.";
   const byModel = Object.values(shown()).some((cell) => cell.model);
   if (name !== undefined && !pointOf(editor.landmark)) return `Click “${name}”, or press H if it is not visible.`;
-  if (name !== undefined) return `Click or use the arrows to move “${name}”. Enter ${byModel ? "accepts all" : "goes on"}.`;
+  if (name !== undefined)
+    return `Click or use the arrows to move “${name}”. Enter ${byModel ? "accepts all" : "goes on"}.`;
   if (byModel) return "Drag any point that the model got wrong. Enter accepts all.";
   return instanceIds(shown()).length ? "This image is done. Enter goes to the next." : "";
 }

@@ -33,7 +33,10 @@ let [fitted, fitScale, sides] = [null, 1, [1, 1]];
 export function fit(picture) {
   sides = [picture.width, picture.height];
   fitScale = Math.min(...view.size.map((side, axis) => Math.max(side - 2 * MARGIN, 1) / sides[axis]));
-  lookAt(sides.map((side) => (side - 1) / 2), fitScale);
+  lookAt(
+    sides.map((side) => (side - 1) / 2),
+    fitScale,
+  );
   fitted = picture;
 }
 
@@ -47,7 +50,10 @@ export function lookAt(centre, scale = view.scale) {
 /** The place under `pivot`, on the screen, stays there. */
 export function zoom(factor, pivot = view.toScreen(view.centre)) {
   const [fixed, scale] = [view.toImage(pivot), clamp(view.scale * factor, fitScale / 2, Math.max(MOST_ZOOM, fitScale))];
-  lookAt(fixed.map((value, axis) => value + ((view.centre[axis] - value) * view.scale) / scale), scale);
+  lookAt(
+    fixed.map((value, axis) => value + ((view.centre[axis] - value) * view.scale) / scale),
+    scale,
+  );
 }
 
 export function zoomTo(position) {
