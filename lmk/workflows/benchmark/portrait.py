@@ -33,9 +33,9 @@ def video_frame() -> Tensor:
 
 @cache
 def _portrait() -> Image.Image:
-    with cbook.get_sample_data("grace_hopper.jpg") as file:
-        return Image.open(file).convert("RGB")
+    with Image.open(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)) as portrait:
+        return portrait.convert("RGB")
 
 
 def _as_batch(images: list[Image.Image]) -> Tensor:
-    return torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2)
+    return torch.from_numpy(np.stack([np.asarray(image) for image in images])).permute(0, 3, 1, 2)
