@@ -23,6 +23,7 @@ from lmk.geometry import affine, box_centre, box_iou, box_side, boxes_around, ma
 STILL_FACES, FRAMES, NOISE = 20, 30, 4  # the noise's σ is in grey levels
 LIDS = [37, 38, 43, 44], [41, 40, 47, 46]
 SHUT = 0.1  # eye widths between the labelled lids
+LOST = 20  # a face's error, in % of the distance between its outer eye corners
 
 
 def boxes(model: lmk.Landmarker, data: lmk.Annotations, _: Namespace) -> None:
@@ -56,6 +57,17 @@ def boxes(model: lmk.Landmarker, data: lmk.Annotations, _: Namespace) -> None:
         for image, angle, centre in zip(data.images, angles.tolist(), centres.numpy(), strict=True)
     ]
     report("rolled by 30°", rolled, data.boxes, transform(turns, data.points - centres[:, None]))
+
+
+def lost(model: lmk.Landmarker, data: lmk.Annotations, _: Namespace) -> None:
+    assert data.boxes is not None
+    loose = boxes_around(box_centre(data.boxes), 1.45 * box_side(data.boxes))
+    for name, around in ("given boxes", data.boxes), ("boxes scaled by 1.45", loose):
+        found = model.predict(data.images, around)
+        errors, scores = error(points_of(found), data.points), torch.cat([each.scores for each in found])
+        gone = errors > LOST
+        print(f"{name}: {int(gone.sum())} faces are lost, and {int((scores[gone] < 0.5).sum())} score under 0.5")
+        print(f"  the others: challenging {errors[554:][~gone[554:]].mean():.2f}, full {errors[~gone].mean():.2f}")
 
 
 def locator(model: lmk.Landmarker, data: lmk.Annotations, options: Namespace) -> None:
@@ -207,7 +219,8 @@ def eyes(model: lmk.Landmarker, data: lmk.Annotations, options: Namespace) -> No
 
 
 def main() -> None:
-    parser, parts = arguments(__doc__), {part.__name__: part for part in (boxes, locator, confidence, video, eyes)}
+    parser = arguments(__doc__)
+    parts = {part.__name__: part for part in (boxes, lost, locator, confidence, video, eyes)}
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--locators", nargs="+", choices=["own", "yunet"], default=["own"])
     parser.add_argument("model", help="a bundled name, a model file or a run's folder")
