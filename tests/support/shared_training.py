@@ -13,7 +13,8 @@ from lmk.cli.main import main
 
 _REPLACED = {
     "lmk.locate.convolutional.training._FEWEST_ROUNDS": 2,
-    "lmk.pruning.training._BATCH_BYTES": 1 << 19,  # so that a few samples make several batches
+    "lmk.pruning.samples.AT_ONCE": 64,  # so that a few samples make several batches
+    "lmk.pruning.training._BATCH_BYTES": 1 << 19,
     "lmk.report.board.Board.figure": lambda *_: b"",
     "lmk.report.overlays.extreme_cases": lambda *_: None,
 }
