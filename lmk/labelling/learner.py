@@ -1,6 +1,5 @@
 """One step of the background work: a training, or the points of one image."""
 
-import math
 import os
 import time
 import warnings
@@ -32,6 +31,7 @@ from lmk_runtime.images import to_array
 
 _KNOWN_SHAPES = 200  # to compare with, where a model has no expected errors
 _NOTES = 5
+_FEWEST_FOR_A_POSE = 3  # landmarks
 
 
 class BackgroundLearner:
@@ -80,8 +80,8 @@ class BackgroundLearner:
 
     def _fit(self, choice: TrainingChoice, number: int) -> tuple[Landmarker, dict[str, Any]]:
         data, landmarks = self._training_data()
-        locates = ["model.locates=true"] * (data.boxes is not None)  # new images have no boxes
-        model = train(data, str(choice.model), overrides=[*locates, *self._overrides])
+        data, finding = _without_need_of_boxes(data, str(choice.model))
+        model = train(data, str(choice.model), overrides=[*finding, *self._overrides])
         model.origin["labelling_round"] = number
         model.save(self._store.work)
         self._store.put(shapes=data.points[-_KNOWN_SHAPES:].tolist())
@@ -91,7 +91,7 @@ class BackgroundLearner:
             "images": len(set(data.images)),
             "landmarks": landmarks,
             "boxes": data.boxes is not None and data.box_source == "given",
-            "validation": _finite(model.origin.get("validation")),
+            "validation": model.origin["validation"],
         }
 
     def _training_data(self) -> tuple[Annotations, dict[str, int | None]]:
@@ -126,7 +126,8 @@ class BackgroundLearner:
             cells = self._as_cells(found)
             columns = {"fault": None, "suggestion": cells, "doubt": doubt_of(cells)}
         with self._store.transaction(writes=True) as tables:
-            tables.update(image, round=self._round["round"], **columns)
+            if not tables.image(image)["finished"]:  # meanwhile
+                tables.update(image, round=self._round["round"], **columns)
 
     def _as_cells(self, found: Prediction[Tensor]) -> Cells:
         cells: Cells = {}
@@ -145,8 +146,13 @@ class BackgroundLearner:
         return cells
 
 
-def _finite(value: Any) -> Any:
-    """With None for NaN, which a browser's JSON does not have."""
-    if isinstance(value, dict):
-        return {key: _finite(each) for key, each in value.items()}
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def _without_need_of_boxes(data: Annotations, model: str) -> tuple[Annotations, list[str]]:
+    """New images have no boxes, so the model must find its specimens: by a detector, or by searching for their pose."""
+    if data.boxes is None:
+        return data, []
+    has_pose = len(data.scheme) >= _FEWEST_FOR_A_POSE
+    if model == "linear" and (any(each.has_box for each in data.details) or not has_pose):
+        return data, ["model.locates=true"]
+    whole = data[:]
+    whole.boxes = None
+    return whole, ["model.any_pose=true"] * (has_pose and model != "auto")

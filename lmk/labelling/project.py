@@ -10,6 +10,7 @@ from typing import Any
 from lmk.annotations.store.cells import ImageStatus, is_scale, merge
 from lmk.annotations.store.database import FRAMES, WORK_FOLDER, LabelStore
 from lmk.errors import LmkError, require
+from lmk.labelling.corrections import correction_of
 from lmk.labelling.doubt import with_doubtful_points
 from lmk.labelling.listing import FolderContents, list_folder
 
@@ -98,9 +99,11 @@ class LabelProject:
     def edit(self, image: int, changes: Any) -> dict[str, Any]:
         """The edit is on disk when this returns. ``refused`` lists the cells that another tab had changed first."""
         with self.store.transaction(writes=True) as tables:
-            cells = json.loads(tables.image(image)["cells"])
+            row = tables.image(image)
+            cells = json.loads(row["cells"])
             refused = merge(cells, changes)
             tables.set_cells(image, cells)
+            tables.update(image, correction=correction_of(json.loads(row["suggestion"] or "{}"), cells))
             return {"cells": cells, "refused": refused, "revision": tables.revision()}
 
     def set_common_scale(self, scale: Any) -> None:

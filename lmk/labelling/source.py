@@ -44,7 +44,7 @@ def make_room(project: LabelProject, tables: StoreTransaction) -> None:
     for key in _FROM_THE_FILE:
         tables.execute("DELETE FROM settings WHERE key = ?", [key])
     for (image,) in tables.execute("SELECT id FROM images WHERE edited OR round").fetchall():
-        tables.update(image, imported={}, suggestion=None, doubt=None, round=0, size=None)
+        tables.update(image, imported={}, suggestion=None, doubt=None, correction=None, round=0, size=None)
         tables.set_cells(image, {})
 
 

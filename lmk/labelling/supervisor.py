@@ -10,6 +10,7 @@ from typing import Any
 
 from lmk.annotations.store.database import LabelStore
 from lmk.errors import require
+from lmk.labelling.corrections import corrections_by_round
 from lmk.labelling.schedule import MODELS, TrainingChoice, images_until_training, is_due, unpredicted_count
 
 
@@ -28,7 +29,7 @@ class WorkerSupervisor:
             with self._store.transaction() as tables:
                 choice, rounds = TrainingChoice.of(tables), tables.get("rounds", [])
                 attempt, training = tables.get("attempt") or {}, tables.get("training")
-                due = is_due(tables)
+                due, corrections = is_due(tables), corrections_by_round(tables)
                 until, waiting = images_until_training(tables), unpredicted_count(tables, len(rounds))
             if self._worker is None and choice.model and (waiting or due) and not self._closed:
                 # -P keeps a module in the current folder from passing for one of ours.
@@ -45,7 +46,7 @@ class WorkerSupervisor:
             "training": training and not ended and {**training, "seconds": time.time() - training["since"]},
             "error": crash or (None if due else attempt.get("error")),
             "notes": attempt.get("notes", []),
-            "rounds": [{key: each[key] for key in ("model", "images", "seconds", "validation")} for each in rounds],
+            "rounds": [each | corrections.get(each["round"], {}) for each in rounds],
         }
 
     def choose(self, model: Any, any_rotation: Any) -> None:

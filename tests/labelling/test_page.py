@@ -146,13 +146,13 @@ def test_the_models_points_are_offered_worst_first_and_count_once_accepted(sessi
     with session.project.store.transaction(writes=True) as tables:
         tables.put(choice={"model": None})
         for name, doubt in ("c.png", 0.01), ("d.png", 0.1):
-            tables.update(images[name]["id"], suggestion=offered, doubt=doubt, round=1)
-        validations = [{"unit": "px", "mean_error": error, "landmarks": {}, "count": 1} for error in (5, 2.5)]
-        rounds = zip((3, 5), validations, strict=True)
-        tables.put(rounds=[{"model": "linear", "images": n, "seconds": 1, "validation": each} for n, each in rounds])
+            tables.update(images[name]["id"], suggestion=offered, doubt=doubt, round=2)
+        tables.update(images[ODD]["id"], correction=5, round=1)
+        validation = {"unit": "px", "mean_error": 2.5, "landmarks": {}, "count": 3}
+        tables.put(rounds=[{"round": k, "model": "linear", "images": 3 * k, "validation": validation} for k in (1, 2)])
     expect(page.locator("#image-rows .name")).to_have_text([ODD, "broken.png", "d.png", "c.png"])
     expect(page.locator("#landmark-list .doubtful .name")).to_have_text(NAMES[1])
-    expect(page.locator("#curve circle")).to_have_text(["5 px from 3 images (linear)", "2.5 px from 5 images (linear)"])
+    expect(page.locator("#expected")).to_have_text("Error on 3 held out: 2.5 px")
     assert session.points(page, "c.png") == []
 
     press(page, "e", "ArrowRight")
@@ -161,6 +161,7 @@ def test_the_models_points_are_offered_worst_first_and_count_once_accepted(sessi
     assert len(lmk.read_annotations(session.folder)) == 1
     press(page, "Enter")
     expect(page.locator("#image-name")).to_have_text("d.png")
+    expect(page.locator("#curve circle")).to_contain_text(["5 px, trained on 3 images", "0.333 px, trained on 6"])
     assert session.points(page, "d.png") == [] and summaries(session.project)["c.png"]["status"] == "accepted"
 
 
@@ -175,6 +176,8 @@ def test_a_second_tab_and_a_kill_lose_nothing(session, page):
     other.close()
     assert session.points(page, "d.png") == [[10, 21], [25, 20], [40, 19]]
 
+    with session.project.store.transaction(writes=True) as tables:
+        tables.update(summaries(session.project)["d.png"]["id"], round=1)
     page.select_option("#model", "linear")
     expect(page.locator("#learning")).to_contain_text("Placing points")  # so a worker is running
     address = session.address

@@ -32,6 +32,7 @@ CREATE TABLE images (
     finished INTEGER NOT NULL DEFAULT 0, -- the revision at which it was accepted or skipped
     round INTEGER NOT NULL DEFAULT 0,    -- of training, whose model made the suggestion
     doubt REAL,                          -- the suggestion's expected error, as a share of its size
+    correction REAL,                     -- its mean distance from the cells, in pixels
     cells TEXT NOT NULL DEFAULT '{{}}',
     suggestion TEXT,                     -- the model's cells, which become the image's own when a person edits them
     imported TEXT NOT NULL DEFAULT '{{}}'  -- by instance, what else the opened file said

@@ -1,4 +1,4 @@
-// The expected error after each training, by the number of accepted images.
+// How far the user had to move each model's points, by the number of images that it was trained on.
 
 import { figure } from "./dom.js";
 
@@ -13,36 +13,30 @@ function shape(tag, attributes, ...children) {
 
 const text = (x, y, anchor, words) => shape("text", { x, y, "text-anchor": anchor }, words);
 
-/** The last training at each count, among those whose errors are in the newest one's unit. */
+/** The last training at each count, among those whose points the user has checked. */
 export function curvePoints(rounds) {
-  const validated = rounds.filter((round) => Number.isFinite(round.validation?.mean_error));
-  const comparable = validated.filter((round) => round.validation.unit === validated.at(-1).validation.unit);
-  const byCount = new Map(
-    comparable.map(({ images, model, validation }) => [images, { images, model, ...validation }]),
-  );
-  return [...byCount.values()]
-    .filter((point) => point.images <= comparable.at(-1).images)
-    .sort((a, b) => a.images - b.images);
+  const byCount = new Map(rounds.filter((round) => round.checked).map((round) => [round.images, round]));
+  return [...byCount.values()].sort((a, b) => a.images - b.images);
 }
 
 export function drawCurve(points) {
   const [fewest, most] = [points[0].images, points.at(-1).images];
-  const worst = Math.max(...points.map((point) => point.mean_error)) || 1;
+  const worst = Math.max(...points.map((point) => point.correction)) || 1;
   const x = ({ images }) => LEFT + 8 + ((images - fewest) / (most - fewest)) * (RIGHT - LEFT - 8);
-  const y = (point) => BOTTOM - (point.mean_error / worst) * (BOTTOM - TOP);
-  const describe = (point) => `${figure(point.mean_error)} ${point.unit} from ${point.images} images (${point.model})`;
+  const y = ({ correction }) => BOTTOM - (correction / worst) * (BOTTOM - TOP);
+  const describe = ({ correction, images, model }) =>
+    `${figure(correction)} px, trained on ${images} images (${model})`;
+  const dot = (point) => shape("circle", { cx: x(point), cy: y(point), r: 3 }, shape("title", {}, describe(point)));
   return shape(
     "g",
     {},
     shape("path", { d: `M${LEFT} ${TOP - 4}V${BOTTOM}H${RIGHT + 6}` }),
     text(LEFT - 4, TOP + 4, "end", figure(worst, 2)),
     text(LEFT - 4, BOTTOM + 3, "end", "0"),
-    text(LEFT - 4, (TOP + BOTTOM) / 2 + 4, "end", points[0].unit),
+    text(LEFT - 4, (TOP + BOTTOM) / 2 + 4, "end", "px"),
     ...[points[0], points.at(-1)].map((point) => text(x(point), BOTTOM + 13, "middle", String(point.images))),
-    text((LEFT + RIGHT) / 2, BOTTOM + 15, "middle", "accepted images"),
+    text((LEFT + RIGHT) / 2, BOTTOM + 15, "middle", "images trained on"),
     shape("polyline", { points: points.map((point) => `${x(point)},${y(point)}`).join(" ") }),
-    ...points.map((point) =>
-      shape("circle", { cx: x(point), cy: y(point), r: 3 }, shape("title", {}, describe(point))),
-    ),
+    ...points.map(dot),
   );
 }

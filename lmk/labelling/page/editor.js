@@ -28,6 +28,7 @@ export const editor = {
 
 export const history = { undone: [], done: [] };
 
+const saved = new Map(); // the revision of our last edit of each image, which an older answer must not hide
 let opening = 0;
 
 /** The cells as they are shown. */
@@ -65,7 +66,7 @@ export async function catchUp() {
   const { image, revision } = editor;
   if (editor.loading || !(project.images.get(image)?.revision > revision)) return;
   const reply = await request(`images/${image}`);
-  if (editor.image !== image || editor.loading || reply.revision < editor.revision) return;
+  if (editor.image !== image || editor.loading || reply.revision < (saved.get(image) ?? 0)) return;
   const arrives = !instanceIds(editor.suggestion ?? {}).length && !instanceIds(editor.cells).length;
   Object.assign(editor, {
     cells: withUnsaved(image, reply.cells),
@@ -123,7 +124,8 @@ function send(changes) {
   save(editor.image, changes);
 }
 
-outbox.onSaved = (image, { cells, refused }) => {
+outbox.onSaved = (image, { cells, refused, revision }) => {
+  saved.set(image, revision);
   if (image === editor.image && !editor.loading) editor.cells = withUnsaved(image, cells);
   if (refused.length) {
     const name = project.images.get(image)?.name;

@@ -2,6 +2,7 @@
 
 import { $, element, figure, renderList, span } from "./dom.js";
 import { editor } from "./editor.js";
+import { validation } from "./project.js";
 import { listed, show } from "./queue.js";
 import { rendered } from "./rendering.js";
 
@@ -19,7 +20,8 @@ function stateOf(image) {
   if (image.finished || image.status === "started")
     return [image.status, image.status === "accepted" ? "" : image.status];
   if (image.doubt === null) return [image.status, ""];
-  return image.doubt >= NOTHING_FOUND ? ["doubtful", "not found"] : ["model", `±${figure(100 * image.doubt, 2)}%`];
+  if (image.doubt >= NOTHING_FOUND) return ["doubtful", "not found"];
+  return ["model", validation() ? `±${figure(100 * image.doubt, 2)}%` : ""];
 }
 
 function row({ id, name, title, top, isOpen, state: [className, word] }) {
@@ -45,16 +47,14 @@ const redrawList = rendered(() => {
     scrolledTo = editor.image;
   }
   const first = Math.floor(list.scrollTop / ROW);
-  const items = images
-    .slice(first, first + Math.ceil(list.clientHeight / ROW) + 1)
-    .map((image, at) => ({
-      id: image.id,
-      name: shortName(image),
-      title: image.name,
-      top: (first + at) * ROW,
-      isOpen: image.id === editor.image,
-      state: stateOf(image),
-    }));
+  const items = images.slice(first, first + Math.ceil(list.clientHeight / ROW) + 1).map((image, at) => ({
+    id: image.id,
+    name: shortName(image),
+    title: image.name,
+    top: (first + at) * ROW,
+    isOpen: image.id === editor.image,
+    state: stateOf(image),
+  }));
   renderList($("image-rows"), items, row);
 });
 

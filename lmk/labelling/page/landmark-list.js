@@ -4,13 +4,14 @@ import { instanceIds, pointKind } from "./cells.js";
 import { $, element, figure, renderList, span } from "./dom.js";
 import { chooseInstance, chooseLandmark, editor, pointOf, shown } from "./editor.js";
 import { shortName } from "./image-list.js";
-import { project } from "./project.js";
+import { project, unitName, validation } from "./project.js";
 import { rendered } from "./rendering.js";
 import { bringIntoView } from "./viewport.js";
 
 function wordFor(point) {
   if (point && !point.xy) return point.model ? "not visible?" : "not visible";
-  return point?.error === undefined ? "" : `±${figure(point.error, 2)} px`;
+  if (point?.error !== undefined && validation()) return `±${figure(point.error, 2)} px`;
+  return point?.doubtful ? "doubtful" : "";
 }
 
 function landmarkRow({ id, name, className, word, isChosen, title }, at) {
@@ -47,11 +48,10 @@ rendered(() => {
     instanceButton,
   );
 
-  const validation = project.learning?.rounds.at(-1)?.validation;
-  const errors = new Map(Object.entries(validation?.landmarks ?? {}));
+  const errors = new Map(Object.entries(validation()?.landmarks ?? {}));
   const items = project.landmarks.map(([id, name]) => {
     const title = errors.get(name)
-      ? `${name}: expect an error of ${figure(errors.get(name))} ${validation.unit}`
+      ? `${name}: expect an error of ${figure(errors.get(name))} ${unitName(validation().unit)}`
       : name;
     return {
       id,

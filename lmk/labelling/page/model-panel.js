@@ -1,9 +1,9 @@
-// The choice of model, what it is doing, and the error to expect of it.
+// The choice of model, what it is doing, and how well it does.
 
 import { request } from "./api.js";
 import { curvePoints, drawCurve } from "./curve.js";
 import { $, counted, element, figure, renderList, tell } from "./dom.js";
-import { project, refresh } from "./project.js";
+import { project, refresh, unitName, validation } from "./project.js";
 import { rendered } from "./rendering.js";
 
 let choosing = false;
@@ -40,14 +40,14 @@ rendered(() => {
   $("learning").textContent = activity(learning);
   $("learning").classList.toggle("error", $("learning").textContent.startsWith("Training failed"));
 
-  const points = curvePoints(learning.rounds);
-  const last = points.at(-1);
-  $("expected").hidden = !last;
-  if (last) {
-    $("expected").textContent =
-      `Expected error: ${figure(last.mean_error)} ${last.unit}, from ${counted(last.images, "image")}`;
-    $("expected").title = `Measured on ${counted(last.count, "specimen")} that the model had not learned from`;
-  }
+  const [points, expected] = [curvePoints(learning.rounds), validation()];
+  const last = learning.rounds.findLast((round) => round.checked);
+  $("corrected").textContent = last
+    ? `Error on the last ${counted(last.checked, "image")}: ${figure(last.correction, 2)} px`
+    : "";
+  $("expected").textContent = expected
+    ? `Error on ${expected.count} held out: ${figure(expected.mean_error, 2)} ${unitName(expected.unit)}`
+    : "";
   renderList($("curve"), points.length > 1 ? [points] : [], drawCurve);
   $("training-notes").hidden = !learning.notes.length;
   renderList($("training-notes").querySelector("ul"), learning.notes, (note) => element("li", {}, note));

@@ -3,6 +3,8 @@
 import { request } from "./api.js";
 import { redraw } from "./rendering.js";
 
+const FEWEST_HELD_OUT = 3;
+
 export const project = {
   folder: null,
   images: new Map(), // a summary of each, by id
@@ -37,5 +39,11 @@ async function fetchChanges() {
   redraw();
 }
 
+/** The newest model's, unless so few specimens were held out that it, and the errors that it scales, would mislead. */
+export function validation() {
+  const found = project.learning?.rounds.at(-1)?.validation;
+  return found?.count >= FEWEST_HELD_OUT && found.mean_error !== null ? found : null;
+}
+
 export const landmarkIds = () => project.landmarks.map(([id]) => id);
-export const unitName = () => (project.unit === "mm" ? "mm" : "units");
+export const unitName = (unit = project.unit) => (["mm", "px"].includes(unit) ? unit : "units");
