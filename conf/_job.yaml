@@ -8,6 +8,7 @@ metrics:
   threshold: null  # of failure; null is 0.08 of the normaliser, 4 mm or 10 pixels
   remove_offsets: false  # also report each test split with one fixed offset a landmark removed
   locate: false  # test with the model's locator, even where the data has boxes
+  rotation: upright  # any, for test specimens that lie any way
 
 hydra:
   run:

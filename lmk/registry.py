@@ -11,7 +11,7 @@ T = TypeVar("T")
 _OURS = {
     "descriptor": ("hog",),
     "head": ("linear", "projected", "neural"),
-    "model": ("linear", "sparse", "sdm", "pruning", "fast", "accurate", "hybrid", "finetune"),
+    "model": ("linear", "sparse", "sdm", "pruning", "fast", "accurate", "hybrid", "finetune", "deep", "auto"),
     "data": ("synthetic", "300w", "lfpw", "face9", "isbi", "custom"),
 }
 _added: dict[str, dict[str, Any]] = {kind: {} for kind in _OURS}

@@ -10,6 +10,7 @@ import lmk
 from lmk.datasets import synthetic
 from lmk_runtime.core import LIBRARY
 from tests.support.samples import QUICK, QUICK_FINETUNE, QUICK_HYBRID, QUICK_PRUNING, ROOT, write_folder
+from tests.support.specimens import QUICK_DEEP, write_tiny_resnet
 
 SLOWEST = "test_resuming.py", "test_sweeps.py", "test_simulated_gpu.py", "test_triton.py", "test_training.py"
 
@@ -89,6 +90,18 @@ def neural_model(hybrid_model):
 @pytest.fixture(scope="session")
 def finetuned_model(neural_model, faces):
     return lmk.train(faces[:20], init=neural_model, device="cpu", overrides=[*QUICK_FINETUNE, "model.patches=[]"])
+
+
+@pytest.fixture(scope="session")
+def quick_deep(tmp_path_factory):
+    """Overrides for model=deep, with a backbone that needs no download."""
+    write_tiny_resnet(path := tmp_path_factory.mktemp("backbone") / "tiny.safetensors")
+    return [*QUICK_DEEP, f"model.heatmap.backbone='{path}'"]
+
+
+@pytest.fixture(scope="session")
+def deep_model(faces, quick_deep):
+    return lmk.train(faces, "deep", device="cpu", overrides=quick_deep)
 
 
 @pytest.fixture

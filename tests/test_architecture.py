@@ -8,10 +8,11 @@ from tests.support.samples import ROOT
 
 ROWS = [
     ["cli"],
+    ["labelling"],
     ["workflows"],
     ["report"],
     ["pipeline"],
-    ["locate", "pruning", "regression"],
+    ["heatmap", "locate", "pruning", "regression"],
     ["boosting", "training"],
     ["augment"],
     ["features"],

@@ -8,6 +8,7 @@ descriptor: hog
 head: projected
 patches: []  # as the data needs
 locates: null  # if some image holds several instances
+any_pose: null  # if the specimens of whole images are not lined up
 dimensions: 48
 outlier: 1.5
 ridges: [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100]

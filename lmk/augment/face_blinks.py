@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lmk.augment.transfers import upload
 from lmk.errors import require
 
 _UPPER, _LOWER = [[37, 38], [43, 44]], [[41, 40], [47, 46]]
@@ -34,7 +35,7 @@ def shut_eyes(pictures: Tensor, points: Tensor, generator: torch.Generator) -> t
     reach = min(int(2 * across.abs().max()) + 2, size // 2)
     steps, pictures = torch.arange(2 * reach, device=device), pictures.clone()
     fields = centre.real, centre.imag, across.real, across.imag, upper, drop, rise, amount, skin, darkness
-    for eye in torch.stack(torch.broadcast_tensors(*fields)).to(device).unbind(2):
+    for eye in upload(torch.stack(torch.broadcast_tensors(*fields)), device).unbind(2):
         x, y, dx, dy, upper, drop, rise, amount, skin, darkness = eye[..., None, None]
         columns, rows = ((middle.long() - reach).clamp(0, size - 2 * reach) + steps for middle in (x, y))
         rows, squared = rows.mT, dx.square() + dy.square()

@@ -167,7 +167,8 @@ def _train(config: DictConfig) -> float | None:
             return None
         print(f"The run in {job.output} is finished already")
         return json.loads(Path(job.output, METRICS_FILE).read_bytes())["validation"]["mean_error"]
-    print(f"{_report(results)}\nThe model, its metrics and pictures are in {job.output}")
+    print(f"{_report(results)}\n{summary.outlook(results['validation'].origin or {})}")
+    print(f"The model, its metrics and pictures are in {job.output}")
     return results["validation"].result.mean_error
 
 

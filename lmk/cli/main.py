@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 
 import lmk
-from lmk.cli import labels, predict, results
+from lmk.cli import benchmark, label, labels, predict, results
 from lmk.cli.startup import heavy_imports
 from lmk.errors import LmkError, LmkWarning
 from lmk.io.files import too_long
@@ -18,6 +18,8 @@ _WITH_FLAGS = {
     "check": labels.check,
     "compare": results.compare,
     "export": results.export,
+    "label": label.run,
+    "benchmark": benchmark.run,
 }
 
 _USAGE = """\
@@ -28,6 +30,8 @@ usage: lmk predict PATH... [--model NAME|PATH] [--output FILE] [--draw DIR]
        lmk convert IN OUT
        lmk compare RUN...
        lmk export MODEL OUT.onnx
+       lmk label FOLDER [--port N] [--no-browser]
+       lmk benchmark [--device D] [--output FILE.json]
 
 Find landmarks on faces, or on anything else that is labelled.
 `lmk COMMAND --help` lists every option."""
@@ -60,7 +64,8 @@ def _run(command: str, *options: str) -> int:
 
             run(command, options)
         else:
-            raise LmkError(f"{command}: no such command; use predict, train, eval, check, convert, compare or export")
+            known = "predict, train, eval, check, convert, compare, export, label or benchmark"
+            raise LmkError(f"{command}: no such command; use {known}")
     except BrokenPipeError:  # as after `| head`; Python would fail again when it flushes at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

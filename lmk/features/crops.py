@@ -77,6 +77,7 @@ def views_of(images: Sequence[Tensor] | Tensor, index: Tensor | None = None) -> 
 
 
 def _cut_in_core(views: list[View], index: Tensor, windows: Tensor, size: int, out: Tensor | None) -> Tensor:
+    assert size % 16 == 0, "the core writes whole vectors"
     crops = torch.empty(len(index), size, size, dtype=torch.int16) if out is None else out
     core.crop(b"".join(described for described, _ in views), index, windows, size, size, crops)
     return crops

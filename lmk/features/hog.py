@@ -1,17 +1,27 @@
 """Histograms of oriented gradients around landmarks."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from lmk import core
 from lmk.backend import kernels_for
-from lmk.features.constants import BLOCKS, CELLS, FARTHEST, FEATURES, NOISE_FLOOR, REACH
+from lmk.features.constants import BLOCKS, CELLS, FARTHEST, FEATURES, NOISE_FLOOR, PATCH, REACH
 from lmk.features.kernels.examples import hog_examples
 from lmk.features.kernels.twins import Twins
 from lmk.features.patches import sample
 from lmk.geometry import transform
 
 _PATCHES_AT_ONCE = 4096
+
+
+def level_for(patch: float) -> int:
+    """The pyramid's level for a patch of so many pixels, where a frame's pixels lie 1.4 to 2.8 of the level's apart.
+
+    Blur costs more accuracy than a little aliasing.
+    """
+    return max(math.floor(math.log2(patch / PATCH) - 0.5), 0)
 
 
 def hog(crops: Tensor, index: Tensor, frames: Tensor, points: Tensor) -> Tensor:

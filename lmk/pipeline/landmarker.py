@@ -12,11 +12,13 @@ from lmk.backend import Device, batch_size, kernels_for, resolve_device, without
 from lmk.errors import LmkError, require
 from lmk.io.files import PathLike
 from lmk.locate.locator import Locator
+from lmk.locate.poses.search import PoseSearch
 from lmk.pipeline.compiled import CompiledModel
 from lmk.pipeline.derived import Derived, forget_derived
 from lmk.pipeline.fitting import fit_boxes
 from lmk.pipeline.inputs import Request, check_batch, check_frames, listed, make_request, warn_of_range, within_batch
 from lmk.pipeline.method import ImageBatch, Method
+from lmk.pipeline.methods.any_pose import AnyPoseMethod
 from lmk.pipeline.methods.cascade import CascadeMethod
 from lmk.pipeline.model_file import Contents, read_model, write_model
 from lmk.pipeline.search import pad_rows, search_each, search_padded
@@ -44,10 +46,12 @@ class Landmarker(nn.Module):
         whole_image: bool,
         origin: dict[str, Any],
         terms: str | None,
+        pose_search: PoseSearch | None = None,
     ) -> None:
         super().__init__()
         self.method = method
         self.locator = locator
+        self.pose_search = pose_search
         self.scheme = scheme
         self.whole_image = whole_image
         self.origin = origin
@@ -85,18 +89,20 @@ class Landmarker(nn.Module):
             max_count: without boxes, the most instances of an image, best first.
             locator: ``yunet`` finds faces with kornia's detector, in place of the model's own.
             rotation: ``any`` finds instances at any roll, such as on their side or upside down, and takes longer.
+                A model that was trained on whole images then also finds them anywhere, mirrored, and at other sizes.
         """
+        if self.whole_image and locator is None and (posed := self.with_pose_search(rotation)):
+            if boxes is None:
+                return posed._find(listed(images, bgr), Search(min_size, threshold, max_count, None, rotation))
+            return posed._fit(make_request(images, boxes, True, bgr, box_format), AnyPoseMethod.predict)
         if (boxes is not None or locator is None) and (compiled := self.in_core()):
             limits: dict[str, Any] = {"min_size": min_size, "threshold": threshold, "max_count": max_count}
             found = compiled.predict(images, boxes, bgr=bgr, box_format=box_format, rotation=rotation, **limits)
             return [Prediction(*map(torch.from_numpy, vars(each).values())) for each in found]
         if boxes is None and self.searches(options := Search(min_size, threshold, max_count, locator, rotation)):
             return self._search(listed(images, bgr), options)
-        request, landmarks = make_request(images, boxes, self.whole_image, bgr, box_format), len(self.scheme)
         work = _fit_any_rotation if is_any_rotation(rotation) else type(self.method).predict
-        points, scores, errors = self._run(request, work, [(landmarks, 2), (), (landmarks,)])
-        fields = (field.split(request.counts) for field in (points, torch.from_numpy(request.boxes), scores, errors))
-        return [Prediction(*each) for each in zip(*fields, strict=True)]
+        return self._fit(make_request(images, boxes, self.whole_image, bgr, box_format), work)
 
     def trace(self, images: Any, boxes: Any = None) -> list[dict[str, Tensor]]:
         """For each image, ``{stage: (n, K, C, 2)}`` in running order: what each stage kept.
@@ -180,8 +186,7 @@ class Landmarker(nn.Module):
 
     def save(self, path: PathLike) -> None:
         """Write the model file, atomically. In a folder, it is named ``model.safetensors``."""
-        contents = Contents(self.method, self.locator, self.scheme, self.whole_image, self.origin, self.terms)
-        write_model(model_file(path), contents)
+        write_model(model_file(path), Contents(*(getattr(self, name) for name in Contents._fields)))
 
     def named_buffers(self, *arguments: Any, **options: Any) -> Iterator[tuple[str, Tensor]]:
         forget_derived(self)
@@ -195,6 +200,15 @@ class Landmarker(nn.Module):
         """Its twin in the compiled core, if it is on the CPU and the core runs all of it."""
         return _compiled(self) if kernels_for(self.device) == "core" else None
 
+    def with_pose_search(self, rotation: str) -> "Landmarker | None":
+        """A model that shares its weights and searches for each specimen's pose, if this one would."""
+        always = isinstance(self.method, AnyPoseMethod)
+        if not (always or (is_any_rotation(rotation) and self.pose_search)):
+            return None
+        model: Any = self.in_float32()
+        search, inner = (model.method.search, model.method.inner) if always else (model.pose_search, model.method)
+        return Landmarker(AnyPoseMethod(search, inner, None, rotation), None, self.scheme, True, {}, None)
+
     def searches(self, options: Search) -> bool:
         """Whether, with no boxes, a locator finds them."""
         return self.locator is not None or options.locator is not None
@@ -204,6 +218,18 @@ class Landmarker(nn.Module):
         model = self.in_float32()
         with without_autocast(self.device):
             return list(search_each(model.method, model.locator, images, options))
+
+    @torch.no_grad()
+    def _find(self, images: Iterable[Tensor], options: Search) -> list[Prediction[Tensor]]:
+        assert isinstance(self.method, AnyPoseMethod)
+        with without_autocast(self.device):
+            found = [self.method.find(image, options) for image in images]
+        return [Prediction(*(each.cpu() for each in (points, boxes, *rest))) for boxes, (points, *rest) in found]
+
+    def _fit(self, request: Request, work: Callable[..., Iterable[Tensor]]) -> list[Prediction[Tensor]]:
+        points, scores, errors = self._run(request, work, [(len(self.scheme), 2), (), (len(self.scheme),)])
+        fields = (field.split(request.counts) for field in (points, torch.from_numpy(request.boxes), scores, errors))
+        return [Prediction(*each) for each in zip(*fields, strict=True)]
 
     def _stages(self, request: Request) -> dict[str, tuple[Tensor, Tensor]]:
         def flat_trace(method: Method, images: ImageBatch, boxes: Tensor) -> list[Tensor]:

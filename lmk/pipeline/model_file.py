@@ -13,9 +13,12 @@ from lmk.io.files import write_atomically
 from lmk.locate.boosted.locator import BoostedLocator
 from lmk.locate.convolutional.locator import ConvolutionalLocator
 from lmk.locate.locator import Locator
+from lmk.locate.poses.search import PoseSearch
 from lmk.pipeline.encoding import FORMAT_VERSION, KEY, REGISTERED, checksum, encode, stored_dtype
 from lmk.pipeline.method import Method
+from lmk.pipeline.methods.any_pose import AnyPoseMethod
 from lmk.pipeline.methods.cascade import CascadeMethod
+from lmk.pipeline.methods.deep import DeepMethod
 from lmk.pipeline.methods.hybrid import HybridMethod
 from lmk.pipeline.methods.pruning import PruningMethod
 from lmk.registry import Unregistered, name_of, registered
@@ -25,6 +28,9 @@ from lmk_runtime.errors import damaged
 from lmk_runtime.paths import MODEL_FILE
 
 _BUILT_IN: dict[str, type[Method]] = {"anchors": HybridMethod, "pruner": PruningMethod, "cascade": CascadeMethod}
+# Stored as users' kinds are, which is how the runtime knows that they need PyTorch.
+_NAMED: dict[type[Method], str] = {DeepMethod: "lmk.deep", AnyPoseMethod: "lmk.any_pose"}
+_POSES = "pose_search"
 
 
 class Contents(NamedTuple):
@@ -34,16 +40,21 @@ class Contents(NamedTuple):
     whole_image: bool
     origin: dict[str, Any]
     terms: str | None
+    pose_search: PoseSearch | None = None
 
 
 def write_model(path: Path, contents: Contents) -> None:
     method = contents.method
     structure, tensors = method.describe(), method.state_dict()
     if type(method) not in _BUILT_IN.values():
-        structure = {REGISTERED: {"name": name_of("model", type(method)), "description": structure}}
+        name = _NAMED.get(type(method)) or name_of("model", type(method))
+        structure = {REGISTERED: {"name": name, "description": structure}}
         tensors = method.state_dict(prefix=f"{REGISTERED}.")
     tensors = {key: tensor for key, tensor in tensors.items() if key not in structure}  # a hybrid's anchors
-    write_atomically(path, encode(structure, tensors, *contents[1:]))
+    if contents.pose_search is not None:
+        structure[_POSES] = contents.pose_search.describe()
+        tensors |= contents.pose_search.state_dict(prefix=f"{_POSES}.")
+    write_atomically(path, encode(structure, tensors, *contents[1:-1]))
 
 
 def read_model(path: Path) -> Contents:
@@ -79,7 +90,9 @@ def _build(document: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:
     require(document["checksum"] == checksum(tensors), "its weights do not match their checksum")
     scheme, structure = Scheme(**document["scheme"]), document["structure"]
     if entry := structure.get(REGISTERED):
-        method = registered("model", entry["name"]).build(entry["description"], under(f"{REGISTERED}.", tensors))
+        ours = next((kind for kind, name in _NAMED.items() if name == entry["name"]), None)
+        kind = ours or registered("model", entry["name"])
+        method = kind.build(entry["description"], under(f"{REGISTERED}.", tensors))
     else:
         tensors = from_stored_names(tensors)
         typed = all(each.dtype == stored_dtype(key, each) for key, each in tensors.items())
@@ -89,9 +102,13 @@ def _build(document: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:
     require(method.mean.shape == (len(scheme), 2), "its mean shape does not match its scheme")
     locator = _build_locator(structure["locator"], under("locator.", tensors)) if "locator" in structure else None
     require(locator is None or locator.format_version <= version, "its locator is newer than its format")
-    return Contents(
-        method, locator, scheme, bool(structure["whole_image"]), dict(document["origin"]), document["terms"]
+    poses = PoseSearch.build(structure[_POSES], under(f"{_POSES}.", tensors)) if _POSES in structure else None
+    fitting = poses is None or (
+        isinstance(method, CascadeMethod | DeepMethod) and poses.shape.shape == method.mean.shape
     )
+    require(fitting, "its pose search does not match its landmarks")
+    whole_image, origin = bool(structure["whole_image"]), dict(document["origin"])
+    return Contents(method, locator, scheme, whole_image, origin, document["terms"], poses)
 
 
 def _build_locator(description: dict[str, Any], tensors: Tensors) -> Locator:

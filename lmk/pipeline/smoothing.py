@@ -29,6 +29,6 @@ def smooth(
 
     carried = transform(compose(poses[1], invert(poses[0])), before)
     whole, own = carried - before, measured - carried
-    whole_share = share(whole.norm(dim=2).mean(1, keepdim=True), _SHAPE_NOISE * errors.mean(1, keepdim=True))
+    whole_share = share(whole.norm(dim=2).nanmean(1, keepdim=True), _SHAPE_NOISE * errors.mean(1, keepdim=True))
     smoothed = before + whole_share * whole + share(own.norm(dim=2), _POINT_NOISE * errors) * own
     return torch.where(smoothed.isfinite(), smoothed, measured)

@@ -14,6 +14,8 @@ from lmk.pipeline.compiled import ResumableTracker
 from lmk.pipeline.fitting import fit_boxes, in_batches
 from lmk.pipeline.inputs import listed, make_request
 from lmk.pipeline.landmarker import Landmarker
+from lmk.pipeline.methods.any_pose import AnyPoseMethod
+from lmk.pipeline.methods.cascade import CascadeMethod
 from lmk.pipeline.search import SAME_INSTANCE, search
 from lmk.pipeline.smoothing import smooth
 from lmk.regression.cascade import ScoredShapes
@@ -42,6 +44,15 @@ class _Tracks(NamedTuple):
 
     def of(self, rows: Tensor | slice) -> "_Tracks":
         return _Tracks(*(field[rows] for field in self))
+
+
+def _renumbered(found: _Tracks, before: _Tracks) -> _Tracks:
+    """With the ids of the last frame's instances, oldest first. A lone one keeps its id however far it has moved."""
+    least = 0 if len(found.ids) == len(before.ids) == 1 else _SAME_TRACK / 4
+    partners = match_boxes(found.boxes, before.boxes, least).to(found.ids.device)
+    rows, found = partners >= 0, found._replace(shown=found.shown.clone())
+    found.ids[rows], found.shown[rows] = before.ids[partners[rows]], before.shown[partners[rows]]
+    return found.of(found.ids.masked_fill(~rows, torch.iinfo(torch.long).max).argsort(stable=True))
 
 
 class Tracker:
@@ -102,13 +113,17 @@ class Tracker:
 
     def _in_core(self) -> ResumableTracker | None:
         """The twin of ``_next_frame``. If the model has changed or moved, a new one goes on from the last frame."""
-        compiled = None if self._options.locator else self._model.in_core()
+        compiled = None if self._options.locator or self._posed() else self._model.in_core()
         if compiled is None or (self._core and self._core.runs(compiled)):
             return self._core if compiled else None
         pace: dict[str, Any] = {"smoothing": self._smoothing, "search_every": self._search_every}
         tracker = ResumableTracker(compiled, bgr=self._bgr, box_format=self._box_format, **pace, **vars(self._options))
         tracker.resume(self._last, self._time, self._frames, self._ids)
         return tracker
+
+    def _posed(self) -> Landmarker | None:
+        model, options = self._model, self._options
+        return model.with_pose_search(options.rotation) if model.whole_image and not options.locator else None
 
     @torch.no_grad()
     def _next_frame(self, frame: Any, boxes: Any, time: float | None) -> Tracked[np.ndarray]:
@@ -120,7 +135,9 @@ class Tracker:
         before = _Tracks(ids, estimates[0], points, points, *estimates[1:])
         searches = model.searches(self._options)
         with without_autocast(model.device):
-            if boxes is not None or not (searches or (self._frames and not model.whole_image)):
+            if boxes is None and (posed := self._posed()) and isinstance(posed.method, AnyPoseMethod):
+                tracks = _renumbered(_Tracks.new(*posed.method.find(image, self._options)), before)
+            elif boxes is not None or not (searches or (self._frames and not model.whole_image)):
                 given = make_request(image, boxes, model.whole_image, box_format=self._box_format).boxes
                 tracks = self._at_boxes(image, before, torch.from_numpy(given).to(model.device))
             else:
@@ -169,7 +186,8 @@ class Tracker:
         known = before.of(partners[rows])
         tracks = tracks._replace(shown=tracks.shown.clone())
         tracks.ids[rows], tracks.shown[rows] = known.ids, known.shown
-        if not known.scores.isnan().any():
+        follows = isinstance(self._model.method, CascadeMethod) or not self._model.whole_image
+        if follows and not known.scores.isnan().any():
             followed = self._followed(image, known)
             apart = (followed.measured - tracks.measured[rows]).norm(dim=2).mean(1) / box_side(followed.boxes)
             agrees = (followed.scores >= _SURE) & (apart < _APART)

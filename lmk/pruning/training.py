@@ -68,7 +68,8 @@ def pruning_need(examples: Examples, settings: PruningSettings) -> Need:
     def need(memory: float) -> float:
         samples = int(min(every, _SAMPLES_SHARE * memory / crop.size**2 + instances / settings.folds))
         scanning = scenes * (12 * crop.size**2 + 20 * landmarks * span**2)
-        phases = [16.0 * min(AT_ONCE, samples) * crop.size**2, proposer_bytes(samples, landmarks, s1) + scanning]
+        phases: list[float] = [16 * min(AT_ONCE, samples) * crop.size**2]
+        phases.append(proposer_bytes(samples, landmarks, s1) + scanning)
         for descriptor, plan in zip(descriptors, (settings.s2, settings.s3)[: settings.stages - 1], strict=False):
             each = candidates * _bytes_of(descriptor)
             described = min(samples, _DESCRIPTORS_SHARE * memory / each + AT_ONCE)

@@ -14,7 +14,7 @@ from lmk.errors import require
 from lmk.features.constants import PATCH
 from lmk.features.crops import pyramid
 from lmk.features.framing import MAX_LEVEL, Crop
-from lmk.features.hog import hog
+from lmk.features.hog import hog, level_for
 from lmk.features.patches import describe_patches
 from lmk.geometry import box_side, box_to_image, compose, fit_similarity, identity, invert, scale_of, transform
 from lmk.registry import registered
@@ -52,9 +52,7 @@ class Descriptor:
 
     @classmethod
     def planned(cls, patch: float, crop: Crop, kind: str = "hog") -> "Descriptor":
-        """A frame's pixels lie 1.4 to 2.8 of its level's apart. Blur costs more accuracy than a little aliasing."""
-        level = math.floor(math.log2(patch / PATCH * crop.size / crop.extent) - 0.5)
-        return cls(patch, min(max(level, 0), MAX_LEVEL), kind)
+        return cls(patch, min(level_for(patch * crop.size / crop.extent), MAX_LEVEL), kind)
 
     def __call__(
         self, crop: Crop, crops: Tensor, index: Tensor, estimate: Estimate, sampling_points: Tensor | None = None

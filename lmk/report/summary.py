@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from lmk.report.accuracy import Accuracy
 from lmk.report.tables import aligned, error_heading, in_units, with_pixels
 
 _IN_BRIEF = 3  # instances of a list
+_FEW, _LISTED = 5, 12  # validation instances; landmarks of a long scheme
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,24 @@ def in_brief(splits: Mapping[str, SplitReport]) -> str:
 def in_full(splits: Mapping[str, SplitReport]) -> str:
     parts = (f"{_paragraph(split, each, None, True)}\n\n{each.sound.table()}" for split, each in splits.items())
     return "\n\n".join([_table(splits), *parts]) + "\n"
+
+
+def outlook(origin: Mapping[str, Any]) -> str:
+    """What to expect of a model on new images and, after ``model=auto``, why it was chosen."""
+    expected, unit = origin["validation"], origin["validation"]["unit"]
+    source = "stretch of frames" if expected["stretch_of_time"] else "images"
+    rough = " With so few, that is a rough guess." * (expected["count"] < _FEW)
+    lines = [origin["selection"]["reason"]] if "selection" in origin else []
+    if expected["mean_error"] is not None:
+        known = {name: error for name, error in expected["landmarks"].items() if error is not None}
+        shown = sorted(known, key=lambda name: -known[name])[:_LISTED] if len(known) > 2 * _LISTED else list(known)
+        lines += [
+            f"On new images, expect an error of {expected['mean_error']:.3g} {unit}, as on the held-out {source} "
+            f"({expected['count']} instance{'s' * (expected['count'] > 1)}).{rough}",
+            f"  {'By landmark' if len(shown) == len(known) else 'The worst landmarks'}, in {unit}: "
+            + ", ".join(f"{name}: {known[name]:.3g}" for name in shown),
+        ]
+    return "\n".join(lines)
 
 
 def _table(splits: Mapping[str, SplitReport]) -> str:

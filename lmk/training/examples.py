@@ -32,6 +32,10 @@ class Examples:
     crowded: bool = False  # whether some image holds several instances
     model_labelled: Tensor | None = None  # (N,): which instances a teacher labelled, if only some
     object_size: float | None = None  # in box units, where it is known and the shapes may cover only a part
+    times: Tensor | None = (
+        None  # (N,): each one's place in a sequence, if neighbours are alike, as a video's frames are
+    )
+    validation_fold: int = 0  # which fold of the usual draw is held out
 
     def __post_init__(self) -> None:
         count = self.points.shape[1]
@@ -71,7 +75,8 @@ class Examples:
         images, known = [self.images[row] for row in rows.tolist()], None if self.known is None else self.known[rows]
         tensors = {name: getattr(self, name)[rows] for name in ("boxes", "points", "photos", "units")}
         model_labelled = None if self.model_labelled is None else self.model_labelled[rows]
-        return replace(self, images=images, known=known, model_labelled=model_labelled, **tensors)
+        times = None if self.times is None else self.times[rows]
+        return replace(self, images=images, known=known, model_labelled=model_labelled, times=times, **tensors)
 
     def mirroring(self, wanted: bool) -> "Examples":
         return self if wanted else replace(self, mirror_order=None)

@@ -22,7 +22,11 @@ class Folds:
             extra[examples.photos] = True
             extra[examples.photos[~examples.model_labelled]] = False
         numbers = 1 + torch.arange(len(extra)) % (count - 1)
-        numbers[~extra] = torch.randperm(int((~extra).sum()), generator=generator) % count
+        drawn = torch.randperm(photos := int((~extra).sum()), generator=generator) % count
+        if examples.times is not None:  # stretches of time, from the last one back
+            times = torch.zeros(len(extra), dtype=torch.long).index_put_((examples.photos,), examples.times)
+            drawn = times[~extra].argsort(descending=True, stable=True).argsort() * min(count, photos) // photos
+        numbers[~extra] = (drawn - examples.validation_fold) % min(count, photos)
         return cls(numbers[examples.photos])
 
     @property

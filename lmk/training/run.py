@@ -31,6 +31,7 @@ class Run:
     checkpoints: Path | None = None
     distributed: Distributed = field(default_factory=Distributed)
     batcher: Batcher = field(default_factory=Batcher)
+    prefix: str = ""  # of its checkpoints' names, where one run trains a part twice
     resumed: bool = field(init=False)  # whether it began with checkpoints
 
     def __post_init__(self) -> None:
@@ -58,7 +59,7 @@ class Run:
 
         A checkpoint also holds the generator's state, so that a resumed run goes on with the same random numbers.
         """
-        path = self.checkpoints and self.checkpoints / f"{name}.safetensors"
+        path = self.checkpoints and self.checkpoints / f"{self.prefix}{name}.safetensors"
         if (result := self.distributed.broadcast(_read(path) if path and path.is_file() else None)) is None:
             result = {
                 key: value.to("cpu", memory_format=torch.contiguous_format, copy=True) for key, value in work().items()

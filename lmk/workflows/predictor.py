@@ -45,9 +45,9 @@ def open_predictor(
         files: the job's, whose size tells whether a GPU is worth starting.
     """
     if device is None and _gpu_may_pay(files):
-        import torch
+        from lmk.backend import resolve_device
 
-        device = "cuda" if torch.cuda.is_available() else "cpu"
+        device = resolve_device(None).type
     wants_pytorch = extended or search.locator or os.environ.get("LMK_KERNELS")
     if device in (None, "cpu") and not wants_pytorch:
         with suppress(UnsupportedError):
@@ -70,6 +70,8 @@ def _gpu_may_pay(files: Sequence[Path]) -> bool:
 def _in_the_core(source: str, search: Search, smoothing: float) -> Predictor:
     model, options = lmk_runtime.load(source), asdict(search)
     _require_no_boxes(model.has_locator or model.whole_image)
+    if model.whole_image and search.rotation == "any":
+        raise UnsupportedError("the pose search needs PyTorch")
 
     def new_tracker() -> Follow:
         tracker = lmk_runtime.Tracker(model, smoothing=smoothing, **options)
@@ -85,6 +87,7 @@ def _in_pytorch(source: str, device: str | None, search: Search, smoothing: floa
     model, options, turn = load(source, device), asdict(search), threading.Lock()
     searches = model.locator is not None or search.locator is not None
     _require_no_boxes(searches or model.whole_image)
+    searches |= model.whole_image and model.with_pose_search(search.rotation) is not None
 
     def find(image: np.ndarray) -> Prediction[np.ndarray]:
         with turn:  # PyTorch spreads one call over the cores by itself

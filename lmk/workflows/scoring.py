@@ -1,8 +1,10 @@
 """Running a model over labelled data, and scoring it."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,7 +14,7 @@ from lmk.annotations.boxes import boxes_from_labels, whole_image_boxes
 from lmk.annotations.outliers import LabelOutlier
 from lmk.annotations.photos import rows_by_image
 from lmk.errors import require
-from lmk.geometry import match_boxes
+from lmk.geometry import bounding_boxes, match_boxes
 from lmk.metrics import LOCATOR, CandidateStatistics, Evaluation, Normaliser, cross_fitted_offsets, find_normaliser
 from lmk.morphometry import procrustes_share
 from lmk.pipeline.landmarker import Landmarker, run_stages
@@ -21,6 +23,7 @@ from lmk.report.accuracy import Accuracy
 from lmk.report.summary import SplitReport
 from lmk.scheme import Scheme
 from lmk.workflows.screening import outliers_of
+from lmk_runtime.options import ROTATIONS, is_any_rotation
 
 _FOUND = 0.5
 _GROSS = 3  # median errors
@@ -32,6 +35,10 @@ class MetricSettings:
     threshold: float | None
     remove_offsets: bool
     locate: bool
+    rotation: str = "upright"  # users' own YAML may be older than this key
+
+    def __post_init__(self) -> None:
+        require(self.rotation in ROTATIONS, f"metrics.rotation={self.rotation}: give upright or any")
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,7 @@ class Scored:
     candidates: dict[str, Tensor]  # (N, K, C, 2), of the stages that keep several
     part_of: tuple[Annotations, list[int]] | None = None  # all the specimens, and the rows that these are of them
     reference: Annotations | None = None  # others to compare their shapes with, if they are few
+    origin: dict[str, Any] | None = None  # of the model, if these are its validation instances
 
     @cached_property
     def by_stage(self) -> dict[str, Evaluation]:
@@ -53,6 +61,10 @@ class Scored:
     @property
     def result(self) -> Evaluation:
         return [*self.by_stage.values()][-1]
+
+    @property
+    def in_pixels(self) -> Evaluation:
+        return replace(self.result, errors=self.result.errors * self.normaliser.lengths[:, None], normaliser="pixels")
 
     @property
     def final_points(self) -> Tensor:
@@ -126,6 +138,7 @@ def evaluate(
     threshold: float | None = None,
     remove_offsets: bool = False,
     locate: bool = False,
+    rotation: str = "upright",
 ) -> Evaluation:
     """Score a model's predictions against the labels.
 
@@ -138,10 +151,11 @@ def evaluate(
         remove_offsets: for labels that sit differently from those that the model learned. Each landmark is moved by one
             fixed offset, fitted on the other half of the instances.
         locate: use the locator even if the data has boxes. An instance that it misses is a failure.
+        rotation: as for ``predict``.
     """
     require(isinstance(model, Landmarker), "evaluate takes a model first; lmk.load(path) gives one")
     require_annotations(data, "data")
-    scored = score(model, data, normaliser, threshold, locate)
+    scored = score(model, data, normaliser, threshold, locate, rotation)
     return (scored.without_offsets() if remove_offsets else scored).result
 
 
@@ -151,7 +165,7 @@ def score_splits(
     scored = {}
     for done, (name, data) in enumerate(splits.items()):
         observer(Progress("testing", done, len(splits)))
-        scored[name] = score(model, data, settings.normaliser, settings.threshold, settings.locate)
+        scored[name] = score(model, data, settings.normaliser, settings.threshold, settings.locate, settings.rotation)
     return both_ways(scored, settings)
 
 
@@ -171,34 +185,48 @@ def score(
     normaliser: str | None = None,
     threshold: float | None = None,
     locate: bool = False,
+    rotation: str = "upright",
 ) -> Scored:
     measure, shared = normaliser_for(data, model.scheme, normaliser, threshold), shared_points(model.scheme, data)
     require(model.locator or not locate, "this model has no locator to measure; model=fast trains one")
+    posed = model.with_pose_search(rotation) if model.whole_image else None
+    if posed and len(rows_by_image(data.images)) < len(data):
+        return _matched(model, data, measure, shared, rotation)
     if model.whole_image:
         boxes, source = whole_image_boxes(data.images), "whole_image"
     elif model.locator and (locate or data.boxes is None):
-        return _located(model, data, measure, shared)
+        return _located(model, data, measure, shared, rotation)
     elif data.boxes is None:
         boxes, source = boxes_from_labels(data.points, model.method.mean.cpu().float()[shared]), "labels"
     else:
         boxes, source = data.boxes, data.box_source
-    stages = run_stages(model, data.images, boxes)
+    if is_any_rotation(rotation) and not posed:
+        found = torch.cat([each.points for each in model.predict(data.images, boxes, rotation=rotation)])
+        return Scored(data, measure, source, {"final": found[:, shared]}, {})
+    stages = run_stages(posed or model, data.images, boxes)
     points = {name: shapes[:, shared] for name, (shapes, _) in stages.items()}
     candidates = {name: kept[:, shared] for name, (_, kept) in stages.items() if model.method.prunes}
     return Scored(data, measure, source, points, candidates)
 
 
-def _located(model: Landmarker, data: Annotations, measure: Normaliser, shared: list[int]) -> Scored:
+def _located(model: Landmarker, data: Annotations, measure: Normaliser, shared: list[int], rotation: str) -> Scored:
     """A find overlaps its instance's box by half or more, one to one. A missed instance's points are NaN."""
     labelled = (
         boxes_from_labels(data.points, model.method.mean.cpu().float()[shared]) if data.boxes is None else data.boxes
     )
     points = torch.full_like(data.points, torch.nan)
     for rows in rows_by_image(data.images):
-        found = model.predict(data.images[rows[0]])[0]
+        found = model.predict(data.images[rows[0]], rotation=rotation)[0]
         matches = match_boxes(labelled[rows], found.boxes, _FOUND)
         points[torch.tensor(rows)[matches >= 0]] = found.points[matches[matches >= 0]][:, shared]
     return Scored(data, measure, LOCATOR, {"located": points}, {})
+
+
+def _matched(model: Landmarker, data: Annotations, measure: Normaliser, shared: list[int], rotation: str) -> Scored:
+    """As ``_located``, for a pose search, whose boxes lie around the landmarks."""
+    boxed = copy.copy(data)
+    boxed.boxes = bounding_boxes(data.points) + torch.tensor([-0.5, -0.5, 0.5, 0.5])
+    return replace(_located(model, boxed, measure, shared, rotation), data=data)
 
 
 def normaliser_for(data: Annotations, trained: Scheme, name: str | None, threshold: float | None) -> Normaliser:

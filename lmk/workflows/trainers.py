@@ -10,27 +10,34 @@ from torch import Tensor
 
 from lmk.errors import require, require_within
 from lmk.geometry import farthest_points
+from lmk.heatmap.backbone import pretrained_backbone
 from lmk.locate.locator import Locator
+from lmk.locate.poses.search import PoseSearch
 from lmk.locate.settings import LocatorSettings
-from lmk.locate.training import train_locator
+from lmk.locate.training import locator_need, train_locator
 from lmk.pipeline.method import Method
 from lmk.pipeline.methods.cascade import CascadeMethod
+from lmk.pipeline.methods.deep import DeepMethod
 from lmk.pipeline.methods.hybrid import HybridMethod
 from lmk.pipeline.methods.pruning import PruningMethod
 from lmk.pruning.settings import PruningSettings
-from lmk.pruning.training import train_pruner
+from lmk.pruning.training import pruning_need, train_pruner
 from lmk.registry import all_registered
 from lmk.regression.cascade import Cascade
-from lmk.regression.closed_form.training import train_linear, train_sdm, train_sparse
+from lmk.regression.closed_form.plans import Plan
+from lmk.regression.closed_form.training import closed_form_need, train_linear, train_sdm, train_sparse
 from lmk.regression.finetuning.settings import FinetuneSettings
-from lmk.regression.neural.training import train_neural
+from lmk.regression.neural.training import neural_need, train_neural
 from lmk.regression.settings import ConfidenceSettings, LinearSettings, NeuralSettings, SdmSettings, SparseSettings
-from lmk.regression.uncertainty.confidence import train_confidence_head
+from lmk.regression.uncertainty.confidence import confidence_need, train_confidence_head
 from lmk.training.examples import Examples, Validation
 from lmk.training.folds import Folds
+from lmk.training.memory import Need, spare_memory
 from lmk.training.run import Run
+from lmk.workflows.deep_training import DeepSettings, train_deep
 from lmk.workflows.finetuning import finetune
 from lmk.workflows.initial_model import InitialModel
+from lmk.workflows.pose_training import train_whole_images
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,18 @@ class DetectionSettings:
 
 @dataclass(frozen=True)
 class LinearModelSettings(DetectionSettings, LinearSettings):
-    pass
+    any_pose: bool | None = None  # users' own YAML may be older than this key
+
+
+@dataclass(frozen=True)
+class AutoSettings:
+    candidates: list[str]  # each a model's name, perhaps followed by overrides. If empty, the data decides
+    minutes: float
+    folds: int
+
+    def __post_init__(self) -> None:
+        require_within("model.minutes", self.minutes, 0, 10**5)
+        require_within("model.folds", self.folds, 3, 1000)
 
 
 @dataclass(frozen=True)
@@ -67,6 +85,8 @@ class Trained(NamedTuple):
     locator: Locator | None
     held_out: Tensor  # the rows of the validation fold
     stages: list[Validation]  # empty if no part of the model has learned from that fold, so that it can be scored on it
+    pose_search: PoseSearch | None = None  # for rotation="any"
+    selection: dict[str, Any] | None = None  # what model=auto compared
 
 
 class ModelKind(NamedTuple):
@@ -81,10 +101,36 @@ def model_kinds() -> dict[str, ModelKind]:
 
 
 def _train_linear(examples: Examples, settings: LinearModelSettings, run: Run) -> Trained:
-    examples = examples.mirroring(settings.initial_shapes.mirror)
-    cascade, stages = train_linear(examples, settings, run)
-    locator = _add_detection(cascade, examples, settings, stages[-1], run) if _locates(examples, settings) else None
-    return Trained(CascadeMethod(cascade), locator, stages[0].rows, [_initial(examples, stages), *stages])
+    def train(examples: Examples, run: Run) -> tuple[CascadeMethod, list[Validation]]:
+        examples = examples.mirroring(settings.initial_shapes.mirror)
+        cascade, stages = train_linear(examples, settings, run)
+        return CascadeMethod(cascade), [_initial(examples, stages), *stages]
+
+    if _locates(examples, settings):
+        crop, landmarks = Plan.of(examples, settings.patches).crop.size, len(examples.mean)
+        spare_memory(run, closed_form_need(examples, settings), *_detection_needs(examples, settings, landmarks, crop))
+    method, search, stages = train_whole_images(examples, train, settings, settings.any_pose, run, with_plain=True)
+    locator = None
+    if isinstance(method, CascadeMethod) and _locates(examples, settings):
+        examples = examples.mirroring(settings.initial_shapes.mirror)
+        locator = _add_detection(method.cascade, examples, settings, stages[-1], run)
+    return Trained(method, locator, stages[0].rows, stages, search)
+
+
+def _train_deep(examples: Examples, settings: DeepSettings, run: Run) -> Trained:
+    backbone = pretrained_backbone(settings.heatmap.backbone)
+
+    def train(examples: Examples, run: Run) -> tuple[DeepMethod, list[Validation]]:
+        return train_deep(examples.mirroring(settings.initial_shapes.mirror), backbone, settings, run)
+
+    method, search, stages = train_whole_images(examples, train, settings, settings.any_pose, run, with_plain=False)
+    return Trained(method, None, stages[0].rows, stages, search)
+
+
+def _train_auto(examples: Examples, settings: AutoSettings, run: Run) -> Trained:
+    from lmk.workflows.model_selection import select_model  # which composes configs, and so needs this module
+
+    return select_model(examples, settings, run)
 
 
 def _train_paper_cascade(train: Callable[..., Any], examples: Examples, settings: Any, run: Run) -> Trained:
@@ -95,6 +141,7 @@ def _train_paper_cascade(train: Callable[..., Any], examples: Examples, settings
 
 def _train_neural(examples: Examples, settings: NeuralModelSettings, run: Run) -> Trained:
     examples = examples.mirroring(settings.initial_shapes.mirror)
+    spare_memory(run, *_neural_needs(examples, settings))
     cascade, stages = train_neural(examples, settings, run)
     locator = _add_detection(cascade, examples, settings, stages[-1], run)
     return Trained(CascadeMethod(cascade), locator, stages[0].rows, [])
@@ -108,6 +155,9 @@ def _train_pruning(examples: Examples, settings: PruningSettings, run: Run) -> T
 def _train_hybrid(examples: Examples, settings: HybridSettings, run: Run) -> Trained:
     examples = examples.mirroring(settings.initial_shapes.mirror)
     require(examples.aligns, "model=hybrid needs three or more landmarks; use model=fast")
+    outermost = examples.mean.abs().amax(1).argsort(descending=True)[: settings.anchors + 1]  # the widest crop
+    pruning = pruning_need(replace(examples, points=examples.points[:, outermost], mirror_order=None), settings.pruner)
+    spare_memory(run, *_neural_needs(examples, settings), pruning)
     cascade, stages = train_neural(examples, settings, run)
     locator = _add_detection(cascade, examples, settings, stages[-1], run)
     anchors = _anchors(examples, stages[-1], settings.anchors)
@@ -140,6 +190,8 @@ BUILT_IN = {
     "accurate": ModelKind(NeuralModelSettings, _train_neural),
     "hybrid": ModelKind(HybridSettings, _train_hybrid),
     "finetune": ModelKind(FinetuneSettings, _train_finetuned),
+    "deep": ModelKind(DeepSettings, _train_deep),
+    "auto": ModelKind(AutoSettings, _train_auto),
 }
 
 
@@ -150,6 +202,17 @@ def _initial(examples: Examples, stages: list[Validation]) -> Validation:
 
 def _locates(examples: Examples, settings: DetectionSettings) -> bool:
     return examples.boxed and (examples.crowded if settings.locates is None else settings.locates)
+
+
+def _neural_needs(examples: Examples, settings: NeuralModelSettings) -> list[Need]:
+    """Each trainer checks its own need, but a limit that is too low for a later one should be refused at once."""
+    points = min(settings.sampling_points[-1], len(examples.mean))
+    return [neural_need(examples, settings), *_detection_needs(examples, settings, points, settings.crop)]
+
+
+def _detection_needs(examples: Examples, settings: DetectionSettings, points: int, crop: int) -> list[Need]:
+    confidence = confidence_need(len(examples.mean), points, crop, settings.confidence)
+    return [confidence, locator_need(settings.locator)] if _locates(examples, settings) else [confidence]
 
 
 def _add_detection(

@@ -28,6 +28,7 @@ from lmk.training.distributed import Distributed, init_distributed
 from lmk.training.examples import Examples, Validation
 from lmk.training.imputation import imputed
 from lmk.training.run import Run
+from lmk.training.sequences import frame_times
 from lmk.workflows.config.aliases import with_released_keys
 from lmk.workflows.config.composition import compose_config, with_finetuning
 from lmk.workflows.config.keys import flattened, method_keys
@@ -37,6 +38,7 @@ from lmk.workflows.config.settings import (
     model_settings,
     read_job,
 )
+from lmk.workflows.expectation import expectation
 from lmk.workflows.initial_model import InitialModel
 from lmk.workflows.model_labelling import with_model_labels
 from lmk.workflows.runs import resuming, run_folder
@@ -61,8 +63,8 @@ def train(
     """Train the model that the command would.
 
     Args:
-        model: a choice of ``model=``: ``linear``, ``fast``, ``accurate``, ``hybrid``, ``sparse``, ``sdm``,
-            ``pruning``, or a name that was given to ``lmk.register``.
+        model: a choice of ``model=``: ``linear``, ``fast``, ``accurate``, ``deep``, ``auto``, ``hybrid``,
+            ``sparse``, ``sdm``, ``pruning``, or a name that was given to ``lmk.register``.
         validation: never trained on; its error is the one reported in ``output``. Without it, that is the error on the
             training photos that were held out while the stages' settings were chosen.
         device: ``None`` takes CUDA if there is one.
@@ -154,22 +156,25 @@ def _train(
                 board.observe(event, data.scheme)
 
         run = Run(resolve_device(job.device), job.seed, job.memory * 2**30, observe, checkpoints, distributed)
-        method, locator, rows, stages = model_kinds()[name].train(examples, settings, run, *[init] * bool(init))
+        trained = model_kinds()[name].train(examples, settings, run, *[init] * bool(init))
+        method, locator, rows, stages, pose_search, selection = trained
         origin = {"lmk": lmk.__version__, "model": name, "seed": job.seed, "instances": len(data)}
         origin |= with_released_keys(asdict(settings)) if name in BUILT_IN else asdict(settings)
         origin |= {"model_labelled": count} if (count := int(is_model_labelled(data).sum())) else {}
         origin |= {"init": init.origin} if init else {}
+        origin |= {"selection": selection} if selection else {}
         terms = dict.fromkeys(
             filter(None, [init.model.terms if init else None, job.data["terms"], *teachers_terms(data)])
         )
         whole_image = not examples.boxed and (init is None or init.model.whole_image)
-        model = Landmarker(method, locator, data.scheme, whole_image, origin, "\n".join(terms) or None)
+        model = Landmarker(method, locator, data.scheme, whole_image, origin, "\n".join(terms) or None, pose_search)
+        held_out = _held_out(data, stages, whole_image, *metrics) if stages else score(model, data[rows], *metrics)
+        origin["validation"] = expectation(held_out, examples.times is not None)
         if folder is None or board is None:
             return model, {}
 
         run_folder.write_model(folder, job, model)
-        held_out = _held_out(data, stages, whole_image, *metrics) if stages else score(model, data[rows], *metrics)
-        scored = {"validation": replace(held_out, part_of=(data, rows.tolist()))}
+        scored = {"validation": replace(held_out, part_of=(data, rows.tolist()), origin=origin)}
         tested = score_splits(model, splits, job.metrics, observer)
         scored |= {name: replace(each, reference=data) for name, each in tested.items()}
         board.hyperparameters(_hyperparameters(job), {name: each.result for name, each in scored.items()})
@@ -196,6 +201,7 @@ def _examples(data: Annotations) -> Examples:
     known_or_all = None if known.all() else known
     require(len(photos.unique()) >= 2, "training needs two or more different images, to validate on one")
     examples = Examples(data.images, boxes, points, photos, twins, units, known_or_all, data.boxes is not None, crowded)
+    examples = replace(examples, times=frame_times(data.images, photos, examples.shapes))
     by_model = is_model_labelled(data)
     return replace(examples, model_labelled=by_model) if by_model.any() and not by_model.all() else examples
 

@@ -29,11 +29,12 @@ KINDS = {
     "accurate": (NO_LOCATOR, CASCADE, 1, True, True),
     "hybrid": ("hybrid_model", PRUNING + CASCADE, 1, True, True),
     "finetune": ("finetuned_model", None, 1, True, True),  # the data decides its stages
+    "deep": ("deep_model", ["peaks", "tree", "refined"], 1, True, True),
 }
 REGISTERED = ([], ["final"], 4.5, False, False)
 
 
-@pytest.fixture(scope="module", params=list(model_kinds()))
+@pytest.fixture(scope="module", params=[name for name in model_kinds() if name != "auto"])  # which gives one of these
 def kind(request):
     return request.param
 

@@ -68,9 +68,9 @@ def test_what_the_core_does_not_run_goes_to_pytorch(pytorch_devices, monkeypatch
 def test_a_gpu_is_started_only_where_there_is_one_and_the_job_is_large(pytorch_devices, monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(predictor, "_NVIDIA_DRIVERS", [Path(__file__)])
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr("lmk.backend.resolve_device", lambda _: torch.device("cuda"))
     assert opened()
     monkeypatch.setattr(predictor, "_WORTH_A_GPU", PORTRAIT.stat().st_size)
     opened()
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)  # a driver, but PyTorch's build for CPUs
+    monkeypatch.setattr("lmk.backend.resolve_device", lambda _: torch.device("cpu"))  # a driver, but no usable GPU
     assert opened() and pytorch_devices == ["cuda"]

@@ -1,0 +1,1 @@
+"""Heat maps from a pretrained backbone's features."""

@@ -1,0 +1,200 @@
+"""Training the heat map network. The backbone stays frozen, so each view passes it once and the head does the rest."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lmk.augment.image_cache import ImageCache
+from lmk.augment.transfers import upload
+from lmk.features.framing import Crop
+from lmk.geometry import box_side, mirrored
+from lmk.heatmap.backbone import Backbone
+from lmk.heatmap.hypercolumns import Hypercolumns
+from lmk.heatmap.network import OUTPUTS, HeatmapNetwork, head
+from lmk.heatmap.settings import HeatmapSettings
+from lmk.heatmap.views import augmented
+from lmk.progress import Progress
+from lmk.training.examples import Examples
+from lmk.training.folds import Folds
+from lmk.training.initial_shapes import draw_frames
+from lmk.training.run import Run, Tensors
+
+_RADIUS_PIXELS, _RADIUS_SHARES = 16, (0.03, 0.1)  # a peak's radius, within these shares of the specimen's size
+_LONE_POINT = 0.3  # box sides: the size of a specimen whose landmarks tell none
+_PEAK_DEVIATION, _VOTING_RANGE = 0.5, 1.5  # radii
+_SPREADS = 0.25, 0.5, 1.0  # radii, of the places that are drawn around landmarks
+_NEAR_SHARE, _USUAL_SHARE = 0.65, 0.1  # of the places: at the landmarks, and where other instances have theirs
+_DIMENSIONS = 64, 64, 96, 64, 64, 64  # kept of each source
+_PROJECTION_VIEWS = 24
+_MOST_SIDE = 2.2  # resolutions
+_FIRST_SHARE = 0.3  # of the steps, without the validation fold
+_WARM_UP = 0.08
+_OFFSET_WEIGHT, _ERROR_WEIGHT = 2.0, 0.1
+_INITIAL_OUTPUTS = -4.0, 0.0, 0.0, -1.5
+_RANDOM_ROWS = 8192  # noise and dropout are drawn once, since drawing them costs more than a step
+_SAMPLES_SHARE, _CROPS_SHARE = 0.2, 0.15  # of the memory
+
+
+class _Samples(NamedTuple):
+    inputs: Tensor  # (V, P, D) float16
+    places: Tensor  # (V, P, 2)
+    shapes: Tensor  # (V, K, 2), NaN where a landmark is hidden
+    rows: Tensor  # (V,), on the CPU: each view's instance
+
+
+def specimen_size(examples: Examples) -> float:
+    """In box units. The mean shape's would be too small for specimens that face every way."""
+    size = float((examples.shapes.amax(1) - examples.shapes.amin(1)).amax(1).median())
+    return size if examples.shapes.shape[1] > 1 and size > 0.01 else _LONE_POINT
+
+
+def train_heatmaps(
+    examples: Examples, crop: Crop, backbone: Backbone, settings: HeatmapSettings, folds: int, run: Run
+) -> tuple[HeatmapNetwork, HeatmapNetwork]:
+    """A network that has not seen the validation fold, and the final one, which went on from it with all instances."""
+    generator, size = run.generator(), specimen_size(examples)
+    trained_on = Folds.draw(examples, folds, generator).training
+    pixel = max(1 / float(box_side(examples.boxes).median()), crop.extent / crop.size)
+    radius = min(max(_RADIUS_PIXELS * pixel, _RADIUS_SHARES[0] * size), _RADIUS_SHARES[1] * size)
+    radius = max(radius, _RADIUS_PIXELS / 4 * pixel)
+    side = 16 * math.ceil(settings.resolution * min(crop.extent / size, _MOST_SIDE) / 16)
+    network = HeatmapNetwork(backbone.to(run.device), crop, side, radius, {})
+
+    def fit() -> Tensors:
+        samples = _collect(network, replace(examples, object_size=size), settings, generator, run)
+        weights = _initial_weights(samples.inputs.shape[2], settings.width, len(examples.mean), generator, run.device)
+        first, views = round(_FIRST_SHARE * settings.steps), torch.arange(len(samples.rows))
+        _optimise(weights, samples, views[torch.isin(samples.rows, trained_on)], range(first), settings, generator, run)
+        early = {f"early.{name}": each.detach().clone() for name, each in weights.items()}
+        _optimise(weights, samples, views, range(first, settings.steps), settings, generator, run)
+        final = {name: each.detach() for name, each in weights.items()}
+        return dict(network.named_buffers(recurse=False)) | final | early
+
+    with run.computing():
+        tensors = run.checkpointed("heatmaps", generator, fit)
+    early = {name.removeprefix("early."): tensors.pop(name) for name in sorted(tensors) if name.startswith("early.")}
+    first, final = (HeatmapNetwork(backbone, crop, side, radius, each) for each in (tensors | early, tensors))
+    return first, final
+
+
+def _collect(
+    network: HeatmapNetwork, examples: Examples, settings: HeatmapSettings, generator: torch.Generator, run: Run
+) -> _Samples:
+    """Every instance as it is, and then augmented views in turn. It also gives the network its projections."""
+    count, crop, device = len(examples.boxes), network.crop, run.device
+    everyone, views = torch.arange(count), max(settings.views, count)
+    boxes, room = upload(examples.boxes, device), _CROPS_SHARE * run.memory
+    cache = ImageCache(crop, examples.decoded(everyone), boxes, everyone, 1, room, run.observer)
+    frames = draw_frames(examples, examples.size, settings.jitter, torch.ones(views), generator, scatter=False)
+    affordable = int(_SAMPLES_SHARE * run.memory / (2 * sum(_DIMENSIONS) * views))
+    places_each, rows = max(min(settings.samples, affordable), 16), torch.arange(views) % count
+    labelled, order = examples.labelled(examples.shapes), examples.mirror_order
+
+    def view(number: int) -> tuple[Hypercolumns, Tensor, Tensor]:
+        row = number % count
+        pixels, shape, known = cache[rows[number : number + 1]][0], examples.shapes[row], labelled[row].isfinite()
+        if order is not None and (number // count + row) % 2 and number >= count:
+            pixels, shape, known = pixels.flip(1), mirrored(shape, order), known[order]
+        if number >= count:
+            pixels, shape = augmented(pixels, crop, frames[number, None], shape, examples.size, settings, generator)
+        places = _places(shape, examples.shapes, network.radius, crop.extent, places_each, generator)
+        return network.see(pixels), upload(places, device), upload(shape.where(known, torch.nan), device)
+
+    numbers = torch.randperm(views, generator=generator)
+    first = [view(number) for number in numbers[:_PROJECTION_VIEWS].tolist()]
+    _add_projections(network, [torch.cat(each) for each in zip(*(seen.at(at) for seen, at, _ in first), strict=True)])
+    width = network.inputs(*first[0][:2]).shape[1]
+    samples = _Samples(
+        torch.empty(views, places_each, width, dtype=torch.float16, device=device),
+        torch.empty(views, places_each, 2, device=device),
+        torch.empty(views, *examples.mean.shape, device=device),
+        rows[numbers],
+    )
+    for done, number in enumerate(numbers.tolist()):
+        seen, samples.places[done], samples.shapes[done] = first.pop(0) if first else view(number)
+        samples.inputs[done] = network.inputs(seen, samples.places[done])
+        run.observer(Progress("running the backbone", done + 1, views))
+    return samples._replace(places=samples.places / network.radius, shapes=samples.shapes / network.radius)
+
+
+def _places(
+    shape: Tensor, others: Tensor, radius: float, extent: float, count: int, generator: torch.Generator
+) -> Tensor:
+    """``(count, 2)``. A hidden landmark's guessed place is drawn too, to learn that it is not there."""
+    near, usual = round(_NEAR_SHARE * count), round(_USUAL_SHARE * count)
+    own = shape[torch.randperm(near * len(shape), generator=generator)[:near] % len(shape)]
+    elsewhere = others.flatten(0, 1)[torch.randint(others.shape[0] * len(shape), [usual], generator=generator)]
+    spreads = torch.tensor(_SPREADS)[torch.randint(len(_SPREADS), [near + usual, 1], generator=generator)] * radius
+    around = torch.cat([own, elsewhere]) + torch.randn(near + usual, 2, generator=generator) * spreads
+    return torch.cat([around, (torch.rand(count - near - usual, 2, generator=generator) - 0.5) * extent])
+
+
+def _add_projections(network: HeatmapNetwork, sources: list[Tensor]) -> None:
+    """PCA, half whitened: full whitening would raise the noise in the weak axes."""
+    for number, (values, most) in enumerate(zip(sources, _DIMENSIONS, strict=True)):
+        centred = values - values.mean(0)
+        covariance = (centred.T @ centred / len(values)).cpu().double()
+        variances, axes = torch.linalg.eigh(covariance + 1e-9 * torch.eye(len(covariance)))
+        variances, axes = variances[-most:].clamp(min=1e-9), axes[:, -most:]
+        projection = axes / variances**0.25 / variances.sqrt().mean().sqrt()
+        network.register_buffer(f"mean_{number}", values.mean(0))
+        network.register_buffer(f"projection_{number}", upload(projection.float().contiguous(), values.device))
+
+
+def _initial_weights(
+    inputs: int, width: int, landmarks: int, generator: torch.Generator, device: torch.device
+) -> Tensors:
+    weights = {}
+    for layer, (rows, columns) in enumerate([(width, inputs), (width, width), (landmarks * OUTPUTS, width)]):
+        weights[f"weight_{layer}"] = (torch.rand(rows, columns, generator=generator) * 2 - 1) / columns**0.5
+        weights[f"bias_{layer}"] = torch.zeros(rows)
+    weights["weight_2"], weights["bias_2"] = weights["weight_2"] / 10, torch.tensor(_INITIAL_OUTPUTS).repeat(landmarks)
+    return {name: upload(each, device).requires_grad_() for name, each in weights.items()}
+
+
+def _optimise(
+    weights: Tensors,
+    samples: _Samples,
+    views: Tensor,
+    steps: range,
+    settings: HeatmapSettings,
+    generator: torch.Generator,
+    run: Run,
+) -> None:
+    """One cycle of the learning rate, on these views."""
+    (_, places, width), batch, device = samples.inputs.shape, settings.batch_size, run.device
+    optimizer = torch.optim.AdamW(weights.values(), betas=(0.9, 0.98), weight_decay=settings.weight_decay, fused=True)
+    drawn = min(_RANDOM_ROWS, batch * len(steps)) + batch
+    noise = upload(torch.randn(drawn, width, generator=generator) * settings.noise, device)
+    kept = upload((torch.rand(drawn, width, generator=generator) >= settings.dropout) / (1 - settings.dropout), device)
+    for done, step in enumerate(steps):
+        progress = (done + 0.5) / len(steps)
+        optimizer.param_groups[0]["lr"] = settings.lr * min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
+        view = upload(views[torch.randint(len(views), [batch], generator=generator)], device)
+        place = upload(torch.randint(places, [batch], generator=generator), device)
+        some = slice(start := int(torch.randint(drawn - batch, [], generator=generator)), start + batch)
+        inputs = torch.addcmul(noise[some], samples.inputs[view, place].float(), kept[some])
+        with torch.enable_grad():
+            _loss(head(weights, inputs), samples.shapes[view] - samples.places[view, place, None]).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        run.observer(Progress("training heat maps", step + 1, settings.steps))
+
+
+def _loss(outputs: Tensor, offsets: Tensor) -> Tensor:
+    """Cross-entropy on a Gaussian peak, the votes' distance, and a Laplace likelihood for their expected error.
+
+    Args:
+        offsets: ``(B, K, 2)`` to the landmarks, in radii. A hidden one's are NaN, and it has no heat anywhere.
+    """
+    squares = offsets.square().sum(2).nan_to_num(torch.inf)
+    heat = (-squares / (2 * _PEAK_DEVIATION**2)).clamp(min=-30).exp()  # subnormal numbers are slow
+    voting, log_errors = squares < _VOTING_RANGE**2, outputs[..., 3].clamp(-6, 6)
+    misses = ((outputs[..., 1:3] - offsets.nan_to_num()).square().sum(2) + 1e-4).sqrt()
+    votes = _OFFSET_WEIGHT * misses + _ERROR_WEIGHT * (misses.detach() * (-log_errors).exp() + log_errors)
+    entropy = functional.binary_cross_entropy_with_logits(outputs[..., 0], heat, reduction="sum") / len(outputs)
+    return entropy + (votes * voting).sum() / voting.sum().clamp(min=1)

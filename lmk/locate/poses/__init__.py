@@ -1,0 +1,1 @@
+"""Finding specimens in any pose, with no boxes."""

@@ -1,0 +1,34 @@
+"""The flat colour that an editor puts around a photo that it has turned. Its edge is no edge of the specimen."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lmk.features.constants import WHITE
+from lmk.features.crops import grey_of
+
+_CORNER = 4  # pixels
+_TOLERANCE = 4 / 255  # for JPEG
+_FRINGE = 4  # pixels that interpolation has mixed with the padding
+
+
+def padding_grey(image: Tensor) -> float | None:
+    """From 0 to 1, if two or more corners of a ``(C, H, W)`` image are flat and alike."""
+    ends = slice(_CORNER), slice(-_CORNER, None)
+    corners = grey_of(torch.stack([image[:, rows, columns] for rows in ends for columns in ends])).flatten(1).cpu()
+    flat = corners[corners.amax(1) == corners.amin(1), 0]
+    return float(flat.median()) / WHITE if len(flat) and (flat == flat.median()).sum() >= 2 else None
+
+
+def without_padding(picture: Tensor, grey: float) -> Tensor:
+    """``(1, S, S)`` from 0 to 1: where that grey reaches in from the border, the nearest other pixel replaces it."""
+    from scipy import ndimage  # slow to import
+
+    pixels = picture[0].numpy(force=True)
+    regions, _ = ndimage.label(ndimage.minimum_filter(abs(pixels - grey) <= _TOLERANCE, 3))
+    outer = {*regions[0], *regions[-1], *regions[:, 0], *regions[:, -1]} - {0}
+    padding = ndimage.maximum_filter(np.isin(regions, list(outer)), 2 * _FRINGE + 3)
+    if padding.all() or not outer:
+        return picture
+    nearest = ndimage.distance_transform_edt(padding, return_distances=False, return_indices=True)
+    return torch.from_numpy(pixels[tuple(nearest)])[None].to(picture.device)

@@ -1,0 +1,81 @@
+"""``model=deep``: training its parts, and weighing them against each other on the validation fold."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lmk.augment.transfers import upload
+from lmk.heatmap.backbone import Backbone
+from lmk.heatmap.settings import HeatmapSettings
+from lmk.heatmap.training import specimen_size, train_heatmaps
+from lmk.pipeline.method import ImageBatch
+from lmk.pipeline.methods.cascade import CascadeMethod
+from lmk.pipeline.methods.deep import DeepMethod, DeepStages
+from lmk.pruning.tree import Tree
+from lmk.regression.closed_form.training import train_linear
+from lmk.regression.settings import LinearSettings
+from lmk.regression.uncertainty.calibration import log_scales
+from lmk.training.examples import Examples, Validation
+from lmk.training.run import Run, Tensors
+
+_WIDER = 2.0  # new specimens vary more than a few labelled ones, and their deviations have long tails
+_LEAST_SPREAD, _LEAST_EDGE_SPREAD, _EDGE_STRETCH = 0.2, 0.04, 0.15  # of the specimen's size; of an edge's length
+_TRUSTED_FROM = 30  # with this many validation labels, a landmark's own errors count as much as the common ones
+_SHARPNESS = 4  # the two parts' errors are correlated, so the better one deserves more than by inverse variances
+
+
+@dataclass(frozen=True)
+class DeepSettings(LinearSettings):
+    """The keys of ``model=linear`` are those of its cascade."""
+
+    heatmap: HeatmapSettings
+    any_pose: bool | None
+
+
+def train_deep(
+    examples: Examples, backbone: Backbone, settings: DeepSettings, run: Run
+) -> tuple[DeepMethod, list[Validation]]:
+    cascade, cascade_stages = train_linear(examples, settings, run)
+    early, final = train_heatmaps(examples, cascade.crop, backbone, settings.heatmap, settings.folds, run)
+    tree, rows = Tree.learn(examples.shapes), cascade_stages[-1].rows
+    tensors = {name: upload(each, run.device) for name, each in _priors(examples, tree, settings.heatmap).items()}
+    method, boxes = DeepMethod(early, CascadeMethod(cascade), tree, tensors), upload(examples.boxes[rows], run.device)
+    truth = upload(examples.labelled(examples.points)[rows], run.device)
+    with run.computing():
+        pairs = zip(examples.decoded(rows), boxes.split(1), strict=True)
+        stages = DeepStages(*map(torch.cat, zip(*(method.stages(ImageBatch([x]), y) for x, y in pairs), strict=True)))
+        stages = stages._replace(cascade=upload(cascade_stages[-1].points, run.device))  # which had not seen them
+        voted, regressed = (_typical((each - truth).norm(dim=2)) for each in (stages.chosen, stages.cascade))
+        method.cascade_shares = 1 / (1 + (regressed / voted) ** _SHARPNESS)
+        merged = method.merged(stages, boxes)
+        method.error_scales = log_scales((merged.shapes - truth).norm(dim=2), merged.errors).exp()
+    method.network = final
+    points = stages.peaks[:, :, 0], stages.chosen, merged.shapes
+    named = zip(method.candidates_by_stage(), points, strict=True)
+    return method, [Validation(name, rows, each.cpu(), None) for name, each in named]
+
+
+def _priors(examples: Examples, tree: Tree, settings: HeatmapSettings) -> Tensors:
+    """Gaussians on each landmark's place and on each edge, and the weights of a model that is not yet calibrated."""
+    shapes, size, ones = examples.shapes, specimen_size(examples), torch.ones(len(examples.mean))
+    edges = tree.deformations(shapes)[..., :2]
+    usual = edges.mean(0)
+    least = (_EDGE_STRETCH * usual.norm(dim=1, keepdim=True)).clamp(min=_LEAST_EDGE_SPREAD * size)
+    variances = (_WIDER * (edges - usual)).square().mean(0) + least.square()
+    hides = torch.zeros_like(ones) if examples.known is None else (~examples.known).any(0).float()
+    return {
+        "mean": examples.mean.clone(),
+        "spread": (_WIDER * (shapes - examples.mean).square().mean((0, 2)).sqrt()).clamp(min=_LEAST_SPREAD * size),
+        "edge_weights": torch.cat([usual / variances, -0.5 / variances], 1),
+        "cascade_shares": ones / 2,
+        "error_scales": ones,
+        "thresholds": hides * settings.visibility_threshold,
+    }
+
+
+def _typical(errors: Tensor) -> Tensor:
+    """``(K,)``: each landmark's mean error, drawn towards that of all. A rare gross error counts as a large one."""
+    errors = errors.minimum(4 * errors.nanmedian())
+    total = errors.nansum(0) + _TRUSTED_FROM * errors.nanmean().nan_to_num()
+    return total / (errors.isfinite().sum(0) + _TRUSTED_FROM) + 1e-6

@@ -1,0 +1,103 @@
+"""Training on whole images: the labels tell whether the specimens are lined up, and so whether to search for them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from lmk.errors import require
+from lmk.features.framing import CROP_STEP, Crop
+from lmk.geometry import box_to_image, compose, invert, scale_of, transform
+from lmk.locate.poses.procrustes import Superimposition, pose_distances
+from lmk.locate.poses.search import PoseSearch
+from lmk.locate.poses.training import draw_jitter, train_pose_search
+from lmk.pipeline.methods.any_pose import AnyPoseMethod
+from lmk.pipeline.methods.cascade import CascadeMethod
+from lmk.pipeline.methods.deep import DeepMethod
+from lmk.pipeline.rectification import rectified, rectified_box
+from lmk.progress import Progress
+from lmk.regression.settings import LinearSettings
+from lmk.training.examples import Examples, Validation
+from lmk.training.folds import Folds
+from lmk.training.run import Run
+
+Inner = CascadeMethod | DeepMethod
+Trainer = Callable[[Examples, Run], tuple[Inner, list[Validation]]]
+
+_EXTENT = 1.75  # of a redrawn specimen's picture, in its sizes
+_SIDES = 256, 1280
+_PICTURES_SHARE = 0.2  # of the memory
+_MOST_VALIDATED = 50
+_FOUND, _MOST_MISSED = 0.2, 0.25  # sizes from the labels' pose; a search that misses a larger share is not used
+_SAMPLES_SHARE, _LEAST_SAMPLES = 0.5, 200  # the search's right poses, as a share of the cascade's initial shapes
+
+
+def train_whole_images(
+    examples: Examples, train: Trainer, settings: LinearSettings, any_pose: bool | None, run: Run, *, with_plain: bool
+) -> tuple[Inner | AnyPoseMethod, PoseSearch | None, list[Validation]]:
+    """The method, the search that ``rotation="any"`` puts before it if it has none, and its validation results.
+
+    Args:
+        any_pose: whether the method always searches. ``None`` leaves that to the labels.
+        with_plain: whether a method that searches keeps a cascade that does not.
+    """
+    posable = not examples.boxed and len(examples.mean) >= 3
+    require(posable or not any_pose, "model.any_pose=true needs three or more landmarks, and labels without boxes")
+    poses = Superimposition.of(examples) if posable and any_pose is not False else None
+    if poses is None or not (poses.is_rigid or any_pose):
+        method, stages = train(examples, run)
+        return method, None, stages
+    require(poses.frames.isfinite().all(), "model.any_pose=true: a specimen has all its points in one place")
+
+    samples = max(round(_SAMPLES_SHARE * settings.initial_shapes.at_least), _LEAST_SAMPLES)
+    everyone = torch.arange(len(examples.boxes))
+    if not any_pose and not examples.crowded and poses.is_lined_up(examples):
+        method, stages = train(examples, run)
+        return method, train_pose_search(examples, poses, everyone, samples, run), stages
+
+    folds = Folds.draw(examples, settings.folds, run.generator())
+    trial = train_pose_search(examples, poses, folds.training, samples, run, "poses-validated")
+    misses = _misses(trial, examples, poses, folds.validation, run)
+    missed = misses[:_MOST_VALIDATED, 0, 0].isfinite()
+    if not any_pose and not examples.crowded and missed.sum() > max(_MOST_MISSED * len(missed), 1):
+        method, stages = train(examples, run)
+        return method, None, stages
+
+    plain = train(examples, run)[0] if with_plain else None
+    frames = compose(poses.frames, draw_jitter(len(everyone), -1, run.generator()))  # exact ones would flatter it
+    upright = _upright(replace(examples, mirror_order=poses.twins), frames, run)
+    inner, stages = train(upright, replace(run, prefix=f"{run.prefix}upright-"))
+    back = compose(frames, invert(box_to_image(upright.boxes)))[folds.validation]
+    stages = [replace(each, points=misses.where(misses.isfinite(), transform(back, each.points))) for each in stages]
+    search = train_pose_search(examples, poses, everyone, samples, run)
+    return AnyPoseMethod(search, inner, plain if isinstance(plain, CascadeMethod) else None), None, stages
+
+
+def _upright(examples: Examples, frames: Tensor, run: Run) -> Examples:
+    """Each specimen redrawn in object units, about as sharp as it was."""
+    count, sizes = len(examples.boxes), scale_of(frames)
+    affordable = math.sqrt(_PICTURES_SHARE * run.memory / (4 * count))
+    side = min(max(_EXTENT * float(sizes.median()), _SIDES[0]), _SIDES[1], max(affordable, CROP_STEP))
+    crop, pictures = Crop(_EXTENT, CROP_STEP * math.ceil(side / CROP_STEP)), list[Tensor]()
+    for image, frame in zip(examples.decoded(torch.arange(count)), frames.split(1), strict=True):
+        pictures.append(rectified(image, frame, crop))
+        run.observer(Progress("turning the specimens upright", len(pictures), count))
+    points, boxes = crop.to_pixels(transform(invert(frames), examples.points)), rectified_box(crop).repeat(count, 1)
+    units = examples.units * (crop.size / crop.extent) / sizes
+    return replace(examples, images=pictures, boxes=boxes, points=points, units=units, boxed=True, crowded=False)
+
+
+def _misses(search: PoseSearch, examples: Examples, poses: Superimposition, rows: Tensor, run: Run) -> Tensor:
+    """``(n, K, 2)``: where the search puts the held-out specimens that it misses, and NaN for those that it finds."""
+    points = torch.full([len(rows), *poses.mean.shape], torch.nan)
+    with run.computing():
+        for number, image in enumerate(examples.decoded(rows[:_MOST_VALIDATED])):
+            frames = search(image, search.freedom).frames[
+                : int((examples.photos == examples.photos[rows[number]]).sum())
+            ]
+            gaps = pose_distances(poses.mean, frames.cpu(), poses.frames[rows[number], None])[:, 0]
+            if gaps.min() > _FOUND:
+                points[number] = search.placed(frames).cpu()[gaps.argmin()]
+    return points

@@ -1,0 +1,119 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import lmk
+import lmk_runtime
+from lmk.cli.main import main
+from lmk.errors import LmkWarning
+from lmk.pipeline.padding import padding_grey, without_padding
+from tests.support.samples import assert_near
+from tests.support.specimens import draw, specimens
+
+QUICK = ["model.patches=[0.4,0.25,0.15]", "model.initial_shapes.at_least=1200", "model.dimensions=24"]
+
+
+@pytest.fixture(scope="module")
+def lined_up():
+    return lmk.train(specimens(12, 0), device="cpu", overrides=QUICK)
+
+
+@pytest.fixture(scope="module")
+def free():
+    return lmk.train(specimens(12, 0, free=True), device="cpu", overrides=QUICK)
+
+
+@pytest.fixture(scope="module")
+def turned():
+    return specimens(6, 1, free=True)
+
+
+def error(found, points):
+    return float((found - torch.as_tensor(points)).norm(dim=-1).mean())
+
+
+def test_lined_up_specimens_give_a_cascade_that_searches_when_asked(lined_up, turned, tmp_path):
+    lined_up.save(tmp_path)
+    image, model = specimens(1, 2).images[0], lmk.load(tmp_path, "cpu")
+    assert_near(torch.from_numpy(lmk_runtime.load(tmp_path).predict(image)[0].points), model.predict(image)[0].points)
+    assert lmk.evaluate(model, turned).mean_error > 10
+    assert lmk.evaluate(model, turned, rotation="any").image_errors.max() < 1.5
+
+
+def test_the_command_searches_too(lined_up, turned, tmp_path):
+    lined_up.save(tmp_path)
+    Image.fromarray(turned.images[1]).save(photo := tmp_path / "a.png")
+    options = ["--model", str(tmp_path), "--rotation", "any", "--output", str(tmp_path / "found.csv")]
+    assert main(["predict", str(photo), *options]) == 0
+    assert error(lmk.read_annotations(tmp_path / "found.csv").points, turned.points[1]) < 1.5
+
+
+def test_specimens_that_lie_any_way_give_a_model_that_searches(free, turned, tmp_path):
+    free.save(tmp_path)
+    model = lmk.load(tmp_path, "cpu")
+    found = model.predict(turned.images)
+    points = torch.cat([each.points for each in found])
+    assert (points - turned.points).norm(dim=2).mean(1).max() < 1.5 and all(each.scores > 0.5 for each in found)
+    assert 0.3 < model.origin["validation"]["mean_error"] / error(points, turned.points) < 3
+    image, box = torch.from_numpy(turned.images[0])[None, None], torch.tensor([[0.0, 0, 111, 111]])
+    assert_near(model(image, box), points[:1])
+    assert_near(model.trace(turned.images[0])[0]["r3"][:, :, 0], points[:1], 0.2)
+    assert model(image, box * torch.nan).isnan().all()
+    with pytest.raises(lmk.LmkError, match="needs PyTorch"):
+        lmk_runtime.load(tmp_path)
+
+
+def test_it_finds_several_specimens_of_half_to_twice_the_size(lined_up):
+    poses = [(40, 40, 34, 2, True), (150, 70, 115, -1, False), (50, 115, 60, 4, True)]
+    image, points = draw(poses, np.random.default_rng(0), (224, 160))
+    (found,) = lined_up.predict(image, rotation="any")
+    gaps = (found.points[:, None] - torch.from_numpy(points)).norm(dim=3).mean(2)
+    assert gaps.shape == (3, 3) and (gaps.amin(0) < torch.tensor([34, 115, 60]) / 30).all()
+    assert lmk.evaluate(lined_up, lmk.Annotations([image] * 3, points), rotation="any").image_errors.max() < 4
+
+
+def test_several_specimens_in_a_training_photo_are_no_negatives_of_each_other():
+    rng = np.random.default_rng(0)
+    scenes = [draw([(45, 50, 60, 0, False), (135, 45 + n, 60, 0.1, False)], rng, (180, 100)) for n in range(6)]
+    images, points = [image for image, _ in scenes for _ in "ab"], np.concatenate([each for _, each in scenes])
+    model = lmk.train(lmk.Annotations(images[:10], points[:10]), device="cpu", overrides=QUICK)
+    (found,) = model.predict(images[10])
+    assert error(found.points[found.boxes[:, 0].argsort()], points[10:]) < 1.5
+
+
+def test_a_blank_or_tiny_image_gives_one_unsure_answer(free):
+    for found in free.predict([np.full((40, 90), 200, np.uint8), np.zeros((1, 1), np.uint8)]):
+        assert found.points.isfinite().all() and found.scores.shape == (1,) and found.scores < 0.5
+
+
+def test_a_tracker_keeps_a_lone_specimens_id_through_jumps(free, turned):
+    tracker = lmk.Tracker(free)
+    for image, points in zip(turned.images[:3], turned.points, strict=False):
+        found = tracker.update(image)
+        assert found.ids.tolist() == [0] and error(found.points, points) < 1.5
+
+
+def test_export_falls_back_on_the_plain_cascade_and_says_so(free, tmp_path):
+    from lmk.workflows.export import export_onnx
+
+    with pytest.warns(LmkWarning, match="cannot hold the pose search"):
+        export_onnx(free, tmp_path / "model.onnx")
+    assert json.dumps(free.scheme.names).encode() in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_any_pose_can_be_refused_and_needs_whole_images(faces, turned):
+    quick = ["model.patches=[0.4]", "model.initial_shapes.at_least=0"]
+    assert lmk.train(turned, device="cpu", overrides=[*quick, "model.any_pose=false"]).in_core()
+    with pytest.raises(lmk.LmkError, match="labels without boxes"):
+        lmk.train(faces, device="cpu", overrides=[*quick, "model.any_pose=true"])
+
+
+def test_an_editors_padding_is_painted_over_and_a_like_grey_within_is_kept():
+    picture = torch.full([1, 60, 60], 0.6)
+    picture[:, :10] = picture[:, 30:36, 30:36] = 0
+    assert padding_grey(picture) == 0 and padding_grey(torch.rand(1, 60, 60)) is None
+    painted = without_padding(picture, 0)
+    assert (painted[:, :30] == 0.6).all() and painted[:, 30:].equal(picture[:, 30:])

@@ -1,0 +1,42 @@
+import copy
+
+import pytest
+import torch
+
+import lmk
+from lmk.heatmap.network import Peaks
+from tests.support.specimens import specimens
+
+
+@pytest.fixture(scope="module")
+def model(quick_deep):
+    return lmk.train(specimens(15, 0, hidden_every=3), "deep", device="cpu", overrides=quick_deep)
+
+
+def test_it_says_when_a_point_is_hidden(model):
+    data = specimens(8, 1, hidden_every=2)
+    found, tracker = model.predict(data.images), lmk.Tracker(model, smoothing=0.1)
+    for points in [each.points for each in found], [tracker.update(image).points for image in data.images]:
+        assert torch.cat(points).isnan().equal(data.points.isnan())
+        assert (torch.cat(points) - data.points).norm(dim=2).nanmean() < 1.5
+    assert torch.cat([each.expected_errors for each in found]).isnan().equal(data.points[..., 0].isnan())
+    assert model.trace(data.images[0])[0]["refined"].isfinite().all()
+
+
+def test_the_tree_prefers_a_peak_that_fits_the_others_to_a_hotter_one(model):
+    model, data = copy.deepcopy(model), specimens(1, 2)
+    real = model.method.network.peaks
+
+    def with_a_false_peak(seen):
+        places, log_heat = real(seen)
+        places[0, 1], log_heat[0, 1] = places[0, 0], -1
+        places[0, 0], log_heat[0, 0] = places[0, 0] + torch.tensor([0.2, 0]), 0
+        return Peaks(places, log_heat)
+
+    model.method.network.peaks = with_a_false_peak
+    errors = {name: (each[0, 0, 0] - data.points[0, 0]).norm() for name, each in model.trace(data.images[0])[0].items()}
+    assert errors["peaks"] > 15 and errors["tree"] < 3
+
+
+def test_it_finds_a_turned_specimen_when_asked(model):
+    assert lmk.evaluate(model, specimens(2, 1, free=True), rotation="any").image_errors.max() < 2

@@ -1,0 +1,47 @@
+import json
+import re
+
+import pytest
+
+import lmk
+from lmk.cli.main import main
+from lmk.errors import LmkWarning
+from lmk.heatmap import backbone
+from lmk.workflows.model_selection import _candidates
+from lmk.workflows.trainers import AutoSettings
+from lmk.workflows.training import _examples
+from tests.support.samples import write_folder
+from tests.support.specimens import specimens
+
+QUICK = "model.initial_shapes.at_least=200 model.dimensions=12 model.any_pose=false"
+POOR, GOOD = f"linear {QUICK} model.patches=[3]", f"linear {QUICK} model.patches=[0.4,0.2]"
+CANDIDATES = f"model.candidates={json.dumps([POOR, GOOD])}"
+
+
+def test_it_chooses_the_better_candidate_and_says_why_and_what_to_expect(tmp_path, capsys, no_pictures):
+    folder = write_folder(tmp_path / "labels", specimens(12, 0), boxes=False)
+    options = ["data=custom", f"data.train={folder}", "data.pixel_size=0.1", "model=auto", "model.folds=3", CANDIDATES]
+    assert main(["train", *options, "device=cpu", f"output={tmp_path / 'run'}"]) == 0
+    model, said = lmk.load(tmp_path / "run", "cpu"), capsys.readouterr().out
+    selection, expected = model.origin["selection"], model.origin["validation"]
+    assert len(model.method.cascade.stages) == 2 and selection["folds"] > 1
+    assert selection["errors"][GOOD] < selection["errors"][POOR] and f"model=auto chose {GOOD}: " in said
+
+    assert expected["unit"] == "mm" and list(expected["landmarks"]) == list(model.scheme.names)
+    assert 0.5 < expected["mean_error"] / 0.1 / lmk.evaluate(model, specimens(12, 1)).mean_error < 2
+    assert f"expect an error of {expected['mean_error']:.3g} mm" in said
+    assert len(re.search("By landmark, in mm: (.*)", said)[1].split(",")) == 5
+
+
+def test_with_no_time_it_keeps_the_first_and_says_so():
+    selection = lmk.train(specimens(6, 0), "auto", overrides=[CANDIDATES, "model.minutes=0"]).origin["selection"]
+    assert list(selection["errors"]) == [POOR] and f"no time for {GOOD}" in selection["reason"]
+
+
+def test_offline_it_goes_on_without_deep(monkeypatch):
+    def refuse(name):
+        raise lmk.LmkError("could not download it")
+
+    monkeypatch.setattr(backbone, "_downloaded", refuse)
+    with pytest.warns(LmkWarning, match="leaves out one candidate"):
+        assert [each.name for each in _candidates(_examples(specimens(3, 0)), AutoSettings([], 1, 6))] == ["linear"]
