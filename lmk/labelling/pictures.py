@@ -48,8 +48,8 @@ class DisplayWindow:
         return ((values - self.low) * (255 / (self.high - self.low)) + 0.5).clip(0, 255).astype(np.uint8)
 
 
-class ImagePyramid:
-    """Each level is decoded when it is first wanted."""
+class ShownImage:
+    """A pyramid, each level of which is decoded when it is first wanted."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._levels, self._lock = path, dict[int, np.ndarray](), threading.RLock()
@@ -101,15 +101,15 @@ class ImagePyramid:
         return np.dstack([np.asarray(Image.fromarray(plane).reduce(2**level)) for plane in full.transpose(2, 0, 1)])
 
 
-class PyramidCache:
+class ShownImageCache:
     """The last few images. One that has changed on disk is read again."""
 
     def __init__(self) -> None:
-        self._pyramids, self._lock = OrderedDict[tuple[Path, str], ImagePyramid](), threading.Lock()
+        self._pyramids, self._lock = OrderedDict[tuple[Path, str], ShownImage](), threading.Lock()
 
-    def get(self, path: Path) -> ImagePyramid:
+    def get(self, path: Path) -> ShownImage:
         key = path, version_of(path)
-        pyramid = self._pyramids.get(key) or ImagePyramid(path)
+        pyramid = self._pyramids.get(key) or ShownImage(path)
         with self._lock:
             pyramid = self._pyramids.setdefault(key, pyramid)
             self._pyramids.move_to_end(key)

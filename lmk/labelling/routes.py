@@ -11,7 +11,7 @@ from lmk.errors import LmkError, first_of, require
 from lmk.labelling.frames import FrameTaker
 from lmk.labelling.guard import with_security_headers
 from lmk.labelling.landmarks import set_landmarks
-from lmk.labelling.pictures import DisplayWindow, PyramidCache, version_of
+from lmk.labelling.pictures import DisplayWindow, ShownImageCache, version_of
 from lmk.labelling.project import LabelProject
 from lmk.labelling.supervisor import WorkerSupervisor
 
@@ -79,7 +79,7 @@ def _add_project_routes(app: Flask, project: LabelProject, supervisor: WorkerSup
 
 
 def _add_image_routes(app: Flask, project: LabelProject) -> None:
-    pyramids = PyramidCache()
+    pyramids = ShownImageCache()
 
     @app.post(f"{_IMAGE}/open")
     def open_image(image: int) -> Reply:

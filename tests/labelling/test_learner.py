@@ -40,7 +40,7 @@ def status_of(project):
 def test_it_learns_from_accepted_images_alone_and_places_the_rest(project, monkeypatch):
     project.store.put(choice={})
     name_landmarks(project, "a", "b", "c", "never seen")
-    worker = BackgroundLearner(project.store, QUICK)
+    worker = BackgroundLearner(project.store, [*QUICK, "model.any_pose=false"])
     for number in range(6):
         assert number > 2 or (not worker.step() and status_of(project)["until"] == 3 - number)
         place(project, f"{number}.png", [*TRIANGLES[number].tolist(), None])
@@ -59,7 +59,7 @@ def test_it_learns_from_accepted_images_alone_and_places_the_rest(project, monke
         raise lmk.LmkError("no luck")
 
     monkeypatch.setattr(learner, "train", fail)
-    restarted = BackgroundLearner(project.store, QUICK)
+    restarted = BackgroundLearner(project.store, [*QUICK, "model.any_pose=false"])
     assert not restarted.step()
     WorkerSupervisor(project.store).choose("deep", False)
     work_through(restarted)
