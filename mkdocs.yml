@@ -9,13 +9,17 @@ nav:
   - Tutorials:
       - tutorials/first-prediction.md
       - tutorials/train-on-your-own-landmarks.md
+      - tutorials/from-photos-to-tps.md
   - How to:
       - how-to/install.md
       - how-to/predict-on-folders-and-video.md
       - how-to/track-and-align.md
+      - how-to/label-images.md
       - how-to/check-and-clean-labels.md
       - how-to/convert-labels.md
       - how-to/train-a-model.md
+      - how-to/train-on-specimens.md
+      - how-to/train-on-gpus.md
       - how-to/fine-tune-a-model.md
       - how-to/train-without-labels.md
       - how-to/run-experiments.md
@@ -38,12 +42,14 @@ nav:
       - method/linear-cascade.md
       - method/neural-cascade.md
       - method/locator.md
+      - method/specimens.md
       - method/sparsified-regression.md
       - method/shape-space-pruning.md
       - method/paper-map.md
       - method/results.md
       - method/speed.md
       - method/core.md
+      - method/cuda.md
       - method/architecture.md
 
 validation:

@@ -57,6 +57,8 @@ def train_heatmaps(
 ) -> tuple[HeatmapNetwork, HeatmapNetwork]:
     """A network that has not seen the validation fold, and the final one, which went on from it with all instances."""
     generator, size = run.generator(), specimen_size(examples)
+    views = min(settings.views, settings.views_per_image * len(examples.boxes))
+    settings = replace(settings, views=views, steps=max(settings.steps * views // settings.views, 10))
     trained_on = Folds.draw(examples, folds, generator).training
     pixel = max(1 / float(box_side(examples.boxes).median()), crop.extent / crop.size)
     radius = min(max(_RADIUS_PIXELS * pixel, _RADIUS_SHARES[0] * size), _RADIUS_SHARES[1] * size)

@@ -21,7 +21,7 @@ from lmk.training.run import Run, Tensors
 
 _WIDER = 2.0  # new specimens vary more than a few labelled ones, and their deviations have long tails
 _LEAST_SPREAD, _LEAST_EDGE_SPREAD, _EDGE_STRETCH = 0.2, 0.04, 0.15  # of the specimen's size; of an edge's length
-_TRUSTED_FROM = 30  # with this many validation labels, a landmark's own errors count as much as the common ones
+_TRUSTED_FROM = 150  # with this many validation labels, a landmark's own errors count as much as the common ones
 _SHARPNESS = 4  # the two parts' errors are correlated, so the better one deserves more than by inverse variances
 
 

@@ -12,7 +12,7 @@ import torch
 import lmk
 from lmk.annotations.annotations import Annotations, instance_name, require_annotations
 from lmk.annotations.boxes import whole_image_boxes
-from lmk.annotations.model_labels import is_model_labelled, teachers_terms
+from lmk.annotations.model_labels import is_model_labelled, teachers_terms, without_model_placed
 from lmk.annotations.photos import rows_by_image, source_photos
 from lmk.annotations.selection import require_images
 from lmk.backend import Device, resolve_device
@@ -136,6 +136,7 @@ def _train(
     distributed: Distributed,
     init: InitialModel | None,
 ) -> tuple[Landmarker, dict[str, Scored]]:
+    data = without_model_placed(data)
     for split in splits.values():  # what would fail after training fails now
         shared_points(data.scheme, split)
         require_images(split)

@@ -70,6 +70,7 @@ def test_the_launchers(launcher, seeds):
 
 def test_runs_take_the_gpus_in_turn(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr("lmk.backend._try_gpu", lambda _: None)
     assert [device_in_turn(None, turn) for turn in range(3)] == ["cuda:0", "cuda:1", "cuda:0"]
     assert [device_in_turn(name, 1) for name in ("cuda", "cuda:0", "cpu")] == ["cuda:1", "cuda:0", "cpu"]
 

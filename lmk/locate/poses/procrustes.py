@@ -12,7 +12,7 @@ from lmk.training.examples import Examples
 _ROUNDS = 6
 _CLEARLY = 2.0  # a specimen is mirrored if its mirror image fits the mean this many times better
 _RIGID = 0.15  # sizes: the most that any landmark strays from the mean shape, in three specimens of four
-_SYMMETRIC = 0.06  # sizes: how near a mirrored landmark comes to its twin
+_SYMMETRIC = 0.05  # sizes: how near a mirrored landmark comes to its twin on average. The worst may be twice as far
 _LINED_UP = math.radians(30), 0.35, math.log(1.4)  # the most that nine in ten stray: in roll, place and size
 _FEW, _FAR = 0.02, math.radians(70)  # a share that may be mirrored or turned further: a few may be mislabelled
 _EXPLAINED = 2.5  # how many times the superimposition must shrink the landmarks' scatter
@@ -118,6 +118,7 @@ def _twins(mean: Tensor) -> Tensor | None:
     centred = mean - mean.mean(0)
     for signs in [1, -1], [-1, 1]:
         gaps, twins = torch.cdist(centred * torch.tensor(signs), centred).min(1)
-        if gaps.max() < _SYMMETRIC and twins[twins].equal(order := torch.arange(len(mean))) and not twins.equal(order):
+        near = gaps.mean() < _SYMMETRIC and gaps.max() < 2 * _SYMMETRIC
+        if near and twins[twins].equal(order := torch.arange(len(mean))) and not twins.equal(order):
             return twins
     return None

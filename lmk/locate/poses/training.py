@@ -19,6 +19,7 @@ _POINTS = 5, 8, 12  # of each stage
 _JITTER = (0.1, 0.32, 0.18), (0.08, 0.22, 0.14), (0.04, 0.11, 0.07)  # each stage's shift, radians and log size
 _WRONG = 0.17  # a pose that lies further than this from every labelled one
 _MOST_IMAGES, _LEAST_PYRAMIDS = 48, 12
+_PYRAMIDS_SHARE = 0.15  # of the memory
 _TRIED, _ON_SPECIMEN = 5, 0.4  # wrong poses tried for each that is kept, and the share of them that lie on a specimen
 _RIDGE, _WEIGHT_DECAY, _ITERATIONS = 0.3, 1e-4, 40
 
@@ -40,6 +41,8 @@ def train_pose_search(
             image, truth = next(examples.decoded(group[:1])), poses.frames[group]
             fill = int(torch.randint(WHITE, [], generator=generator)) if (number + number // len(groups)) % 2 else None
             scenes.append((ImagePyramid.of(image, float(scale_of(truth).min()), run.device, fill), image.shape, truth))
+            if sum(level.nbytes for each, *_ in scenes for level in each.levels) > _PYRAMIDS_SHARE * run.memory:
+                break
         for number in range(len(PATCHES)):
             run.observer(Progress("training the pose search", number, len(PATCHES)))
             search.stages.append(_fit_stage(search, scenes, max(samples // len(scenes), 8), generator))

@@ -137,6 +137,9 @@ class AnyPoseMethod(Method):
 
     def _best_fit(self, image: Tensor, rivals: Poses, thorough: bool) -> Fitted:
         """Of the poses at one place, the one whose fit looks best, fitted once more from the pose that it found."""
+        unmirrored = ~is_mirrored(rivals.frames) & (rivals.logits > _AS_GOOD * rivals.logits[0].abs())
+        if not self.search.freedom.mirrored and unmirrored.any():  # a nearly symmetric specimen fits both ways
+            rivals = Poses(rivals.frames[unmirrored], rivals.logits[unmirrored])
         count = int((rivals.logits[: 1 + _RIVALS * thorough] >= rivals.logits[0] - _RIVAL_MARGIN).sum().clamp(min=1))
         to_object = fit_similarity(self.mean, self.search.shape[None])
         poses, logit = [compose(frame, to_object) for frame in rivals.frames[:count].split(1)], rivals.logits[0]
