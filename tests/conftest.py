@@ -8,9 +8,10 @@ import torch
 
 import lmk
 from lmk.datasets import synthetic
+from lmk.heatmap.random_backbone import write_random_resnet
 from lmk_runtime.core import LIBRARY
 from tests.support.samples import QUICK, QUICK_FINETUNE, QUICK_HYBRID, QUICK_PRUNING, ROOT, write_folder
-from tests.support.specimens import QUICK_DEEP, write_tiny_resnet
+from tests.support.specimens import QUICK_DEEP
 
 SLOWEST = "test_resuming.py", "test_sweeps.py", "test_simulated_gpu.py", "test_triton.py", "test_training.py"
 
@@ -95,7 +96,7 @@ def finetuned_model(neural_model, faces):
 @pytest.fixture(scope="session")
 def quick_deep(tmp_path_factory):
     """Overrides for model=deep, with a backbone that needs no download."""
-    write_tiny_resnet(path := tmp_path_factory.mktemp("backbone") / "tiny.safetensors")
+    write_random_resnet(path := tmp_path_factory.mktemp("backbone") / "tiny.safetensors")
     return [*QUICK_DEEP, f"model.heatmap.backbone='{path}'"]
 
 

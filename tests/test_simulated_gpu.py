@@ -14,6 +14,7 @@ from lmk.augment.transfers import upload
 from tests.support.device_waits import WaitCounter
 from tests.support.samples import QUICK, QUICK_HYBRID, QUICK_NETWORKS, QUICK_PRUNING
 from tests.support.simulated_device import DEVICE, SimulatedDevice, Violation
+from tests.support.specimens import specimens
 
 
 @pytest.mark.parametrize(
@@ -144,6 +145,19 @@ def test_a_convolutional_locator_trains_and_searches_on_a_full_device(faces, cou
     assert counter.most() == dict.fromkeys(never, 0) | dict.fromkeys(once, 1)
 
 
+def test_heat_maps_and_the_pose_search_train_and_predict_on_the_device(quick_deep, monkeypatch):
+    data = specimens(2, 0, free=True)
+    tiny = ["model.heatmap={views:3,steps:10,samples:16}", "model.patches=[0.3]", "model.ridges=[1]"]
+    monkeypatch.setattr("lmk.locate.poses.training._ITERATIONS", 1)
+    monkeypatch.setattr("lmk.workflows.pose_training._LEAST_SAMPLES", 8)
+    for name, few in {"_PLACE_STEP": 1.0, "_ROLL_STEP": 3.0, "_SIZE_STEP": 9.0, "_KEPT": (4, 2)}.items():
+        monkeypatch.setattr(f"lmk.locate.poses.search.{name}", few)
+    with SimulatedDevice():
+        model = lmk.train(data, "deep", device=DEVICE, overrides=[*quick_deep, *tiny, "model.any_pose=true"])
+        assert all(buffer.device == DEVICE for buffer in model.buffers())
+        assert model.predict(data.images[0], max_count=1)[0].points.isfinite().all()
+
+
 def test_searching_and_tracking_on_the_device_match_the_cpu(neural_model, new_faces):
     def tracked(model):
         tracker, image = lmk.Tracker(model, search_every=1), new_faces.images[0]
@@ -155,7 +169,7 @@ def test_searching_and_tracking_on_the_device_match_the_cpu(neural_model, new_fa
     torch.testing.assert_close(points, tracked(neural_model), atol=0.2, rtol=0)
 
 
-@pytest.mark.parametrize("fixture", ["model", "pruning_model", "neural_model", "hybrid_model"])
+@pytest.mark.parametrize("fixture", ["model", "pruning_model", "neural_model", "hybrid_model", "deep_model"])
 def test_the_tensor_call_never_touches_the_host(request, fixture, new_faces):
     model = request.getfixturevalue(fixture)
     inputs = torch.from_numpy(np.stack(new_faces.images)).permute(0, 3, 1, 2), new_faces.boxes[:3], torch.arange(3)

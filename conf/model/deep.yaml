@@ -16,7 +16,7 @@ heatmap:
   lr: 0.004
   weight_decay: 0.05
   dropout: 0.1
-  noise: 0.3
+  noise: 0.5
   visibility_threshold: 0.25
 # The cascade's keys are those of model=linear.
 descriptor: hog

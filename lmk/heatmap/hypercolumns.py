@@ -1,4 +1,4 @@
-"""Hypercolumns: all that is seen at a place, by the backbone's stages and by HOG at three scales."""
+"""Hypercolumns: all that is seen at a place, by the backbone's stages and by HOG at four scales."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from lmk.features.framing import MAX_LEVEL, Crop
 from lmk.features.hog import hog, level_for
 from lmk.heatmap.backbone import STRIDES, Backbone
 
-_PATCHES = 1.25, 2.5, 5  # radii
+_PATCHES = 0.85, 1.7, 3.4, 6.8  # radii
 
 
 @dataclass(frozen=True)

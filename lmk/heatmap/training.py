@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -23,12 +23,12 @@ from lmk.training.folds import Folds
 from lmk.training.initial_shapes import draw_frames
 from lmk.training.run import Run, Tensors
 
-_RADIUS_PIXELS, _RADIUS_SHARES = 16, (0.03, 0.1)  # a peak's radius, within these shares of the specimen's size
+_RADIUS_PIXELS, _RADIUS_SHARES = 13, (0.023, 0.1)  # a peak's radius, within these shares of the specimen's size
 _LONE_POINT = 0.3  # box sides: the size of a specimen whose landmarks tell none
 _PEAK_DEVIATION, _VOTING_RANGE = 0.5, 1.5  # radii
 _SPREADS = 0.25, 0.5, 1.0  # radii, of the places that are drawn around landmarks
 _NEAR_SHARE, _USUAL_SHARE = 0.65, 0.1  # of the places: at the landmarks, and where other instances have theirs
-_DIMENSIONS = 64, 64, 96, 64, 64, 64  # kept of each source
+_DIMENSIONS = 64, 64, 96, 64, 64, 64, 64  # kept of each source
 _PROJECTION_VIEWS = 24
 _MOST_SIDE = 2.2  # resolutions
 _FIRST_SHARE = 0.3  # of the steps, without the validation fold
@@ -169,7 +169,8 @@ def _optimise(
 ) -> None:
     """One cycle of the learning rate, on these views."""
     (_, places, width), batch, device = samples.inputs.shape, settings.batch_size, run.device
-    optimizer = torch.optim.AdamW(weights.values(), betas=(0.9, 0.98), weight_decay=settings.weight_decay, fused=True)
+    options: dict[str, Any] = {"weight_decay": settings.weight_decay, "fused": device.type in ("cpu", "cuda", "mps")}
+    optimizer = torch.optim.AdamW(weights.values(), betas=(0.9, 0.98), **options)
     drawn = min(_RANDOM_ROWS, batch * len(steps)) + batch
     noise = upload(torch.randn(drawn, width, generator=generator) * settings.noise, device)
     kept = upload((torch.rand(drawn, width, generator=generator) >= settings.dropout) / (1 - settings.dropout), device)

@@ -1,10 +1,8 @@
-"""Drawn specimens in any pose, and a backbone for them."""
+"""Drawn specimens in any pose."""
 
 import math
 
 import numpy as np
-import safetensors.torch
-import torch
 from PIL import Image, ImageDraw
 
 import lmk
@@ -44,21 +42,3 @@ def specimens(count, seed, free=False, hidden_every=0):
         images.append(image)
         points.append(shapes[0])
     return lmk.Annotations(images, np.stack(points))
-
-
-def write_tiny_resnet(path, widths=(8, 8, 12)):
-    """Random weights under the names that timm and torchvision use."""
-    generator, weights = torch.Generator().manual_seed(0), {}
-
-    def add(convolution, norm, inputs, outputs, side):
-        drawn = torch.randn(outputs, inputs, side, side, generator=generator)
-        weights[f"{convolution}.weight"] = drawn / math.sqrt(inputs * side * side)
-        for name, value in {"weight": 1.0, "bias": 0.1, "running_mean": 0.0, "running_var": 1.0}.items():
-            weights[f"{norm}.{name}"] = torch.full([outputs], value)
-
-    add("conv1", "bn1", 3, widths[0], 7)
-    for stage, (inputs, outputs) in enumerate(zip([widths[0], *widths], widths, strict=False), 1):
-        add(f"layer{stage}.0.conv1", f"layer{stage}.0.bn1", inputs, outputs, 3)
-        add(f"layer{stage}.0.conv2", f"layer{stage}.0.bn2", outputs, outputs, 3)
-        add(f"layer{stage}.0.downsample.0", f"layer{stage}.0.downsample.1", inputs, outputs, 1)
-    safetensors.torch.save_file(weights, path)

@@ -106,7 +106,7 @@ class ImagePyramid(NamedTuple):
         frames[..., :2] *= pixel
         numbers = (scale_of(frames).log2() - 0.5).floor().nan_to_num().clamp(0, _LEVELS - 1).long()
         features = frames.new_empty(len(frames), len(points) * FEATURES)
-        for number in numbers.unique().tolist():
+        for number in numbers.unique().cpu().tolist():
             rows = (numbers == number).nonzero()[:, 0]
             scaled = frames[rows] / 2**number
             scaled[..., 2] -= 0.5

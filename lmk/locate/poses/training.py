@@ -2,8 +2,10 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from lmk.annotations.photos import rows_by_image
 from lmk.augment.transfers import upload
@@ -132,17 +134,21 @@ def _wrong_poses(
 
 def _logistic_regression(right: Tensor, wrong: Tensor) -> tuple[Tensor, Tensor]:
     """A weight for each feature, and a bias."""
+    from scipy.optimize import minimize  # torch's optimisers take seconds to import
+
     inputs = torch.cat([right, wrong])
     signs, centre = torch.cat([right.new_ones(len(right)), -wrong.new_ones(len(wrong))]), inputs.mean(0)
     inputs -= centre
-    weights = inputs.new_zeros(inputs.shape[1] + 1)
-    optimizer = torch.optim.LBFGS([weights], max_iter=_ITERATIONS, history_size=10, line_search_fn="strong_wolfe")
 
-    def loss() -> Tensor:
+    def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = upload(torch.from_numpy(values).float(), inputs.device)
         margins = signs * (inputs @ weights[:-1] + weights[-1])
         slopes = -signs * (-margins).sigmoid() / len(signs)
-        weights.grad = torch.cat([slopes @ inputs + _WEIGHT_DECAY * weights[:-1], slopes.sum(0, True)])
-        return torch.nn.functional.softplus(-margins).mean() + _WEIGHT_DECAY / 2 * weights[:-1].square().sum()
+        loss = functional.softplus(-margins).mean(0, True) + _WEIGHT_DECAY / 2 * weights[:-1].square().sum()
+        both = torch.cat([loss, slopes @ inputs + _WEIGHT_DECAY * weights[:-1], slopes.sum(0, True)]).cpu().double()
+        return float(both[0]), both[1:].numpy()
 
-    optimizer.step(loss)
+    start, limits = np.zeros(inputs.shape[1] + 1), {"maxiter": _ITERATIONS}
+    found = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=limits).x
+    weights = upload(torch.from_numpy(found).float(), inputs.device)
     return weights[:-1], weights[-1:] - centre @ weights[:-1]

@@ -175,7 +175,7 @@ def _overlap(placed: Tensor, sizes: Tensor, row: int) -> Tensor:
 
 
 def _pairs(images: ImageBatch, boxes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    rows = range(len(boxes)) if images.index is None else images.index.tolist()
+    rows = range(len(boxes)) if images.index is None else images.index.cpu().tolist()
     return ((images.images[row], box) for row, box in zip(rows, boxes, strict=True))
 
 

@@ -1,5 +1,7 @@
 """Training a small model of each kind on generated faces, and seeing that it has learnt."""
 
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -9,6 +11,7 @@ from lmk.backend import first_line
 from lmk.datasets import synthetic
 from lmk.errors import require
 from lmk.geometry import box_to_image, invert, transform
+from lmk.heatmap.random_backbone import write_random_resnet
 from lmk.pipeline.landmarker import Landmarker
 from lmk.workflows.benchmark.machine import measured_once
 from lmk.workflows.training import train
@@ -45,6 +48,7 @@ KINDS = {
     "pruning": [f"model.{each}" for each in _PRUNER],
     "fast": [*_NEURAL, _NETWORKS],
     "accurate": [*_NEURAL, "model.locates=false"],
+    "deep": [*_CLOSED_FORM, "model.heatmap={resolution:32,views:60,samples:200,width:48,steps:300,batch_size:128}"],
     "hybrid": [*_NEURAL, _BOOSTED, "model.anchors=5", *(f"model.pruner.{each}" for each in _PRUNER)],
 }
 
@@ -53,7 +57,10 @@ def time_training(kind: str, device: torch.device) -> dict[str, Any]:
     """Errors are in pixels, on other faces, from their generated boxes."""
     data, test, models = synthetic.generate(TRAINING_FACES, 1), synthetic.generate(TEST_FACES, 2), list[Landmarker]()
     try:
-        cost = measured_once(lambda: models.append(train(data, kind, device=device, overrides=KINDS[kind])), device)
+        with TemporaryDirectory() as folder:
+            write_random_resnet(Path(folder, "model.safetensors"))
+            options = KINDS[kind] + [f"model.heatmap.backbone='{Path(folder).as_posix()}'"] * (kind == "deep")
+            cost = measured_once(lambda: models.append(train(data, kind, device=device, overrides=options)), device)
         points = torch.cat([found.points for found in models[0].predict(test.images, test.boxes)])
         require(points.isfinite().all(), "its points are not finite")
     except Exception as error:  # the other kinds may still work
