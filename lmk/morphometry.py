@@ -26,27 +26,40 @@ def as_complex(points: Tensor) -> Tensor:
     return torch.view_as_complex(points.double().contiguous())
 
 
-def consensus(shapes: Tensor) -> Tensor:
-    """``(K,)``: the median of ``(N, K)`` complex shapes after generalised Procrustes analysis, of centroid size 1."""
+def medoid(shapes: Tensor) -> Tensor:
+    """``(K,)``: a typical one of ``(N, K)`` complex shapes, of centroid size 1."""
     complete = shapes.isfinite().sum(1)
     fullest = shapes[complete == complete.max()][:32]
     misfits = (
         (superimposed(fullest[:, None], unit_size(fullest)) - unit_size(fullest)).abs().nanmean(2).nanmedian(0).values
     )
-    middle = unit_size(fullest[misfits.nan_to_num(torch.inf).argmin()])  # a typical one, since the first may be wrong
+    return unit_size(fullest[misfits.nan_to_num(torch.inf).argmin()])
+
+
+def consensus(shapes: Tensor) -> Tensor:
+    """``(K,)``: the median of ``(N, K)`` complex shapes after generalised Procrustes analysis, of centroid size 1."""
+    middle = medoid(shapes)  # since the first may be wrong
     for _ in range(_ROUNDS):
         middle = unit_size(as_complex(torch.view_as_real(superimposed(shapes, middle)).nanmedian(0).values))
     return middle
+
+
+def is_reflected(shapes: Tensor, target: Tensor) -> Tensor:
+    """``(N, 1)``: whether each complex shape's mirror image fits the target twice as well as it does."""
+    plain, mirrored = ((superimposed(each, target) - target).abs().nanmean(1) for each in (shapes, shapes.conj()))
+    return (2 * mirrored < plain)[:, None]
 
 
 def procrustes_share(predicted: Tensor, truth: Tensor, population: Tensor) -> float:
     """The mean squared Procrustes distance of ``(n, K, 2)`` predictions from their labels, as a share of that of
     ``(N, K, 2)`` specimens from their consensus. NaN where shapes do not vary.
     """
-    others = as_complex(population)
+    others, given, found = map(as_complex, (population, truth, predicted))
+    others = others.conj().where(is_reflected(others, medoid(others)), others)  # handedness is no variation
     middle = consensus(others)
-    labels = superimposed(as_complex(truth), middle)
-    error = (superimposed(as_complex(predicted), labels) - labels).abs().square().nanmean()
+    given, found = (each.conj().where(is_reflected(given, middle), each) for each in (given, found))
+    labels = superimposed(given, middle)
+    error = (superimposed(found, labels) - labels).abs().square().nanmean()
     variation = (superimposed(others, middle) - middle).abs().square().nanmean()
     return float(error / variation) if variation > 1e-12 else float("nan")
 

@@ -7,15 +7,22 @@ import torch
 from lmk.annotations.annotations import Annotations, short_names
 from lmk.annotations.outliers import FEWEST_INSTANCES, LabelOutlier, find_outliers, in_right_order
 from lmk.errors import counted, warn
+from lmk.morphometry import as_complex, is_reflected, medoid
 
 _NAMED = 20  # of a split
+_BOTH_HANDS = 0.2  # where this share is mirrored, as with left and right wings, that is no mistake
 
 
 def outliers_of(data: Annotations, reference: Annotations | None = None) -> list[LabelOutlier]:
     """A set that is too small to judge by itself is compared with the reference, if that has the same points."""
-    if reference is None or len(data) >= 2 * FEWEST_INSTANCES or reference.scheme.names != data.scheme.names:
-        return find_outliers(data.points)
-    return [each for each in find_outliers(torch.cat([data.points, reference.points])) if each.row < len(data)]
+    points = data.points
+    if reference is not None and len(data) < 2 * FEWEST_INSTANCES and reference.scheme.names == data.scheme.names:
+        points = torch.cat([points, reference.points])
+    if data.boxes is None and not data.scheme.mirror_pairs and len(points) >= FEWEST_INSTANCES:
+        reflected = is_reflected(as_complex(points), medoid(as_complex(points)))
+        if reflected.float().mean() >= _BOTH_HANDS:
+            points = torch.where(reflected[..., None], points * torch.tensor([1, -1]), points)
+    return [each for each in find_outliers(points) if each.row < len(data)]
 
 
 def screened(data: Annotations, splits: Mapping[str, Annotations], can_exclude: bool) -> Annotations:

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,8 +10,11 @@ import lmk
 import lmk_runtime
 from lmk.cli.main import main
 from lmk.errors import LmkWarning
+from lmk.morphometry import procrustes_share
 from lmk.pipeline.padding import padding_grey, without_padding
-from tests.support.samples import assert_near
+from lmk.workflows.screening import outliers_of
+from tests.support.manual import examples_of, run
+from tests.support.samples import ROOT, assert_near
 from tests.support.specimens import draw, specimens
 
 QUICK = ["model.patches=[0.4,0.25,0.15]", "model.initial_shapes.at_least=1200", "model.dimensions=24"]
@@ -49,6 +53,14 @@ def test_the_command_searches_too(lined_up, turned, tmp_path):
     options = ["--model", str(tmp_path), "--rotation", "any", "--output", str(tmp_path / "found.csv")]
     assert main(["predict", str(photo), *options]) == 0
     assert error(lmk.read_annotations(tmp_path / "found.csv").points, turned.points[1]) < 1.5
+
+
+def test_the_manuals_example(lined_up, turned, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("runs/wings").mkdir(parents=True)
+    lined_up.save("runs/wings")
+    Image.fromarray(turned.images[0]).save("slide.jpg", quality=95)
+    assert error(run(*examples_of(ROOT / "docs/how-to/train-on-specimens.md"))["found"].points, turned.points[0]) < 1.5
 
 
 def test_specimens_that_lie_any_way_give_a_model_that_searches(free, turned, tmp_path):
@@ -102,6 +114,14 @@ def test_export_falls_back_on_the_plain_cascade_and_says_so(free, tmp_path):
     with pytest.warns(LmkWarning, match="cannot hold the pose search"):
         export_onnx(free, tmp_path / "model.onnx")
     assert json.dumps(free.scheme.names).encode() in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_left_and_right_specimens_are_no_outliers_and_no_variation():
+    data = specimens(16, 0, free=True)
+    one_hand = torch.stack([each * torch.tensor([1, (-1) ** row]) for row, each in enumerate(data.points)])
+    assert outliers_of(data) == [] and [each.row for each in outliers_of(data[[0, 1, *range(2, 16, 2)]])] == [1]
+    shares = [procrustes_share(each.round(), each, each) for each in (data.points, one_hand)]
+    assert shares[0] == pytest.approx(shares[1], rel=0.01)
 
 
 def test_any_pose_can_be_refused_and_needs_whole_images(faces, turned):

@@ -48,6 +48,13 @@ def test_a_file_of_version_2_still_finds_what_it_did(kernels, monkeypatch):
     np.testing.assert_allclose(found.points[0], expected["points"], atol=0.05)
 
 
+@pytest.mark.parametrize("name", ["lined-up", "deep-any-pose"])
+def test_files_with_a_pose_search_still_find_what_they_did(name):
+    folder = STORED / "specimens"
+    (found,) = lmk.load(folder / f"{name}.safetensors", "cpu").predict(folder / "specimen.png", rotation="any")
+    np.testing.assert_allclose(found.points, json.loads((folder / "predictions.json").read_text())[name], atol=0.1)
+
+
 def test_a_newer_format_is_refused_with_both_versions(saved):
     edit(saved, lambda document: document.update(format_version=7))
     with pytest.raises(lmk.LmkError, match=r"version 7.*up to 2"):

@@ -17,7 +17,7 @@ def export_onnx(model: Landmarker, path: Path) -> None:
     method = model.in_float32().method
     if isinstance(method, AnyPoseMethod) and (method := method.screening()).exportable:
         warn("ONNX cannot hold the pose search, so the graph is a cascade without it, which is less accurate")
-    beyond = "prunes" if method.prunes or isinstance(method, CascadeMethod) else "is more than one"
+    beyond = "prunes" if method.prunes or isinstance(method, CascadeMethod) else "has heat maps"
     require(
         method.exportable, f"only a cascade can be exported, and this model {beyond}; train model=fast or model=linear"
     )

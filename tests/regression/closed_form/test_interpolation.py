@@ -23,7 +23,7 @@ def outlines(count, landmarks, seed):
 
 @pytest.mark.parametrize("missing", [0, 0.1])
 def test_landmarks_that_are_not_read_are_placed_as_well_as_those_that_are(monkeypatch, tmp_path, missing):
-    monkeypatch.setattr(interpolation, "_SAMPLING_POINTS", 24)
+    monkeypatch.setattr(interpolation, "SAMPLING_POINTS", 24)
     data, new = outlines(30, 300, seed=0), outlines(30, 300, seed=1)
     data.points[torch.rand(30, 300, generator=torch.Generator().manual_seed(0)) < missing] = torch.nan
     lmk.train(data, device="cpu", overrides=QUICK).save(tmp_path)
