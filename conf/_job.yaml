@@ -20,6 +20,10 @@ hydra:
   output_subdir: null
   job:
     chdir: false
+  hydra_logging:
+    loggers:  # they would print each request of a download
+      httpx: {level: WARNING}
+      httpx2: {level: WARNING}
   help:
     app_name: lmk
     header: "Choose with GROUP=CHOICE, set with KEY=VALUE, and sweep with -m KEY=A,B."

@@ -34,14 +34,16 @@ def in_full(splits: Mapping[str, SplitReport]) -> str:
 def outlook(origin: Mapping[str, Any]) -> str:
     """What to expect of a model on new images and, after ``model=auto``, why it was chosen."""
     expected, unit = origin["validation"], origin["validation"]["unit"]
-    source = "stretch of frames" if expected["stretch_of_time"] else "images"
+    source = "on the held-out stretch of frames" if expected["stretch_of_time"] else "on the held-out images"
+    if expected["cross_validated"]:
+        source = "in cross-validation" + " on stretches of frames" * expected["stretch_of_time"]
     rough = " With so few, that is a rough guess." * (expected["count"] < _FEW)
     lines = [origin["selection"]["reason"]] if "selection" in origin else []
     if expected["mean_error"] is not None:
         known = {name: error for name, error in expected["landmarks"].items() if error is not None}
         shown = sorted(known, key=lambda name: -known[name])[:_LISTED] if len(known) > 2 * _LISTED else list(known)
         lines += [
-            f"On new images, expect an error of {expected['mean_error']:.3g} {unit}, as on the held-out {source} "
+            f"On new images, expect an error of {expected['mean_error']:.3g} {unit}, as {source} "
             f"({expected['count']} instance{'s' * (expected['count'] > 1)}).{rough}",
             f"  {'By landmark' if len(shown) == len(known) else 'The worst landmarks'}, in {unit}: "
             + ", ".join(f"{name}: {known[name]:.3g}" for name in shown),

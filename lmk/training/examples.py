@@ -116,3 +116,4 @@ class Validation:
     rows: Tensor  # (n,)
     points: Tensor  # (n, K, 2), in pixels
     candidates: Tensor | None  # (n, K, C, 2), NaN-padded, of a stage that keeps several
+    out_of_fold_errors: Tensor | None = None  # (N, K) in pixels, of all instances, where these n are too few to trust

@@ -1,6 +1,6 @@
 """``model=deep``: training its parts, and weighing them against each other on the validation fold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -23,6 +23,7 @@ _WIDER = 2.0  # new specimens vary more than a few labelled ones, and their devi
 _LEAST_SPREAD, _LEAST_EDGE_SPREAD, _EDGE_STRETCH = 0.2, 0.04, 0.15  # of the specimen's size; of an edge's length
 _TRUSTED_FROM = 150  # with this many validation labels, a landmark's own errors count as much as the common ones
 _SHARPNESS = 4  # the two parts' errors are correlated, so the better one deserves more than by inverse variances
+_ALIKE = 1.5  # a ratio of errors
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,19 @@ def train_deep(
     method.network = final
     points = stages.peaks[:, :, 0], stages.chosen, merged.shapes
     named = zip(method.candidates_by_stage(), points, strict=True)
-    return method, [Validation(name, rows, each.cpu(), None) for name, each in named]
+    results = [Validation(name, rows, each.cpu(), None) for name, each in named]
+    results[-1] = replace(results[-1], out_of_fold_errors=_ratio_estimate(results[-1], cascade_stages[-1], truth.cpu()))
+    return method, results
+
+
+def _ratio_estimate(whole: Validation, cascade: Validation, truth: Tensor) -> Tensor | None:
+    """The cascade's cross-validated errors, scaled by the whole model's gain on the one fold that both have not seen.
+
+    A cascade that is much worse fails in ways of its own, and so tells nothing.
+    """
+    ratio = (whole.points - truth).norm(dim=2).nanmean() / (cascade.points - truth).norm(dim=2).nanmean()
+    errors = cascade.out_of_fold_errors
+    return ratio * errors if errors is not None and 1 / _ALIKE < ratio < _ALIKE else None
 
 
 def _priors(examples: Examples, tree: Tree, settings: HeatmapSettings) -> Tensors:

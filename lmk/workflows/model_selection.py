@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -29,12 +29,18 @@ class _Candidate:
     text: str
     name: str
     settings: Any
+    errors: Tensor  # (N, K) in pixels; NaN until an instance has been held out
     trained: Trained | None = None  # on the first fold
-    errors: list[Tensor] = field(default_factory=list)  # (n,) in pixels, for each fold
     seconds: float = 0  # of its last training
 
-    def error(self, folds: int) -> float:
-        return float(torch.cat(self.errors[:folds]).nanmean().nan_to_num(torch.inf))
+    @property
+    def instance_errors(self) -> Tensor:
+        errors = self.errors.nanmean(1)
+        return errors[~errors.isnan()]
+
+    @property
+    def error(self) -> float:
+        return float(self.instance_errors.mean().nan_to_num(torch.inf))
 
 
 def select_model(examples: Examples, settings: AutoSettings, run: Run) -> Trained:
@@ -60,9 +66,10 @@ def select_model(examples: Examples, settings: AutoSettings, run: Run) -> Traine
 
     best = candidates[0]
     for candidate in candidates[1:]:
-        best = candidate if candidate.error(folds) < (1 - _MARGIN) * best.error(folds) else best
+        best = candidate if candidate.error < (1 - _MARGIN) * best.error else best
     assert best.trained is not None
-    return best.trained._replace(selection=_explained(best, candidates, skipped, folds, settings))
+    selection = _explained(best, candidates, skipped, folds, settings)
+    return best.trained._replace(selection=selection, cross_validated=best.errors if folds > 1 else None)
 
 
 def _candidates(examples: Examples, settings: AutoSettings) -> list[_Candidate]:
@@ -82,7 +89,7 @@ def _candidates(examples: Examples, settings: AutoSettings) -> list[_Candidate]:
             except LmkError as error:
                 warn(f"model=auto leaves out one candidate: {error}")
                 continue
-        candidates.append(_Candidate(text, name, chosen))
+        candidates.append(_Candidate(text, name, chosen, torch.full(examples.points.shape[:2], torch.nan)))
     return candidates
 
 
@@ -96,15 +103,17 @@ def _validate(candidate: _Candidate, examples: Examples, run: Run) -> Trained:
         part = examples[rows]
         model = Landmarker(trained.method, None, Annotations(part.images, part.points).scheme, False, {}, None)
         points = [*run_stages(model, list(part.images), part.boxes).values()][-1][0]
-    candidate.errors.append((points - examples.labelled(examples.points)[rows]).norm(dim=2).nanmean(1))
+    truth = examples.labelled(examples.points)[rows]
+    candidate.errors[rows] = (points.nan_to_num(torch.inf) - truth).norm(dim=2)
     candidate.seconds = time.monotonic() - began
     return trained
 
 
 def _is_clear(candidates: list[_Candidate]) -> bool:
     """Whether the best is ahead of every other by three standard errors of their paired differences."""
-    errors = torch.stack([torch.cat(each.errors) for each in candidates])
-    best = int(errors.nanmean(1).argmin())
+    errors = torch.stack([each.errors.nanmean(1) for each in candidates])
+    errors = errors[:, ~errors.isnan().any(0)]
+    best = int(errors.mean(1).argmin())
     gaps = torch.cat([errors[:best], errors[best + 1 :]]) - errors[best]
     return gaps.shape[1] >= 8 and bool((gaps.mean(1) > 3 * gaps.std(1) / gaps.shape[1] ** 0.5).all())
 
@@ -112,8 +121,8 @@ def _is_clear(candidates: list[_Candidate]) -> bool:
 def _explained(
     best: _Candidate, tried: list[_Candidate], skipped: list[str], folds: int, settings: AutoSettings
 ) -> dict[str, Any]:
-    errors = {each.text: float(f"{min(each.error(folds), 1e9):.3g}") for each in tried}
-    count = sum(map(len, best.errors))
+    errors = {each.text: float(f"{min(each.error, 1e9):.3g}") for each in tried}
+    count = len(best.instance_errors)
     others = " and ".join(f"{error} px for {text}" for text, error in errors.items() if text != best.text)
     reason = f"model=auto chose {best.text}: its error on {count} held-out instance{'s' * (count > 1)}"
     reason += f", in {folds} of {settings.folds} folds, is {errors[best.text]} px" + f", against {others}" * bool(

@@ -69,8 +69,8 @@ def train_whole_images(
     frames = compose(poses.frames, draw_jitter(len(everyone), -1, run.generator()))  # exact ones would flatter it
     upright = _upright(replace(examples, mirror_order=poses.twins), frames, run)
     inner, stages = train(upright, replace(run, prefix=f"{run.prefix}upright-"))
-    back = compose(frames, invert(box_to_image(upright.boxes)))[folds.validation]
-    stages = [replace(each, points=misses.where(misses.isfinite(), transform(back, each.points))) for each in stages]
+    back = compose(frames, invert(box_to_image(upright.boxes)))
+    stages = [_in_the_photos(each, back, misses) for each in stages]
     search = train_pose_search(examples, poses, everyone, samples, run)
     return AnyPoseMethod(search, inner, plain if isinstance(plain, CascadeMethod) else None), None, stages
 
@@ -87,6 +87,16 @@ def _upright(examples: Examples, frames: Tensor, run: Run) -> Examples:
     points, boxes = crop.to_pixels(transform(invert(frames), examples.points)), rectified_box(crop).repeat(count, 1)
     units = examples.units * (crop.size / crop.extent) / sizes
     return replace(examples, images=pictures, boxes=boxes, points=points, units=units, boxed=True, crowded=False)
+
+
+def _in_the_photos(stage: Validation, back: Tensor, misses: Tensor) -> Validation:
+    """From the upright pictures. The other folds' errors know nothing of the search, so they go if it has missed."""
+    points, errors = (
+        misses.where(misses.isfinite(), transform(back[stage.rows], stage.points)),
+        stage.out_of_fold_errors,
+    )
+    errors = None if errors is None or misses.isfinite().any() else errors * scale_of(back)[:, None]
+    return replace(stage, points=points, out_of_fold_errors=errors)
 
 
 def _misses(search: PoseSearch, examples: Examples, poses: Superimposition, rows: Tensor, run: Run) -> Tensor:

@@ -87,6 +87,13 @@ class Trained(NamedTuple):
     stages: list[Validation]  # empty if no part of the model has learned from that fold, so that it can be scored on it
     pose_search: PoseSearch | None = None  # for rotation="any"
     selection: dict[str, Any] | None = None  # what model=auto compared
+    cross_validated: Tensor | None = None  # (N, K) errors in pixels, from several trainings; NaN where never held out
+
+    def out_of_fold_errors(self) -> Tensor | None:
+        """``(N, K)`` in pixels, if more instances than the validation fold's have been predicted unseen."""
+        return (
+            self.stages[-1].out_of_fold_errors if self.cross_validated is None and self.stages else self.cross_validated
+        )
 
 
 class ModelKind(NamedTuple):

@@ -28,6 +28,8 @@ def test_it_chooses_the_better_candidate_and_says_why_and_what_to_expect(tmp_pat
     assert selection["errors"][GOOD] < selection["errors"][POOR] and f"model=auto chose {GOOD}: " in said
 
     assert expected["unit"] == "mm" and list(expected["landmarks"]) == list(model.scheme.names)
+    assert expected["count"] == 4 * selection["folds"] and "as in cross-validation" in said
+    assert expected["mean_error"] == pytest.approx(0.1 * selection["errors"][GOOD], rel=0.01)
     assert 0.5 < expected["mean_error"] / 0.1 / lmk.evaluate(model, specimens(12, 1)).mean_error < 2
     assert f"expect an error of {expected['mean_error']:.3g} mm" in said
     assert len(re.search("By landmark, in mm: (.*)", said)[1].split(",")) == 5

@@ -13,7 +13,7 @@ from lmk.augment.transfers import upload
 from lmk.errors import require
 from lmk.features.constants import FEATURES
 from lmk.features.framing import Crop
-from lmk.geometry import invert, scale_of, transform
+from lmk.geometry import box_side, invert, scale_of, transform
 from lmk.progress import Progress
 from lmk.regression.cascade import Cascade, Descriptor, Estimate, Stage
 from lmk.regression.closed_form.custom_head import custom_bytes, fit_custom
@@ -37,6 +37,8 @@ MAX_PAPER_LANDMARKS = 128  # whose dense covariance is 1 GB
 _CROPS_SHARE, _SHAPES_SHARE = 0.25, 0.25  # of the memory
 _BYTES_A_POINT = 96  # of a sample, in all the tensors that a stage holds
 _CROPS_AT_ONCE = 64
+_ENOUGH_HELD_OUT = 5  # from here on, their mean is nearer the truth than that of the other folds, which are perturbed
+_FEWEST_FOLDS = 5  # with fewer, each stage learns too much of a fold from the stages before it
 _GUESSING_FROM = 2  # after this many stages, the cascade places a missing point better than the shape model does
 
 
@@ -57,7 +59,10 @@ def train_linear(examples: Examples, settings: LinearSettings, run: Run) -> tupl
     solver = partial(fit_custom, name=custom_head) if custom_head else partial(fit_linear, settings=settings)
     with run.computing():
         trainer = _ClosedFormTrainer(examples, settings, run, interpolates, custom_head)
-    return trainer.train([solver], "stage", "training stages")
+    cascade, results = trainer.train([solver], "stage", "training stages")
+    if not custom_head:
+        results[-1] = replace(results[-1], out_of_fold_errors=trainer.out_of_fold_errors())
+    return cascade, results
 
 
 def train_sparse(examples: Examples, settings: SparseSettings, run: Run) -> tuple[Cascade, list[Validation]]:
@@ -199,6 +204,18 @@ class _ClosedFormTrainer(StageTrainer):
             self.diagnostics.append(fit.diagnostics)
             self.run.observer(StageSolved(len(cascade.stages), self._read(cascade.mean).cpu(), fit.diagnostics))
         return examples.validated(cascade.stage_names[-1], self.folds.validation, found)
+
+    def out_of_fold_errors(self) -> Tensor | None:
+        """Each stage moved each instance by a regressor that never saw it, which is nearly a cross-validation.
+
+        It is of no use with a teacher's labels, nor with a video, whose middle stretches have neighbours on both sides.
+        """
+        examples, per_image = self.examples, self._initial.per_image
+        independent = examples.times is None and examples.model_labelled is None
+        if not independent or len(self.folds.validation) >= _ENOUGH_HELD_OUT or len(self._fold_rows) < _FEWEST_FOLDS:
+            return None
+        found = self._estimate.in_box_units()[::per_image].cpu()
+        return (found - examples.labelled(examples.shapes)).norm(dim=2) * box_side(examples.boxes)[:, None]
 
     def _validate(self) -> tuple[Tensor, Tensor]:
         """The validation instances' current shapes and their errors, in box units."""

@@ -1,0 +1,34 @@
+import pytest
+import torch
+
+import lmk
+from tests.support.specimens import specimens
+
+QUICK = ["model.initial_shapes.at_least=300", "model.dimensions=12"]
+
+
+def expected(data, *overrides):
+    return lmk.train(data, device="cpu", overrides=[*QUICK, "model.any_pose=false", *overrides]).origin["validation"]
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_every_image_of_a_small_set_is_predicted_unseen(seed):
+    """No model can foresee a label's noise, while one that had seen the label would repeat it."""
+    data, noise = specimens(10, seed), 1.5 * torch.randn(10, 2, generator=torch.Generator().manual_seed(seed))
+    data.points[:, 2] += noise
+    found = expected(lmk.Annotations(data.images, data.points, pixel_size=0.5))
+    errors = torch.tensor([*found["landmarks"].values()]) / 0.5
+    assert (found["count"], found["unit"], found["cross_validated"]) == (10, "mm", True)
+    assert float(errors[2]) == pytest.approx(float(noise.norm(dim=1).mean()), rel=0.3)
+    assert errors[[0, 1, 3, 4]].max() < 0.5
+
+
+def test_a_missing_point_has_no_error():
+    data = specimens(10, 0, hidden_every=2)
+    assert expected(data)["landmarks"][data.scheme.names[4]] < 1.5
+
+
+@pytest.mark.parametrize(("count", "overrides", "held_out"), [(4, [], 1), (9, ["model.folds=3"], 3), (30, [], 5)])
+def test_with_few_folds_or_many_images_it_is_the_validation_folds(count, overrides, held_out):
+    found = expected(specimens(count, 0), *overrides)
+    assert (found["count"], found["cross_validated"]) == (held_out, False)
