@@ -23,6 +23,7 @@ _WIDER = 2.0  # new specimens vary more than a few labelled ones, and their devi
 _LEAST_SPREAD, _LEAST_EDGE_SPREAD, _EDGE_STRETCH = 0.2, 0.04, 0.15  # of the specimen's size; of an edge's length
 _TRUSTED_FROM = 150  # with this many validation labels, a landmark's own errors count as much as the common ones
 _SHARPNESS = 4  # the two parts' errors are correlated, so the better one deserves more than by inverse variances
+_OPTIMISM = 0.5  # the cascade was tuned on the validation fold, so a single instance there understates its error
 _ALIKE = 1.5  # a ratio of errors
 
 
@@ -48,7 +49,7 @@ def train_deep(
         stages = DeepStages(*map(torch.cat, zip(*(method.stages(ImageBatch([x]), y) for x, y in pairs), strict=True)))
         stages = stages._replace(cascade=upload(cascade_stages[-1].points, run.device))  # which had not seen them
         voted, regressed = (_typical((each - truth).norm(dim=2)) for each in (stages.chosen, stages.cascade))
-        method.cascade_shares = 1 / (1 + (regressed / voted) ** _SHARPNESS)
+        method.cascade_shares = 1 / (1 + (regressed * (1 + _OPTIMISM / len(rows)) / voted) ** _SHARPNESS)
         merged = method.merged(stages, boxes)
         method.error_scales = log_scales((merged.shapes - truth).norm(dim=2), merged.errors).exp()
     method.network = final
