@@ -1,16 +1,10 @@
 # @package _global_
-# Rebuilds the bundled model face68-fast. It also learns from LFW's photos, as face68 labels them.
+# A model like the bundled face68-fast, from labelled faces alone.
 defaults:
   - /_faces
   - override /data: 300w
   - override /model: fast
 
-data:
-  unlabelled: ${data.root}/lfw
-  teacher: face68
-  terms: >-
-    Trained on 300-W, labelled by iBUG (Sagonas et al. 2013), and on photos of LFW (Huang et al. 2007).
-    For research only, as that data is.
 model:
   samples: [30000, 34000, 34000, 38000]
   regularisation: [0.15, 0.45, 0.8]

@@ -1,5 +1,5 @@
 # @package _global_
-# Rebuilds the bundled model face68.
+# A model like the bundled face68, from labelled faces alone.
 defaults:
   - /_faces
   - override /data: 300w

@@ -39,6 +39,8 @@ from lmk.workflows.finetuning import finetune
 from lmk.workflows.initial_model import InitialModel
 from lmk.workflows.pose_training import train_whole_images
 
+_ENOUGH_OWN_LABELS = 1000  # instances, for a locator and a confidence head
+
 
 @dataclass(frozen=True)
 class DetectionSettings:
@@ -231,10 +233,22 @@ def _add_detection(
 ) -> Locator | None:
     """Give the cascade a trained confidence head. If there is a locator, the head learns to reject its mistakes."""
     locator = negatives = None
-    if _locates(examples, settings):
+    locates = _locates(examples, settings)
+    examples, last = _without_model_labels(examples, last)
+    if locates:
         locator, negatives = train_locator(examples, settings.locator, settings.folds, run)
     train_confidence_head(cascade, examples, last, negatives, settings.confidence, run)
     return locator
+
+
+def _without_model_labels(examples: Examples, validated: Validation) -> tuple[Examples, Validation]:
+    """If enough others remain. A cascade errs as its teacher did, so on the teacher's labels it seems to err little."""
+    if examples.model_labelled is None or len(own := (~examples.model_labelled).nonzero()[:, 0]) < _ENOUGH_OWN_LABELS:
+        return examples, validated
+    kept, part = torch.isin(validated.rows, own), examples[own]
+    rows = torch.searchsorted(own, validated.rows[kept])
+    part = replace(part, photos=part.photos.unique(return_inverse=True)[1], model_labelled=None)
+    return part, Validation(validated.stage, rows, validated.points[kept], None)
 
 
 def _anchors(examples: Examples, validated: Validation, count: int) -> Tensor:

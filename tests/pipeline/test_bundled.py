@@ -57,4 +57,4 @@ def test_a_still_face_is_held_still(bundled):
 def test_their_errors_on_300w(data_root):
     data = ThreeHundredW("300w", str(data_root), None).test_splits()["full"]
     accurate, fast = (lmk.evaluate(lmk.load(name, "cpu"), data).mean_error for name in NAMES)
-    assert accurate <= 0.0355 and fast <= 0.037
+    assert accurate <= 0.0345 and fast <= 0.037

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import asdict, replace
 
 import pytest
 import torch
@@ -12,8 +13,12 @@ from PIL import Image
 import lmk
 from lmk.cli.main import main
 from lmk.datasets.sets import Custom
+from lmk.training.examples import Validation
 from lmk.training.folds import Folds
-from lmk.workflows import training
+from lmk.workflows import trainers, training
+from lmk.workflows.config.aliases import with_released_keys
+from lmk.workflows.config.composition import compose_config
+from lmk.workflows.config.settings import TrainJob, model_settings, read_job
 from lmk.workflows.model_labelling import LABELS_FILE, label_photos, load_teacher, with_model_labels
 from tests.support.samples import QUICK_NETWORKS, ROOT, collage, write_folder
 
@@ -171,3 +176,29 @@ def test_the_mediapipe_path_needs_no_weights_or_data_of_ours(photos, tmp_path):
     student = lmk.load(tmp_path / "run")
     assert len(student.scheme) == 68 and student.locator is not None
     assert "Apache-2.0" in student.terms and "300-W" not in student.terms and "research" not in student.terms
+
+
+def test_the_confidence_head_meets_no_model_labels_if_there_are_enough_others(new_faces, monkeypatch):
+    by_model = torch.arange(len(new_faces)) % 3 == 0
+    examples = replace(training._examples(new_faces), model_labelled=by_model)
+    rows = Folds.draw(examples, 3, torch.Generator()).validation
+    validated = Validation("r1", rows, examples.points[rows], None)
+    assert trainers._without_model_labels(examples, validated)[0] is examples
+
+    monkeypatch.setattr(trainers, "_ENOUGH_OWN_LABELS", 8)
+    own, renumbered = trainers._without_model_labels(examples, validated)
+    assert own.points.equal(examples.points[~by_model]) and own.points[renumbered.rows].equal(validated.points)
+    assert Folds.draw(own, 3, torch.Generator()).validation.equal(renumbered.rows)
+
+
+@pytest.mark.parametrize("name", ["face68", "face68-fast"])
+def test_the_released_recipes_need_no_unlabelled_photos(name):
+    for data in "300w", "custom":
+        assert compose_config("train", [f"experiment={name}", f"data={data}"]).data.unlabelled is None
+    assert compose_config("train", [f"experiment={name}-lfw", "data.root=sets"]).data.unlabelled == "sets/lfw"
+
+
+@pytest.mark.parametrize("name", ["face68", "face68-fast"])
+def test_the_bundled_models_are_of_their_recipes(name):
+    job = read_job(TrainJob, compose_config("train", [f"experiment={name}-lfw"]), [])
+    assert lmk.load(name, "cpu").origin.items() >= with_released_keys(asdict(model_settings(job))).items()
