@@ -91,10 +91,8 @@ def _upright(examples: Examples, frames: Tensor, run: Run) -> Examples:
 
 def _in_the_photos(stage: Validation, back: Tensor, misses: Tensor) -> Validation:
     """From the upright pictures. The other folds' errors know nothing of the search, so they go if it has missed."""
-    points, errors = (
-        misses.where(misses.isfinite(), transform(back[stage.rows], stage.points)),
-        stage.out_of_fold_errors,
-    )
+    points = misses.where(misses.isfinite(), transform(back[stage.rows], stage.points))
+    errors = stage.out_of_fold_errors
     errors = None if errors is None or misses.isfinite().any() else errors * scale_of(back)[:, None]
     return replace(stage, points=points, out_of_fold_errors=errors)
 

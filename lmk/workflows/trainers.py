@@ -91,12 +91,6 @@ class Trained(NamedTuple):
     selection: dict[str, Any] | None = None  # what model=auto compared
     cross_validated: Tensor | None = None  # (N, K) errors in pixels, from several trainings; NaN where never held out
 
-    def out_of_fold_errors(self) -> Tensor | None:
-        """``(N, K)`` in pixels, if more instances than the validation fold's have been predicted unseen."""
-        return (
-            self.stages[-1].out_of_fold_errors if self.cross_validated is None and self.stages else self.cross_validated
-        )
-
 
 class ModelKind(NamedTuple):
     settings: type
@@ -233,9 +227,8 @@ def _add_detection(
 ) -> Locator | None:
     """Give the cascade a trained confidence head. If there is a locator, the head learns to reject its mistakes."""
     locator = negatives = None
-    locates = _locates(examples, settings)
     examples, last = _without_model_labels(examples, last)
-    if locates:
+    if _locates(examples, settings):
         locator, negatives = train_locator(examples, settings.locator, settings.folds, run)
     train_confidence_head(cascade, examples, last, negatives, settings.confidence, run)
     return locator

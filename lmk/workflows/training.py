@@ -158,7 +158,7 @@ def _train(
 
         run = Run(resolve_device(job.device), job.seed, job.memory * 2**30, observe, checkpoints, distributed)
         trained = model_kinds()[name].train(examples, settings, run, *[init] * bool(init))
-        method, locator, rows, stages, pose_search, selection, _ = trained
+        method, locator, rows, stages, pose_search, selection, cross_validated = trained
         origin = {"lmk": lmk.__version__, "model": name, "seed": job.seed, "instances": len(data)}
         origin |= with_released_keys(asdict(settings)) if name in BUILT_IN else asdict(settings)
         origin |= {"model_labelled": count} if (count := int(is_model_labelled(data).sum())) else {}
@@ -170,7 +170,9 @@ def _train(
         whole_image = not examples.boxed and (init is None or init.model.whole_image)
         model = Landmarker(method, locator, data.scheme, whole_image, origin, "\n".join(terms) or None, pose_search)
         held_out = _held_out(data, stages, whole_image, *metrics) if stages else score(model, data[rows], *metrics)
-        origin["validation"] = expectation(held_out, data, trained.out_of_fold_errors(), examples.times is not None)
+        if cross_validated is None and stages:
+            cross_validated = stages[-1].out_of_fold_errors
+        origin["validation"] = expectation(held_out, data, cross_validated, examples.times is not None)
         if folder is None or board is None:
             return model, {}
 
