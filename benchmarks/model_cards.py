@@ -15,7 +15,7 @@ import lmk
 from lmk.datasets.face_sets import ThreeHundredW
 from lmk.geometry import bounding_boxes, box_side, match_boxes
 from lmk.io.images import to_picture, to_tensor
-from lmk.workflows.model_labelling import load_teacher
+from lmk.workflows.train.model_labelling import load_teacher
 
 COMMON = 554  # the first faces of the full test set; the others are its challenging part
 ANGLES = {"yaw": (0, 15, 30), "pitch": (0, 10, 20), "roll": (0, 10, 20)}

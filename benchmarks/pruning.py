@@ -21,7 +21,7 @@ from lmk.geometry import box_side
 from lmk.pipeline.methods.pruning import PruningMethod
 from lmk.report.candidates import table
 from lmk.report.charts import draw_curves
-from lmk.workflows.scoring import score
+from lmk.workflows.evaluate.scoring import score
 
 TIMED_FACES = 300
 SHIFT = 0.15

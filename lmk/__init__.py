@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from lmk.pipeline.method import Method
     from lmk.pipeline.tracker import Tracker
     from lmk.scheme import Scheme
-    from lmk.workflows.scoring import evaluate
-    from lmk.workflows.training import train
+    from lmk.workflows.evaluate.scoring import evaluate
+    from lmk.workflows.train.training import train
 
 __version__ = "0.1.0"
 
@@ -56,13 +56,13 @@ _HOMES = {
     "Scheme": "lmk.scheme",
     "Tracker": "lmk.pipeline.tracker",
     "align": "lmk.pipeline.alignment",
-    "evaluate": "lmk.workflows.scoring",
+    "evaluate": "lmk.workflows.evaluate.scoring",
     "eye_openness": "lmk.pipeline.faces",
     "five_points": "lmk.pipeline.faces",
     "head_pose": "lmk.pipeline.faces",
     "load": "lmk.pipeline.landmarker",
     "read_annotations": "lmk.annotations.reading",
-    "train": "lmk.workflows.training",
+    "train": "lmk.workflows.train.training",
     "write_annotations": "lmk.annotations.writing",
 }
 

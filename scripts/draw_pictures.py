@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import lmk
 from lmk.report.drawing import draw
-from lmk.workflows.predictor import as_arrays
+from lmk.workflows.predict.predictor import as_arrays
 from lmk_runtime.images import to_array
 
 PICTURES = Path(__file__).parents[1] / "docs/pictures"

@@ -149,7 +149,7 @@ def test_heat_maps_and_the_pose_search_train_and_predict_on_the_device(quick_dee
     data = specimens(2, 0, free=True)
     tiny = ["model.heatmap={views:3,steps:10,samples:16}", "model.patches=[0.3]", "model.ridges=[1]"]
     monkeypatch.setattr("lmk.locate.poses.training._ITERATIONS", 1)
-    monkeypatch.setattr("lmk.workflows.pose_training._LEAST_SAMPLES", 8)
+    monkeypatch.setattr("lmk.workflows.train.poses._LEAST_SAMPLES", 8)
     for name, few in {"_PLACE_STEP": 1.0, "_ROLL_STEP": 3.0, "_SIZE_STEP": 9.0, "_KEPT": (4, 2)}.items():
         monkeypatch.setattr(f"lmk.locate.poses.search.{name}", few)
     with SimulatedDevice():

@@ -26,11 +26,11 @@ from lmk.report import summary
 from lmk.report.progress_bar import progress_bar
 from lmk.workflows.config.composition import config_folder, one_line_errors, store_configs, with_finetuning
 from lmk.workflows.config.settings import EvalJob, Job, TrainJob, read_job
-from lmk.workflows.evaluation import run_evaluation
+from lmk.workflows.evaluate.evaluation import run_evaluation
+from lmk.workflows.evaluate.scoring import Scored
 from lmk.workflows.runs.resuming import with_released_recipe
 from lmk.workflows.runs.run_folder import METRICS_FILE
-from lmk.workflows.scoring import Scored
-from lmk.workflows.training import run_training
+from lmk.workflows.train.training import run_training
 
 J = TypeVar("J", bound=Job)
 

@@ -17,7 +17,7 @@ def convert(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
 
     from lmk.annotations.reading import read_leniently
-    from lmk.workflows import checking
+    from lmk.workflows.check import checking
 
     found = read_leniently(options.source, options.y_up, options.curves, options.scheme, options.images)
     losses = checking.convert(found, as_path(options.source), as_path(options.target), options.skip_uneven)
@@ -32,7 +32,7 @@ def check(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
 
     from lmk.annotations.reading import read_leniently
-    from lmk.workflows import checking
+    from lmk.workflows.check import checking
 
     sheet = as_path(options.output) if options.output else Path(f"{as_path(options.source).resolve().stem}-check.png")
     for line in checking.check(

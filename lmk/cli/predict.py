@@ -13,7 +13,7 @@ from lmk.registry import import_packages
 from lmk_runtime.options import ROTATIONS, THRESHOLD, Search
 
 if TYPE_CHECKING:
-    from lmk.workflows.prediction import Tally
+    from lmk.workflows.predict.prediction import Tally
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -41,7 +41,7 @@ def run(arguments: Sequence[str]) -> int:
 
     with heavy_imports():  # not at the top: --help should not wait for NumPy
         from lmk.report.progress_bar import progress_bar
-        from lmk.workflows.prediction import PredictJob, run_prediction
+        from lmk.workflows.predict.prediction import PredictJob, run_prediction
 
     search = Search(options.min_size, options.threshold, options.max_count, options.locator, options.rotation)
     model = options.model, options.device, bool(options.imports)
@@ -57,7 +57,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _summary(tally: "Tally", places: str, stopped: bool) -> Iterator[str]:
-    from lmk.workflows.sources import describe_kinds
+    from lmk.workflows.predict.sources import describe_kinds
 
     written = f", written to {places}" if places else ""
     yield f"{counted(tally.instances, 'instance')} in {counted(tally.files, 'file')}{written}"

@@ -18,7 +18,7 @@ def compare(arguments: Sequence[str]) -> int:
     require(picture.suffix.lower() in (".png", ".pdf", ".svg"), f"{picture}: give a .png, .pdf or .svg file")
 
     from lmk.report import comparison
-    from lmk.workflows.comparison import gather
+    from lmk.workflows.evaluate.comparison import gather
 
     splits = gather(options.runs, options.split)
     with drafted(picture) as file:

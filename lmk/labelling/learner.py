@@ -26,7 +26,7 @@ from lmk.labelling.schedule import (
     next_to_predict,
 )
 from lmk.pipeline.landmarker import Landmarker, Prediction, load
-from lmk.workflows.training import train
+from lmk.workflows.train.training import train
 from lmk_runtime.images import to_array
 
 _KNOWN_SHAPES = 200  # to compare with, where a model has no expected errors

@@ -14,7 +14,7 @@ import tifffile
 from PIL import Image
 
 from lmk.cli.main import main
-from lmk.workflows import source_prediction
+from lmk.workflows.predict import source_prediction
 from tests.support.image_files import dicom_of
 from tests.support.samples import ROOT
 from tests.support.video_files import write_video

@@ -14,7 +14,7 @@ from PIL import Image
 import lmk
 import lmk_runtime
 from lmk.cli.main import main
-from lmk.workflows.face_measures import require_face68
+from lmk.workflows.predict.face_measures import require_face68
 from tests.support.samples import ROOT
 
 NAMES = "yaw", "pitch", "roll", "left_eye_openness", "right_eye_openness"

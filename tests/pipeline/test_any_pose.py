@@ -12,7 +12,7 @@ from lmk.cli.main import main
 from lmk.errors import LmkWarning
 from lmk.morphometry import procrustes_share
 from lmk.pipeline.padding import padding_grey, without_padding
-from lmk.workflows.screening import outliers_of
+from lmk.workflows.train.screening import outliers_of
 from tests.support.manual import examples_of, run
 from tests.support.samples import ROOT, assert_near
 from tests.support.specimens import draw, specimens

@@ -10,7 +10,7 @@ import torch
 
 import lmk
 from lmk.geometry import box_to_image, transform
-from lmk.workflows.trainers import model_kinds
+from lmk.workflows.train.trainers import model_kinds
 from tests.support.samples import QUICK, QUICK_NEURAL, as_batch, assert_near, points_of
 
 import_module("examples.extension.my_model")

@@ -12,7 +12,7 @@ from lmk.geometry import box_side
 from lmk.pruning.pruner import Candidates, Fusion
 from lmk.pruning.samples import AugmentedSamples
 from lmk.pruning.training import learn_radius
-from lmk.workflows.scoring import score
+from lmk.workflows.evaluate.scoring import score
 from tests.support.samples import QUICK_PRUNING, write_folder
 
 ROW = torch.tensor([[[[x, 0] for x in range(8)]]])  # one landmark's candidates

@@ -11,7 +11,7 @@ from lmk.metrics import Normaliser
 from lmk.progress import Progress
 from lmk.report import charts, comparison, overlays, tiles
 from lmk.report.progress_bar import progress_bar
-from lmk.workflows.scoring import Scored
+from lmk.workflows.evaluate.scoring import Scored
 
 
 @pytest.mark.parametrize("side", [60, 3000])

@@ -14,7 +14,7 @@ from lmk.geometry import box_to_image, invert, transform
 from lmk.heatmap.random_backbone import write_random_resnet
 from lmk.pipeline.landmarker import Landmarker
 from lmk.workflows.benchmark.machine import measured_once
-from lmk.workflows.training import train
+from lmk.workflows.train.training import train
 
 TRAINING_FACES, TEST_FACES = 60, 20
 _LEARNT = 0.7  # a model that works has at most this share of the mean shape's error

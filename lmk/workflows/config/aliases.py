@@ -9,7 +9,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from lmk.aliases import CONFIG_KEYS, released_key
 from lmk.workflows.config.keys import flattened, method_keys, nested, override_values
-from lmk.workflows.trainers import BUILT_IN
+from lmk.workflows.train.trainers import BUILT_IN
 
 
 @cache

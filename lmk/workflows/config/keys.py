@@ -6,7 +6,7 @@ from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from lmk.workflows.trainers import BUILT_IN
+from lmk.workflows.train.trainers import BUILT_IN
 
 _DERIVED = "model.thetas", "model.stages", "model.pruner.stages", "model.pruner.folds"  # fields that are no keys
 

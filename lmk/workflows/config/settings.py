@@ -21,8 +21,8 @@ from lmk.regression.settings import SparseSettings
 from lmk.workflows.config.aliases import resolved
 from lmk.workflows.config.composition import REFERENCE, config_folder, first_line, one_line_errors, unknown_key
 from lmk.workflows.config.keys import GreedySparsity, PruningStages, SparsitySchedule
-from lmk.workflows.scoring import MetricSettings
-from lmk.workflows.trainers import DetectionSettings, HybridSettings, model_kinds
+from lmk.workflows.evaluate.scoring import MetricSettings
+from lmk.workflows.train.trainers import DetectionSettings, HybridSettings, model_kinds
 
 T = TypeVar("T")
 

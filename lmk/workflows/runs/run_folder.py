@@ -21,7 +21,7 @@ from lmk.report import candidates, charts, overlays, summary
 from lmk.report.accuracy import Accuracy
 from lmk.report.board import Board
 from lmk.workflows.config.settings import Job
-from lmk.workflows.scoring import Scored
+from lmk.workflows.evaluate.scoring import Scored
 from lmk_runtime.paths import MODEL_FILE
 
 METRICS_FILE = "metrics.json"

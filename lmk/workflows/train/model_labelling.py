@@ -23,7 +23,7 @@ from lmk.progress import Observer, Progress, ignore
 from lmk.scheme import Scheme
 from lmk.teachers import face_mesh
 from lmk.workflows.config.settings import TrainJob
-from lmk.workflows.sources import list_sources
+from lmk.workflows.predict.sources import list_sources
 
 LABELS_FILE = "model-labelled.json"
 

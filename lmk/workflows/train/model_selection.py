@@ -16,8 +16,8 @@ from lmk.training.examples import Examples
 from lmk.training.run import Run
 from lmk.workflows.config.composition import compose_config
 from lmk.workflows.config.settings import TrainJob, model_settings, read_job
-from lmk.workflows.deep_training import DeepSettings
-from lmk.workflows.trainers import AutoSettings, Trained, model_kinds
+from lmk.workflows.train.deep import DeepSettings
+from lmk.workflows.train.trainers import AutoSettings, Trained, model_kinds
 
 _NEURAL_FROM = 300  # instances. With fewer, a neural cascade overfits
 _DEEP_UP_TO = 1000

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lmk.annotations.annotations import Annotations
 from lmk.metrics import is_fraction
-from lmk.workflows.scoring import Scored, normaliser_for
+from lmk.workflows.evaluate.scoring import Scored, normaliser_for
 
 
 def expectation(

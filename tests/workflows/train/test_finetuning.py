@@ -15,7 +15,7 @@ from lmk.cli.main import main
 from lmk.geometry import box_centre, box_side, boxes_around
 from lmk.regression.finetuning import adaptation
 from lmk.regression.finetuning.transfer import StudentMLP
-from lmk.workflows.initial_model import InitialModel
+from lmk.workflows.train.initial_model import InitialModel
 from tests.support.samples import QUICK_FINETUNE, assert_near, points_of
 from tests.support.simulated_device import DEVICE, SimulatedDevice
 from tests.workflows.test_resuming import assert_same_weights

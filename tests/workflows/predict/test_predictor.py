@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from lmk.workflows import predictor
+from lmk.workflows.predict import predictor
 from lmk_runtime.images import to_array
 from lmk_runtime.options import Search
 from tests.support.samples import ROOT

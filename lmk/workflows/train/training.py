@@ -38,13 +38,13 @@ from lmk.workflows.config.settings import (
     model_settings,
     read_job,
 )
-from lmk.workflows.expectation import expectation
-from lmk.workflows.initial_model import InitialModel
-from lmk.workflows.model_labelling import with_model_labels
+from lmk.workflows.evaluate.scoring import Scored, normaliser_for, score, score_splits, shared_points
 from lmk.workflows.runs import resuming, run_folder
-from lmk.workflows.scoring import Scored, normaliser_for, score, score_splits, shared_points
-from lmk.workflows.screening import screened
-from lmk.workflows.trainers import BUILT_IN, model_kinds
+from lmk.workflows.train.expectation import expectation
+from lmk.workflows.train.initial_model import InitialModel
+from lmk.workflows.train.model_labelling import with_model_labels
+from lmk.workflows.train.screening import screened
+from lmk.workflows.train.trainers import BUILT_IN, model_kinds
 
 _SET_BY_ARGUMENTS = ("data", "device", "output", "seed")
 

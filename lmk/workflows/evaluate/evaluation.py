@@ -12,8 +12,15 @@ from lmk.pipeline.landmarker import load
 from lmk.progress import Observer
 from lmk.report.board import Board
 from lmk.workflows.config.settings import EvalJob, data_set
+from lmk.workflows.evaluate.scoring import (
+    MetricSettings,
+    Scored,
+    both_ways,
+    normaliser_for,
+    score_splits,
+    shared_points,
+)
 from lmk.workflows.runs import run_folder
-from lmk.workflows.scoring import MetricSettings, Scored, both_ways, normaliser_for, score_splits, shared_points
 
 
 def run_evaluation(job: EvalJob, observer: Observer) -> dict[str, Scored]:

@@ -22,7 +22,7 @@ from lmk.progress import Observer, Progress
 from lmk.report.accuracy import Accuracy
 from lmk.report.summary import SplitReport
 from lmk.scheme import Scheme
-from lmk.workflows.screening import outliers_of
+from lmk.workflows.train.screening import outliers_of
 from lmk_runtime.options import ROTATIONS, is_any_rotation
 
 _FOUND = 0.5

@@ -33,7 +33,7 @@ from lmk.regression.finetuning.settings import FinetuneSettings
 from lmk.regression.finetuning.training import Pretrained, finetune_cascade, mean_of_labels
 from lmk.training.examples import Examples, NegativeFrames, Validation
 from lmk.training.run import Run
-from lmk.workflows.initial_model import InitialModel
+from lmk.workflows.train.initial_model import InitialModel
 
 _SEARCHED = 64  # instances, on which the model is tried in several boxes
 _BOX_SCALES = 1, 1.5, 2.2, 3.2  # of the square around the labels, which may cover only a part of the object

@@ -34,10 +34,10 @@ from lmk.training.examples import Examples, Validation
 from lmk.training.folds import Folds
 from lmk.training.memory import Need, spare_memory
 from lmk.training.run import Run
-from lmk.workflows.deep_training import DeepSettings, train_deep
-from lmk.workflows.finetuning import finetune
-from lmk.workflows.initial_model import InitialModel
-from lmk.workflows.pose_training import train_whole_images
+from lmk.workflows.train.deep import DeepSettings, train_deep
+from lmk.workflows.train.finetuning import finetune
+from lmk.workflows.train.initial_model import InitialModel
+from lmk.workflows.train.poses import train_whole_images
 
 _ENOUGH_OWN_LABELS = 1000  # instances, for a locator and a confidence head
 
@@ -131,7 +131,7 @@ def _train_deep(examples: Examples, settings: DeepSettings, run: Run) -> Trained
 
 
 def _train_auto(examples: Examples, settings: AutoSettings, run: Run) -> Trained:
-    from lmk.workflows.model_selection import select_model  # which composes configs, and so needs this module
+    from lmk.workflows.train.model_selection import select_model  # which composes configs, and so needs this module
 
     return select_model(examples, settings, run)
 

@@ -14,8 +14,8 @@ from lmk.errors import LmkError
 from lmk.io import video
 from lmk.io.files import drafted
 from lmk.progress import Progress
-from lmk.workflows.predictor import Predictor
-from lmk.workflows.sources import Source
+from lmk.workflows.predict.predictor import Predictor
+from lmk.workflows.predict.sources import Source
 from lmk_runtime.images import ImageFile
 from lmk_runtime.results import Prediction
 

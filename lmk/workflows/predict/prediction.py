@@ -19,10 +19,17 @@ from lmk.errors import LmkError, require, warn
 from lmk.io.backups import disown
 from lmk.io.files import as_path
 from lmk.progress import Observer, Progress
-from lmk.workflows.face_measures import MEASURES, measured, require_face68
-from lmk.workflows.predictor import Predictor, open_predictor
-from lmk.workflows.source_prediction import Outcome, Trouble, no_instances, predict_source
-from lmk.workflows.sources import Listing, Source, list_sources, place_drawings, with_frames, with_specimen_names
+from lmk.workflows.predict.face_measures import MEASURES, measured, require_face68
+from lmk.workflows.predict.predictor import Predictor, open_predictor
+from lmk.workflows.predict.source_prediction import Outcome, Trouble, no_instances, predict_source
+from lmk.workflows.predict.sources import (
+    Listing,
+    Source,
+    list_sources,
+    place_drawings,
+    with_frames,
+    with_specimen_names,
+)
 from lmk_runtime.images import is_dicom
 from lmk_runtime.options import Search, check_tracking
 

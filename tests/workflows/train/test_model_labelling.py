@@ -15,11 +15,11 @@ from lmk.cli.main import main
 from lmk.datasets.sets import Custom
 from lmk.training.examples import Validation
 from lmk.training.folds import Folds
-from lmk.workflows import trainers, training
 from lmk.workflows.config.aliases import with_released_keys
 from lmk.workflows.config.composition import compose_config
 from lmk.workflows.config.settings import TrainJob, model_settings, read_job
-from lmk.workflows.model_labelling import LABELS_FILE, label_photos, load_teacher, with_model_labels
+from lmk.workflows.train import trainers, training
+from lmk.workflows.train.model_labelling import LABELS_FILE, label_photos, load_teacher, with_model_labels
 from tests.support.samples import QUICK_NETWORKS, ROOT, collage, write_folder
 
 pytestmark = pytest.mark.usefixtures("no_pictures")

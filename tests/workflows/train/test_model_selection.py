@@ -7,9 +7,9 @@ import lmk
 from lmk.cli.main import main
 from lmk.errors import LmkWarning
 from lmk.heatmap import backbone
-from lmk.workflows.model_selection import _candidates
-from lmk.workflows.trainers import AutoSettings
-from lmk.workflows.training import _examples
+from lmk.workflows.train.model_selection import _candidates
+from lmk.workflows.train.trainers import AutoSettings
+from lmk.workflows.train.training import _examples
 from tests.support.samples import write_folder
 from tests.support.specimens import specimens
 

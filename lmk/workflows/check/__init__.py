@@ -1,0 +1,1 @@
+"""The jobs behind ``lmk check`` and ``lmk convert``."""

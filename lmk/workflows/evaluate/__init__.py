@@ -1,0 +1,1 @@
+"""The jobs behind ``lmk eval`` and ``lmk compare``."""
