@@ -1,8 +1,10 @@
 """Training the heat map network. The backbone stays frozen, so each view passes it once and the head does the rest."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,6 +20,7 @@ from lmk.heatmap.network import OUTPUTS, HeatmapNetwork, head
 from lmk.heatmap.settings import HeatmapSettings
 from lmk.heatmap.views import augmented
 from lmk.progress import Progress
+from lmk.training.descent import Step, adamw, descend, lr_schedule
 from lmk.training.examples import Examples
 from lmk.training.folds import Folds
 from lmk.training.initial_shapes import draw_frames
@@ -169,23 +172,22 @@ def _optimise(
 ) -> None:
     """One cycle of the learning rate, on these views."""
     (_, places, width), batch, device = samples.inputs.shape, settings.batch_size, run.device
-    options: dict[str, Any] = {"weight_decay": settings.weight_decay, "fused": device.type in ("cpu", "cuda", "mps")}
-    optimizer = torch.optim.AdamW(weights.values(), betas=(0.9, 0.98), **options)
+    optimizer = adamw([{"params": list(weights.values())}], settings.lr, settings.weight_decay, device)
     drawn = min(_RANDOM_ROWS, batch * len(steps)) + batch
     noise = upload(torch.randn(drawn, width, generator=generator) * settings.noise, device)
     kept = upload((torch.rand(drawn, width, generator=generator) >= settings.dropout) / (1 - settings.dropout), device)
-    for done, step in enumerate(steps):
-        progress = (done + 0.5) / len(steps)
-        optimizer.param_groups[0]["lr"] = settings.lr * min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
-        view = upload(views[torch.randint(len(views), [batch], generator=generator)], device)
-        place = upload(torch.randint(places, [batch], generator=generator), device)
-        some = slice(start := int(torch.randint(drawn - batch, [], generator=generator)), start + batch)
-        inputs = torch.addcmul(noise[some], samples.inputs[view, place].float(), kept[some])
-        with torch.enable_grad():
-            _loss(head(weights, inputs), samples.shapes[view] - samples.places[view, place, None]).backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        run.observer(Progress("training heat maps", step + 1, settings.steps))
+
+    def batches() -> Iterator[Step]:
+        for done, step in enumerate(steps):
+            view = upload(views[torch.randint(len(views), [batch], generator=generator)], device)
+            place = upload(torch.randint(places, [batch], generator=generator), device)
+            some = slice(start := int(torch.randint(drawn - batch, [], generator=generator)), start + batch)
+            inputs = torch.addcmul(noise[some], samples.inputs[view, place].float(), kept[some])
+            offsets = samples.shapes[view] - samples.places[view, place, None]
+            yield Step(lr_schedule((done + 0.5) / len(steps), _WARM_UP), [inputs], [offsets])
+            run.observer(Progress("training heat maps", step + 1, settings.steps))
+
+    descend("training heat maps", partial(head, weights), _loss, [optimizer], batches(), run.batcher)
 
 
 def _loss(outputs: Tensor, offsets: Tensor) -> Tensor:

@@ -15,6 +15,8 @@ from lmk.locate.convolutional.learner import NetworkLearner
 from lmk.locate.convolutional.locator import ConvolutionalLocator, padded, window_places, window_poses
 from lmk.locate.convolutional.scenes import SceneSampler
 from lmk.pipeline.compiled import propose
+from lmk.training.batching import Batcher
+from lmk.training.descent import Step
 from lmk.training.examples import Examples
 from lmk.training.run import Run
 from lmk.workflows.config.composition import compose_config
@@ -95,11 +97,10 @@ def test_the_released_keys_still_choose_a_boosted_locator(overrides, kind):
 
 def test_quantized_networks_match_ignore_exposure_and_scan_the_windows_that_they_name():
     generator = torch.Generator().manual_seed(0)
-    learner = NetworkLearner([(4, 2, 16), (3, 2, 16), (3, 2, 16), (3, 1, 32)], generator, CPU)
+    learner = NetworkLearner([(4, 2, 16), (3, 2, 16), (3, 2, 16), (3, 1, 32)], 0.2, generator, CPU)
     windows = torch.rand(24, 32, 32, generator=generator)
     with torch.no_grad():
-        for _ in range(12):
-            learner.step(windows, torch.ones(12, 4), 0.2)
+        learner.learn([Step(1, [windows], [torch.ones(12, 4)])] * 12, Batcher())
         network, expected = learner.quantized(windows), learner(windows)
     assert expected[..., 0].std() > 0.3
     torch.testing.assert_close(network(windows * WHITE), expected, atol=0.1, rtol=0)

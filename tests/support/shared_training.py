@@ -20,7 +20,7 @@ _REPLACED = {
 }
 _COUNTED = (
     "lmk.augment.renderer.Renderer.apply",
-    "lmk.locate.convolutional.learner.NetworkLearner.step",
+    "lmk.locate.convolutional.learner.NetworkLearner._loss",
     "lmk.pruning.detector_training.boost",
     "lmk.pruning.structured_svm.infer",
 )

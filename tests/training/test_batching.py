@@ -97,7 +97,7 @@ def trained_weights(room=1e9):
 
 
 def test_an_mlp_takes_the_same_steps_in_parts(monkeypatch):
-    monkeypatch.setattr("lmk.regression.neural.optimizer.fast_products", lambda _: torch.autocast("cpu", enabled=False))
+    monkeypatch.setattr("lmk.training.descent.fast_products", lambda _: torch.autocast("cpu", enabled=False))
     whole = trained_weights()
     run_out_of_memory(monkeypatch, MLPHead, "outputs", 1, 8)  # parts of 8, 8, 8 and 6
     with pytest.warns(LmkWarning, match="while training an MLP"):
@@ -105,7 +105,7 @@ def test_an_mlp_takes_the_same_steps_in_parts(monkeypatch):
 
 
 def test_an_mlp_learns_the_same_from_a_file_and_inside_a_callers_autocast(monkeypatch):
-    monkeypatch.setattr("lmk.regression.neural.optimizer.fast_products", lambda _: torch.autocast("cpu"))
+    monkeypatch.setattr("lmk.training.descent.fast_products", lambda _: torch.autocast("cpu"))
     plain = trained_weights()
     with torch.autocast("cpu"):
         assert trained_weights(room=0).equal(plain)

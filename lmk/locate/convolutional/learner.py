@@ -1,6 +1,6 @@
 """A network while it learns: its weights in floating point, its optimizer, and its quantization at the end."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -9,13 +9,15 @@ from torch.nn import functional
 from lmk.augment.transfers import upload
 from lmk.features.constants import WHITE
 from lmk.locate.convolutional.network import MOST_ACTIVATION, OUTPUTS, Convolution, Network, apply_head
+from lmk.training.batching import Batcher
+from lmk.training.descent import Step, descend
+from lmk.training.muon import Muon
 
 _GAIN = 8.0  # from pictures that run from 0 to 1, to inputs that vary by about 1
 _FLOOR = (0.25 * _GAIN / 255) ** 2
 _POSE_WEIGHTS = 2.5, 2.5, 2.0, 2.0  # in the loss, beside the logit's 1
 _OUTPUT_GAINS = 1.0, 0.15, 0.15, 0.2, 0.5  # a pose's changes are small beside a logit
 _FLAT_LOGIT = -4.0  # where the bias begins. A flat window gets the bias alone
-_MOMENTUM = 0.9
 _HEAD_LR = 0.15  # of the kernels'
 _HEADROOM = 3  # the most that an activation can hold, over the largest that was seen
 
@@ -30,14 +32,13 @@ class NetworkLearner:
     """
 
     def __init__(
-        self, layers: Sequence[tuple[int, int, int]], generator: torch.Generator, device: torch.device
+        self, layers: Sequence[tuple[int, int, int]], lr: float, generator: torch.Generator, device: torch.device
     ) -> None:
         self._strides, self._kernels, channels = [stride for _, stride, _ in layers], list[Tensor](), 1
         for side, _, outputs in layers:
             self._kernels.append(upload(torch.randn(outputs, side, side, channels, generator=generator), device))
             channels = outputs
         self._normalise()
-        self._momenta = [torch.zeros_like(each) for each in self._kernels]
         self._weight, self._bias = torch.zeros(OUTPUTS, channels, device=device), torch.zeros(OUTPUTS, device=device)
         self._bias[0], self._weight[0] = _FLAT_LOGIT, -1.7 * _FLAT_LOGIT / channels  # other windows begin near 0
         self._gains = upload(torch.tensor(_OUTPUT_GAINS), device)
@@ -45,7 +46,9 @@ class NetworkLearner:
         for each in self.parameters():
             each.requires_grad_()
         fused = device.type == "cuda" or None  # for two small tensors, only a GPU gains
-        self._head_optimizer = torch.optim.Adam([self._weight, self._bias], betas=(0.9, 0.98), fused=fused)
+        head = torch.optim.Adam([self._weight, self._bias], _HEAD_LR * lr, (0.9, 0.98), fused=fused)
+        self._optimizers = Muon(self._kernels, lr), head
+        self._optimizers[0].register_step_post_hook(lambda *_: self._normalise())
 
     def parameters(self) -> list[Tensor]:
         return [*self._kernels, self._weight, self._bias]
@@ -54,23 +57,16 @@ class NetworkLearner:
         """As ``Network.forward``, of pictures from 0 to 1."""
         return apply_head(self._activations(pictures)[-1], self._weight, self._bias, _FLOOR) * self._gains
 
-    def step(self, windows: Tensor, changes: Tensor, lr: float) -> None:
-        """The first n windows hold an instance, whose pose differs from theirs by the ``(n, 4)`` changes."""
-        labels = (torch.arange(len(windows), device=windows.device) < len(changes)).float()
-        with torch.enable_grad():
-            outputs = self(windows)[:, 0, 0]
-            gaps = functional.smooth_l1_loss(outputs[: len(changes), 1:], changes, reduction="none", beta=0.05)
-            loss = functional.binary_cross_entropy_with_logits(outputs[:, 0], labels)
-            (loss + (gaps * self._pose_weights).mean()).backward()
-        self._head_optimizer.param_groups[0]["lr"] = _HEAD_LR * lr
-        self._head_optimizer.step()
-        self._head_optimizer.zero_grad()
-        for kernels, momentum in zip(self._kernels, self._momenta, strict=True):
-            assert kernels.grad is not None
-            direction = kernels.grad.lerp(momentum.lerp_(kernels.grad, 1 - _MOMENTUM), _MOMENTUM)
-            kernels.sub_(_orthogonalised(direction.flatten(1)).view_as(kernels), alpha=lr)
-            kernels.grad = None
-        self._normalise()
+    def learn(self, steps: Iterable[Step], batcher: Batcher) -> None:
+        """A step's first n windows hold an instance, whose pose differs from theirs by the ``(n, 4)`` targets."""
+        descend("training the locator", self, self._loss, self._optimizers, steps, batcher)
+
+    def _loss(self, outputs: Tensor, changes: Tensor) -> Tensor:
+        outputs = outputs[:, 0, 0]
+        labels = (torch.arange(len(outputs), device=outputs.device) < len(changes)).float()
+        gaps = functional.smooth_l1_loss(outputs[: len(changes), 1:], changes, reduction="none", beta=0.05)
+        loss = functional.binary_cross_entropy_with_logits(outputs[:, 0], labels)
+        return loss + (gaps * self._pose_weights).sum() / max(gaps.numel(), 1)
 
     def quantized(self, windows: Tensor) -> Network:
         """With 8-bit weights. Each layer's outputs are scaled by the largest that these windows give."""
@@ -95,13 +91,3 @@ class NetworkLearner:
         self._kernels[0] -= self._kernels[0].mean((1, 2, 3), keepdim=True)
         for kernels in self._kernels:
             kernels /= kernels.square().sum((1, 2, 3), keepdim=True).sqrt()
-
-
-def _orthogonalised(matrix: Tensor) -> Tensor:
-    """Its singular values brought near 1, by Newton-Schulz iteration. ``torch.optim.Muon`` does this in bfloat16,
-    which most CPUs only emulate."""
-    matrix = matrix / (matrix.norm() + 1e-12)
-    for _ in range(4):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
-    return matrix

@@ -4,7 +4,7 @@ Processes share the rendering and the mining, and two of them each train one net
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -20,6 +20,7 @@ from lmk.locate.convolutional.network import SIDE, WINDOW, as_similarities, corr
 from lmk.locate.convolutional.scenes import SCENE, Scenes, SceneSampler, instance_pose
 from lmk.locate.settings import NetworkSettings
 from lmk.progress import Progress
+from lmk.training.descent import Step, lr_schedule
 from lmk.training.distributed import Distributed
 from lmk.training.examples import Examples
 from lmk.training.run import Run, Tensors
@@ -30,6 +31,7 @@ STRIDES = {name: [stride for _, stride in layers] for name, layers in _LAYERS.it
 
 _ROUND, _FEWEST_ROUNDS = 6144, 8  # positives, for each network
 _BATCH = 96  # of each class
+_WARMUP = 1 / 21  # of the steps
 _USES = 8  # positives from one scene
 _LEAST_SAMPLES = 50_000  # however few the instances are
 _SCALE = 0.42  # a natural logarithm: a little over half an octave
@@ -71,7 +73,9 @@ class _NetworkTrainer:
         self._sampler, self._settings, self._generator, self._run = sampler, settings, generator, run
         self._device = device = run.device
         self._proposal, self._refinement = (
-            NetworkLearner([(*layer, width) for layer, width in zip(layers, widths, strict=True)], generator, device)
+            NetworkLearner(
+                [(*layer, width) for layer, width in zip(layers, widths, strict=True)], settings.lr, generator, device
+            )
             for layers, widths in zip(_LAYERS.values(), (settings.proposal, settings.refinement), strict=True)
         )
         self._learners = self._proposal, self._refinement
@@ -88,7 +92,8 @@ class _NetworkTrainer:
         reach = torch.tensor([(STRIDE / 2 + 1) / SIDE] * 2 + [_SCALE, roll])
         changes = (2 * torch.rand(count, 4, generator=generator) - 1) * reach
         negatives = backgrounds.windows(index, poses, generator)
-        self._descend(self._proposal, self._around(instances, changes), changes, negatives, begin, end)
+        steps = self._steps(self._proposal, self._around(instances, changes), changes, negatives, begin, end)
+        self._proposal.learn(steps, self._run.batcher)
 
         self._keep_hardest(backgrounds, index, corrected(poses, outputs[:, 1:]), count)
         amounts = 0.25 + 0.75 * torch.rand(count, 1, generator=generator)
@@ -96,7 +101,8 @@ class _NetworkTrainer:
         turned = changes[: math.ceil(_TURNED * count)].clone()
         turned[:, 3] = math.pi * (0.5 + torch.rand(len(turned), generator=generator))
         negatives = torch.cat([self._hardest.windows, self._around(instances, turned)])
-        self._descend(self._refinement, self._around(instances, changes), changes, negatives, begin, end)
+        steps = self._steps(self._refinement, self._around(instances, changes), changes, negatives, begin, end)
+        self._refinement.learn(steps, self._run.batcher)
         for number, learner in enumerate(self._learners):
             for parameter in learner.parameters():
                 self._run.distributed.copy_from(number, parameter)
@@ -147,9 +153,9 @@ class _NetworkTrainer:
         waits = -torch.rand(len(logits), generator=self._generator).log() / (logits.sigmoid() + 1e-6)
         return waits.topk(min(count, len(waits)), largest=False).indices
 
-    def _descend(
+    def _steps(
         self, learner: NetworkLearner, positives: Tensor, changes: Tensor, negatives: Tensor, begin: float, end: float
-    ) -> None:
+    ) -> Iterator[Step]:
         generator, device = self._generator, self._device
         steps = math.ceil(len(positives) / _BATCH)
         orders = (torch.randperm(len(each), generator=generator).tensor_split(steps) for each in (positives, negatives))
@@ -162,11 +168,8 @@ class _NetworkTrainer:
             targets = changes[some]
             if step % 2 and self._sampler.mirrors:
                 windows, targets = windows.flip(2), targets * torch.tensor([-1, 1, 1, -1])
-            done, windows = (
-                begin + (end - begin) * (step + 0.5) / steps,
-                self._degraded(windows, gain, noise, first_grain),
-            )
-            learner.step(windows, upload(targets, device), self._settings.lr * min(20 * done, 1 - done))
+            rate = (1 - _WARMUP) * lr_schedule(begin + (end - begin) * (step + 0.5) / steps, _WARMUP)
+            yield Step(rate, [self._degraded(windows, gain, noise, first_grain)], [upload(targets, device)])
 
     def _degraded(self, windows: Tensor, gain: Tensor, noise: Tensor, first_grain: int) -> Tensor:
         """With less contrast, and with noise that may be strong beside it, by uniform amounts from 0 to 1."""

@@ -88,9 +88,9 @@ class MLPHead(nn.Module):
             return self.outputs(features, offsets)
 
     def outputs(self, features: Tensor, offsets: Tensor, dropout_mask: Tensor | None = None) -> Tensor:
-        """In the caller's autocast. The ``(S, N, 1)`` mask scales the local layers' outputs."""
+        """In the caller's autocast. The ``(N, S, 1)`` mask scales the local layers' outputs."""
         local = self.local(features.transpose(0, 1)).relu_()
-        local = local if dropout_mask is None else local * dropout_mask.to(local.dtype)
+        local = local if dropout_mask is None else local * dropout_mask.transpose(0, 1).to(local.dtype)
         shape = (offsets.flatten(1) * OFFSET_GAIN).to(local.dtype)
         hidden = functional.gelu(self.wide(torch.cat([local.transpose(0, 1).flatten(1), shape], 1)))
         outputs = self.out(hidden + functional.gelu(self.deep(hidden))).unflatten(1, (-1, 2)).float()

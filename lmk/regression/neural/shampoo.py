@@ -7,30 +7,27 @@ import torch
 from torch import Tensor
 
 from lmk.regression.closed_form.least_squares import principal_axes
+from lmk.training.muon import nesterov
 
-_MOMENTUM = 0.9
 _STATISTICS_EVERY, _STATISTICS_DECAY, _ROOTS_EVERY = 4, 0.8, 32  # steps; both change slowly, and cost more than a step
 _DAMPING = 1e-3  # of the mean eigenvalue
 _STEP_SIZE = 0.2  # the root mean square of an update, which is about AdamW's, so that both take the same learning rate
 
 
-class Shampoo:
+class Shampoo(torch.optim.Optimizer):
     """Each ``(…, inputs, outputs)`` weight steps along its Nesterov momentum, whitened across the outputs."""
 
-    def __init__(self, weights: Sequence[Tensor], weight_decay: float) -> None:
+    def __init__(self, weights: Sequence[Tensor], lr: float, weight_decay: float) -> None:
+        super().__init__(weights, {"lr": lr})
         self._weights, self._weight_decay, self._steps = weights, weight_decay, 0
-        self._momenta = [torch.zeros_like(weight) for weight in weights]
         self._statistics = [each.new_zeros(*each.shape[:-2], each.shape[-1], each.shape[-1]) for each in weights]
         self._roots = [torch.zeros_like(each) for each in self._statistics]
 
     @torch.no_grad()
-    def step(self, lr: float) -> None:
-        """It uses up the gradients."""
-        early = self._steps < _STATISTICS_EVERY
-        states = zip(self._weights, self._momenta, self._statistics, self._roots, strict=True)
-        for weight, momentum, statistics, root in states:
-            assert weight.grad is not None
-            direction, weight.grad = weight.grad.lerp_(momentum.lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM), None
+    def step(self) -> None:  # type: ignore[override]
+        lr, early = self.param_groups[0]["lr"], self._steps < _STATISTICS_EVERY
+        for weight, statistics, root in zip(self._weights, self._statistics, self._roots, strict=True):
+            direction = nesterov(weight, self.state[weight])
             if early or self._steps % _STATISTICS_EVERY == 0:
                 statistics.mul_(_STATISTICS_DECAY).add_(direction.mT @ direction)
             if early or self._steps % _ROOTS_EVERY == 0:

@@ -9,7 +9,7 @@ def test_shampoos_first_step_is_the_gradients_polar_factor():
     gradient = torch.randn(3, 40, 6, generator=torch.Generator().manual_seed(0)) * torch.linspace(1, 3, 6)
     weight = torch.ones(3, 40, 6)
     weight.grad = gradient.clone()
-    Shampoo([weight], 2).step(0.1)
+    Shampoo([weight], 0.1, 2).step()
     left, _, right = torch.linalg.svd(gradient, full_matrices=False)
     torch.testing.assert_close(weight, 0.8 - 0.1 * 0.2 * 40**0.5 * left @ right, atol=3e-4, rtol=0)
 
@@ -26,7 +26,7 @@ def test_the_iteration_gives_the_damped_inverse_root(side, rank):
 def test_shampoo_leaves_a_weight_that_has_no_gradient():
     weight = torch.ones(5, 3)
     weight.grad = torch.zeros(5, 3)
-    Shampoo([weight], 0).step(0.1)
+    Shampoo([weight], 0.1, 0).step()
     assert (weight == 1).all()
 
 
