@@ -18,10 +18,10 @@ from lmk.io.files import PathLike, as_path
 from lmk.io.images import image_size, is_path
 
 _KEEPS = {
-    ".json": {"boxes", "names", "outlines", "occlusion", "categories", "coco", "model"},
+    ".json": {"boxes", "names", "outlines", "occlusion", "categories", "coco", "individual"},
     ".yaml": {"boxes", "names", "mirror pairs", "occlusion", "categories"},
-    ".csv": {"boxes", "names", "ID", "SCALE", "model"},
-    ".tps": {"ID", "SCALE", "comments", "curves", "OUTLINES", "model"},
+    ".csv": {"boxes", "names", "ID", "SCALE", "individual"},
+    ".tps": {"ID", "SCALE", "comments", "curves", "OUTLINES"},
     ".xml": {"boxes", "names", "categories"},
     ".pts": {"boxes"},
 }
@@ -33,7 +33,7 @@ _IN_WORDS = {
     "occlusion": "which points are hidden (occluded)",
     "OUTLINES": "each specimen's OUTLINES",
     "coco": "COCO's ids, areas and other fields, such as segmentations and scores",
-    "model": "which instances a model placed",
+    "individual": "the individuals' names",
 }
 
 
@@ -72,19 +72,20 @@ def write_labels(data: Annotations, path: Path, y_up: bool) -> list[str]:
         "OUTLINES": any(each.outlines for each in details),
         "categories": any(each.category for each in details),
         "coco": any(each.coco for each in details),
-        "model": any(each.model_placed for each in details),
+        "individual": any(each.individual for each in details),
     }
     keeps, boxes = set(_KEEPS[suffix]), given or (made and suffix in _NEEDS_BOXES)
-    if not coco.ids_can_stay(details):
+    if suffix != ".json" or not coco.ids_can_stay(details):  # a teacher's mark is among COCO's entries
         keeps, data = keeps - {"coco"}, data[:]
-        data.details = [replace(each, coco=None) for each in details]
+        data.details = [replace(each, coco=None, model_placed=each.by_model) for each in details]
     if suffix in (".yaml", ".xml"):  # an image has one entry
         data = data[[row for rows in rows_by_image(data.images) for row in rows]]
     declared = [name for names in dict.fromkeys(each.categories for each in details) for name in names]
     categories = tuple(dict.fromkeys([*declared, *(each.category or DEFAULT_CATEGORY for each in details)]))
     unit = data.unit if held["SCALE"] else None
     header = Header(data.scheme, path.parent, boxes, bool(held["ID"]), unit, y_up=y_up, categories=categories)
-    write_instances(_by_image(data, boxes), replace(header, model_placed=bool(held["model"])), path)
+    header = replace(header, model_placed=any(each.by_model for each in details), individuals=bool(held["individual"]))
+    write_instances(_by_image(data, boxes), header, path)
 
     keeps -= {"boxes"} if suffix == ".pts" and not path.is_dir() else set()
     losses = [f"dropped {_IN_WORDS.get(what, what)}" for what, present in held.items() if present and what not in keeps]

@@ -3,7 +3,7 @@
 import csv
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 FORMULA = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet would run a cell that starts with one
 _EMPTY = frozenset({"", ".", "na", "n/a", "#n/a", "null", "none", "missing", "-", "?"})
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 _TITLE_LINES = 100
 _THOUSANDS = re.compile(r"-?[1-9]([.,])\d{3}")  # from ten thousand on, it is no place in an image
 
@@ -82,6 +83,21 @@ class Table:
 
 def is_number(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell))
+
+
+def csv_line(cells: Iterable[object]) -> str:
+    r"""Python's own writer leaves a carriage return unquoted unless it ends lines with one. None and NaN are empty.
+
+    >>> csv_line(["a\rb", "c", 1.5, None, math.nan])
+    '"a\rb",c,1.5,,\n'
+    """
+    return ",".join(map(_written, cells)) + "\n"
+
+
+def _written(cell: object) -> str:
+    if isinstance(cell, str):
+        return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
+    return "" if cell is None or cell != cell else str(cell)
 
 
 def as_text(cell: str) -> str:

@@ -20,7 +20,8 @@ from lmk.annotations.formats.records import EDGE, MISSING, CocoEntries, Details,
 from lmk.annotations.formats.text import coordinate, stated_size
 from lmk.errors import require
 
-_READ = "keypoints", "num_keypoints", "bbox", "image_id", "model_placed"  # an annotation's other fields are kept
+# An annotation's other fields are kept as they are.
+_READ = "keypoints", "num_keypoints", "bbox", "image_id", "model_placed", "individual"
 
 
 def read(path: Path, document: dict[str, Any]) -> LabelFile:
@@ -47,7 +48,8 @@ def read(path: Path, document: dict[str, Any]) -> LabelFile:
             occluded=tuple(index for index, triple in enumerate(triples) if triple[2] == 1),
             category=names.get(entry.get("category_id")),
             coco=CocoEntries(rest, image, _without(entry, *_READ)),
-            model_placed=entry.get("model_placed") is True,
+            model_placed=entry.get("model_placed", "expected_errors" in entry) is True,
+            individual=None if entry.get("individual") is None else str(entry["individual"]),
         )
         points = [(x, y) if shown > 0 else MISSING for x, y, shown in triples]
         labels.records.append(Record(place, str(image["file_name"]), points, corners, details=details))
@@ -153,7 +155,8 @@ def _annotations(instances: Instances, header: Header) -> Iterator[dict[str, Any
         details, box = instances.details[row], [round(value, 4) for value in box]
         entry = {"category_id": header.category_of(details) + 1, "iscrowd": 0, "area": round(box[2] * box[3], 3)}
         entry |= details.coco.annotation if details.coco else {}
-        entry |= {"model_placed": True} if details.model_placed else {}
+        entry |= {"model_placed": True} if header.placed_by_model(details) else {}
+        entry |= {"individual": details.individual} if details.individual else {}
         hidden = set(details.occluded)
         triples = [[0, 0, 0] if math.isnan(x) else [x, y, 2 - (k in hidden)] for k, (x, y) in enumerate(points)]
         entry |= {"bbox": box, "num_keypoints": sum(triple[2] > 0 for triple in triples)}

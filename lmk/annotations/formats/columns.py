@@ -12,7 +12,7 @@ _IMAGES = "image imagename imagepath imagefile filename file filepath path img p
 _SPECIMENS = "specimen", "specimenid", "id", "imageid"
 _LANDMARKS = "landmark", "landmarkname", "landmarkid", "point", "pointname", "pointid", "keypoint", "bodypart", "part"
 _LANDMARKS_TOO = "lm", "label", "name", "index"
-_INSTANCES = "instance", "instanceid", "individual", "object", "objectid"
+_INSTANCES = "instance", "instanceid", "object", "objectid"
 _BOXES = ("boxx0", "boxy0", "boxx1", "boxy1"), ("xmin", "ymin", "xmax", "ymax"), ("left", "top", "right", "bottom")
 _STYLES = (  # nose_x, nose (x) or noseX; and x1 or x_nose
     re.compile(r"(?P<name>.+?)(?P<gap>[ _.:-]?)\(?(?P<axis>[xyz])\)?", re.IGNORECASE | re.DOTALL),
@@ -35,6 +35,8 @@ class Columns:
     instance: int | None = None
     scale: int | None = None
     placed_by: int | None = None
+    individual: int | None = None
+    predicted: bool = False  # each point has an expected error
     in_mm: bool = False
     morphoj: bool = False
 
@@ -52,6 +54,7 @@ def coordinate_columns(cells: list[str], place: str) -> Columns | None:
     cells = [_UNIT.sub("", from_text(cell)) for cell in cells]
     keys = [_key(cell) for cell in cells]
     box = next((tuple(map(keys.index, names)) for names in _BOXES if set(names) <= set(keys)), ())
+    errors = {cell.removesuffix("_x") + "_error" for cell in cells if cell.endswith("_x")}
     raw = [column for column, key in enumerate(keys) if re.fullmatch(r"rawcoord\d+", key)]
     fitted = "these are Procrustes coordinates, which say nothing of places in an image; export the raw ones"
     if "proccoord1" in keys and not raw:
@@ -66,12 +69,13 @@ def coordinate_columns(cells: list[str], place: str) -> Columns | None:
         )
         points = {"": (keys.index("x"), keys.index("y"))}
     else:
-        points = _pairs({column: cell for column, cell in enumerate(cells) if column not in box}, place)
+        points = _pairs({k: cell for k, cell in enumerate(cells) if k not in box and cell not in errors}, place)
     taken = {*box, *(column for pair in points.values() for column in pair)}
     if unit := next((cells[x] for x, _ in points.values() if _OTHER_UNIT.fullmatch(cells[x])), None):
         raise LmkError(f"{place}: {unit!r} is not in pixels; give the coordinates in the image's pixels")
     others = {column: cell for column, cell in enumerate(cells) if column not in taken}
-    return Columns(points, others, box, morphoj=bool(raw)) if points else None
+    predicted = bool(errors) and "score" in keys and errors <= set(cells)
+    return Columns(points, others, box, predicted=predicted, morphoj=bool(raw)) if points else None
 
 
 def with_roles(columns: Columns, names_image: Callable[[int], bool]) -> Columns:
@@ -87,6 +91,7 @@ def with_roles(columns: Columns, names_image: Callable[[int], bool]) -> Columns:
     specimen, in_mm = take(*_SPECIMENS), "pixelsize" in free.values()
     if image is None:
         image, specimen = specimen, None
+    columns = replace(columns, individual=take("individual"))
     if columns.is_long:
         columns = replace(columns, landmark=take(*_LANDMARKS, *_LANDMARKS_TOO), instance=take(*_INSTANCES))
     scale = take("pixelsize", "scale")

@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from lmk.annotations.formats.cells import Table
-from lmk.annotations.formats.records import LabelFile, Record, refuse_3d
+from lmk.annotations.formats.records import Details, LabelFile, Record, refuse_3d
 from lmk.annotations.formats.text import read_text, read_yaml
 from lmk.errors import require
 
@@ -48,7 +48,9 @@ def read(table: Table) -> LabelFile:
         labels.unread.add("unique body parts")
     for place, cells in table.body(len(heads)):
         image = "/".join(cells[: axes.index("x")])  # newer versions give each folder a column
-        for parts in columns.values():
+        for individual, parts in columns.items():
             points = {part: table.point(cells, (x, x + 1), place) for part, x in parts.items()}
-            labels.records.append(Record(place, image, points))
+            name = individual if "individuals" in heads else None
+            details = Details(model_placed="likelihood" in axes, individual=name)  # only predictions have one
+            labels.records.append(Record(place, image, points, details=details))
     return labels

@@ -18,6 +18,7 @@ from lmk.annotations.formats.records import EDGE, Details, LabelFile, Record
 from lmk.annotations.formats.text import coordinate, stated_size
 from lmk.errors import require, warn
 
+_BOX_KEYS = {"left", "top", "width", "height", "placed_by"}
 _NUMBERED_NAME = re.compile(r"([0-9]{1,4})_(.+)", re.DOTALL)
 _ESCAPES = str.maketrans(
     {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"} | dict.fromkeys(map(chr, range(32)), " ")
@@ -57,8 +58,9 @@ def read(path: Path, root: Element) -> LabelFile:
                 labels.unread.add("boxes that are ignored or have no parts")
                 continue
             x, y, width, height = (coordinate(box.attrib[key], place) for key in ("left", "top", "width", "height"))
-            details = Details(size=size, category=_unescaped(box.findtext("label", "")).strip() or None)
-            labels.unread |= {f"the boxes' {key}" for key in box.attrib.keys() - {"left", "top", "width", "height"}}
+            category = _unescaped(box.findtext("label", "")).strip() or None
+            details = Details(size=size, category=category, model_placed=box.get("placed_by") == "model")
+            labels.unread |= {f"the boxes' {key}" for key in box.attrib.keys() - _BOX_KEYS}
             labels.records.append(Record(place, name, points, [x, y, x + width, y + height], details=details))
             parts.append(points)
 
@@ -85,7 +87,9 @@ def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
         file.write(f"  <image file={_quoted(header.name(instances.image))}>\n")
         for shape, box, details in zip(rounded(points), rounded(boxes + EDGE), instances.details, strict=False):
             x0, y0, x1, y1 = (math.floor(value + 0.5) for value in box)
-            file.write(f'    <box top="{y0}" left="{x0}" width="{max(x1 - x0, 1)}" height="{max(y1 - y0, 1)}">\n')
+            sides = f'width="{max(x1 - x0, 1)}" height="{max(y1 - y0, 1)}"'
+            mark = ' placed_by="model"' * header.placed_by_model(details)  # dlib passes over unknown attributes
+            file.write(f'    <box top="{y0}" left="{x0}" {sides}{mark}>\n')
             if details.category:
                 file.write(f"      <label>{html.escape(details.category, quote=False)}</label>\n")
             for name, (x, y) in zip(parts, shape, strict=True):

@@ -35,6 +35,7 @@ class Instances:
     frame: int | None = None
     time: float | None = None
     measures: np.ndarray | None = None  # (n, M), which the header names
+    visibility: np.ndarray | None = None  # (n, K), from 0 to 1
 
     def some_boxes(self) -> np.ndarray:
         """For formats that cannot do without. Readers take a box around the whole image for none."""
@@ -76,6 +77,11 @@ class Header:
     categories: tuple[str, ...] = (DEFAULT_CATEGORY,)
     measures: tuple[str, ...] = ()  # further numbers of each instance, for CSV and COCO
     model_placed: bool = False  # some instances are
+    individuals: bool = False  # some instances name theirs
+
+    def placed_by_model(self, details: Details) -> bool:
+        """Every format marks such an instance, so that no copy of the file passes for a person's work."""
+        return self.predicted or details.model_placed
 
     def category_of(self, details: Details) -> int:
         return self.categories.index(details.category or DEFAULT_CATEGORY)

@@ -1,19 +1,21 @@
 """iBUG's ``.pts``: a header, then one 1-based ``x y`` a line, in braces. Each lies beside an image of its name."""
 
-import csv
 import re
 from collections.abc import Iterable
 from itertools import chain, islice
 from pathlib import Path
 
 from lmk.annotations.formats.box_table import BOX_TABLE, COLUMNS, read_box_table
+from lmk.annotations.formats.cells import csv_line
 from lmk.annotations.formats.instances import Header, ImageCopier, Instances, rounded
-from lmk.annotations.formats.records import LabelFile, Point, Record, refuse_3d
-from lmk.annotations.formats.text import coordinate, match_key, number_fields, read_lines
+from lmk.annotations.formats.records import Details, LabelFile, Record, refuse_3d
+from lmk.annotations.formats.text import coordinate, match_key, number_fields, read_text
 from lmk.errors import require
 from lmk.io.backups import DraftedLabels
 from lmk_runtime.images import is_image_file
 
+# After the version, and with no space, since other readers count the header's lines or its words.
+_MODEL_PLACED = "#placed-by-a-model"
 _COUNT = re.compile(r"n_points\s*[:=]?\s*(\d{1,9})", re.IGNORECASE)
 
 
@@ -32,7 +34,7 @@ def read(entries: list[Path], only: Path | None, beside: bool) -> LabelFile:
     for stem, file in labels.items():
         require(stem in images, f"{file}: no image of this name lies beside it; add the image, or move the file away")
     require(labels, f"{only}: hidden files are not read; rename it")
-    records = {stem: Record(str(file), images[stem].name, _points(file)) for stem, file in labels.items()}
+    records = {stem: _record(file, images[stem].name) for stem, file in labels.items()}
     if table_file := next((entry for entry in entries if entry.name.lower() == BOX_TABLE), None):
         table = read_box_table(table_file)
         for stem, record in records.items():
@@ -42,11 +44,11 @@ def read(entries: list[Path], only: Path | None, beside: bool) -> LabelFile:
 
 
 def read_without_images(files: list[Path]) -> LabelFile:
-    return LabelFile(files[0], [Record(str(file), f"{file.stem}.jpg", _points(file)) for file in files], origin=1)
+    return LabelFile(files[0], [_record(file, f"{file.stem}.jpg") for file in files], origin=1)
 
 
-def _points(path: Path) -> list[Point]:
-    header, opening, rest = "\n".join(read_lines(path)).partition("{")
+def _record(path: Path, image: str) -> Record:
+    header, opening, rest = read_text(path).partition("{")
     body, closing, trailer = rest.partition("}")
     require(opening, f"{path}: no '{{' before the points; a .pts file has a header, then its points in braces")
 
@@ -68,7 +70,7 @@ def _points(path: Path) -> list[Point]:
     require(closing, f"{path}: no '}}' after the points, so it may be cut short; check the last point, and add it")
     require("{" not in trailer, f"{path}: a second set of points follows the first; give each its own file")
     require(points, f"{path}: no points between the braces; label the image, or remove both")
-    return points
+    return Record(str(path), image, points, details=Details(model_placed=_MODEL_PLACED in header))
 
 
 def write(images: Iterable[Instances], header: Header, path: Path, drafted_labels: DraftedLabels) -> None:
@@ -80,13 +82,14 @@ def write(images: Iterable[Instances], header: Header, path: Path, drafted_label
     for instances, row in chain(first, rows):
         copy = copier.copy(instances.image, path.stem if lone else instances.stem(row))
         lines = "".join(f"{x} {y}\n" for x, y in rounded(instances.points[row] + 1))
+        mark = _MODEL_PLACED * header.placed_by_model(instances.details[row])
         with drafted_labels(copy.with_suffix(".pts")) as file:
-            file.write(f"version: 1\nn_points: {len(header.scheme)}\n{{\n{lines}}}\n")
+            file.write(f"version: 1{mark}\nn_points: {len(header.scheme)}\n{{\n{lines}}}\n")
         if header.boxes and instances.boxes is not None:
             boxes.append([f"./{copy.name}", *rounded(instances.boxes[row])])
     if boxes and not lone:
         with drafted_labels(path / BOX_TABLE) as file:
-            csv.writer(file, lineterminator="\n").writerows([COLUMNS, *boxes])
+            file.writelines(map(csv_line, [COLUMNS, *boxes]))
 
 
 def _by_stem(files: Iterable[Path]) -> dict[str, Path]:

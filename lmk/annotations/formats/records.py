@@ -11,6 +11,7 @@ import numpy as np
 from lmk.errors import LmkError, require
 
 MAX_LANDMARKS = 2000
+TEACHER = "model_labelled"  # the key in a COCO file's info that names the model which labelled it for training
 EDGE = 0.5  # where the first pixel's centre lies, for tools that count from the image's edge
 
 Point = tuple[float, float]
@@ -46,7 +47,18 @@ class Details:
     categories: tuple[str, ...] = ()  # all that the file declares, where their order matters
     has_box: bool = False  # of its own, as opposed to one that was made from its points
     coco: CocoEntries | None = None
-    model_placed: bool = False  # in lmk label, and no person has accepted its points
+    model_placed: bool = False  # and no person has accepted its points
+    individual: str | None = None  # which animal it is, such as "female"
+
+    @property
+    def teacher(self) -> dict[str, Any]:
+        """What its file says of the model that labelled it for training, if one did."""
+        info = self.coco and self.coco.document.get("info")
+        return origin if isinstance(info, dict) and isinstance(origin := info.get(TEACHER), dict) else {}
+
+    @property
+    def by_model(self) -> bool:
+        return self.model_placed or bool(self.teacher)
 
 
 @dataclass

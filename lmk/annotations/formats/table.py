@@ -1,6 +1,5 @@
 """Tables: wide, with a row for each instance, or long, with a row for each point. We write wide ones, as CSV."""
 
-import csv
 import math
 from collections import defaultdict
 from collections.abc import Iterable
@@ -11,7 +10,7 @@ from typing import TextIO
 import numpy as np
 
 from lmk.annotations.formats import deeplabcut, imagej, slicer
-from lmk.annotations.formats.cells import FORMULA, Table, as_text, from_text, is_number
+from lmk.annotations.formats.cells import FORMULA, Table, as_text, csv_line, from_text, is_number
 from lmk.annotations.formats.columns import Columns, coordinate_columns, numbered_pairs, with_roles
 from lmk.annotations.formats.instances import Header, Instances, rounded
 from lmk.annotations.formats.records import Details, LabelFile, NotAnnotations, Record
@@ -108,7 +107,7 @@ def _without_header(path: Path, lines: list[str], finder: ImageFinder) -> tuple[
 
 def _long_records(table: Table, columns: Columns, rows: _Rows) -> list[Record]:
     groups, records = defaultdict[tuple[str, ...], _Rows](list), []
-    keys = [column for column in (columns.image, columns.instance) if column is not None]
+    keys = [column for column in (columns.image, columns.instance, columns.individual) if column is not None]
     for place, cells in rows:
         groups[tuple(cells[column] for column in keys)].append((place, cells))
     for group in groups.values():
@@ -137,9 +136,12 @@ def _record(table: Table, columns: Columns, cells: list[str], place: str) -> Rec
     box = [table.number(cells[column], place) for column in columns.box]
     scale = math.nan if columns.scale is None else table.number(cells[columns.scale], place)
     require(not scale <= 0, f"{place}: a scale is above 0; correct it, or leave it empty")
-    placed = columns.placed_by is not None and cells[columns.placed_by].lower() == "model"
-    specimen = None if columns.specimen is None else from_text(cells[columns.specimen]) or None
-    details = Details(specimen, model_placed=placed)
+    placer, specimen, individual = (
+        None if column is None else from_text(cells[column]) or None
+        for column in (columns.placed_by, columns.specimen, columns.individual)
+    )
+    placed = placer.lower() == "model" if placer else columns.predicted
+    details = Details(specimen, model_placed=placed, individual=individual)
     image = table.path.stem if columns.image is None else from_text(cells[columns.image])
     require(image or details.specimen, f"{place}: this row names no image; add its name, or remove it")
     points = {name: table.point(cells, pair, place) for name, pair in columns.points.items()}
@@ -147,13 +149,13 @@ def _record(table: Table, columns: Columns, cells: list[str], place: str) -> Rec
 
 
 def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
-    names, rows = [as_text(name) for name in header.scheme.names], csv.writer(file, lineterminator="\n")
+    names, marks = [as_text(name) for name in header.scheme.names], header.predicted or header.model_placed
     titles = ["image", *["frame", "time", "id"] * header.video, *["specimen"] * header.specimens]
-    titles += ["placed_by"] * header.model_placed
+    titles += ["individual"] * header.individuals
     titles += ["pixel_size" if header.unit == "mm" else "scale"] * bool(header.unit) + ["score"] * header.predicted
     titles += ["box_x0", "box_y0", "box_x1", "box_y1"] * header.boxes + [*header.measures]
     titles += [f"{name}_{axis}" for name in names for axis in "xy"]
-    rows.writerow(titles + [f"{name}_error" for name in names] * header.predicted)
+    file.write(csv_line(titles + [f"{name}_error" for name in names] * header.predicted + ["placed_by"] * marks))
     for instances in images:
         image = header.name(instances.image)
         parts = (
@@ -163,13 +165,13 @@ def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
             instances.points.reshape(-1, 2 * len(names)),
         )
         numbers = np.hstack([part for part in (*parts, instances.expected_errors) if part is not None])
-        for row, values in enumerate(rounded(numbers)):
+        for row, (values, details) in enumerate(zip(rounded(numbers), instances.details, strict=False)):
             moment = [
                 *map(instances.moment().get, ("frame", "time")),
                 None if instances.ids is None else instances.ids[row],
             ]
-            texts = ["./" * image.startswith((*FORMULA, " ", "'")) + image, *moment * header.video]
-            texts += [as_text(instances.details[row].specimen or "")] * header.specimens
-            texts += ["model" if instances.details[row].model_placed else "person"] * header.model_placed
-            values = [instances.scales[row]] * bool(header.unit) + values
-            rows.writerow([*texts, *("" if math.isnan(value) else value for value in values)])
+            cells = ["./" * image.startswith((*FORMULA, " ", "'")) + image, *moment * header.video]
+            cells += [as_text(details.specimen or "")] * header.specimens
+            cells += [as_text(details.individual or "")] * header.individuals
+            cells += [instances.scales[row]] * bool(header.unit) + values
+            file.write(csv_line(cells + ["model" if header.placed_by_model(details) else "person"] * marks))

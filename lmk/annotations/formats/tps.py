@@ -17,7 +17,7 @@ from lmk.errors import first_of, require
 _KEYWORD = re.compile(r"\s*([A-Za-z][A-Za-z0-9]*)\s*=(.*)")
 _POLYLINES = "CURVES", "OUTLINES"
 _TEXTS = "IMAGE", "ID", "SCALE", "COMMENT"
-_MODEL_PLACED = "[placed by a model]"  # ends the comment
+_MODEL_PLACED = "[placed by a model]"  # in the comment, which tpsDig keeps and geomorph passes over
 
 
 @dataclass
@@ -93,7 +93,7 @@ def _record(path: Path, specimen: _Specimen) -> Record:
     factor = coordinate(scale, f"{path}, line {specimen.texts['SCALE'][1]}") if scale else math.nan
     require(not factor < 0, f"{place}: its SCALE is negative; correct it")
     curves, outlines = (tuple(tuple(each) for key, _, each in specimen.groups if key == kind) for kind in _POLYLINES)
-    placed, comment = comment.endswith(_MODEL_PLACED), comment.removesuffix(_MODEL_PLACED).strip()
+    placed, comment = _MODEL_PLACED in comment, comment.replace(_MODEL_PLACED, "").strip()
     details = Details(
         name or None, comment or None, image or None, curves=curves, outlines=outlines, model_placed=placed
     )
@@ -114,7 +114,7 @@ def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
                 "IMAGE": details.tps_image or header.name(instances.image),
                 "ID": details.specimen or instances.stem(row),
                 "SCALE": "" if math.isnan(scale) else f"{scale:.10f}".rstrip("0").removesuffix("."),
-                "COMMENT": " ".join(filter(None, [details.comment, _MODEL_PLACED * details.model_placed])),
+                "COMMENT": " ".join(filter(None, [details.comment, _MODEL_PLACED * header.placed_by_model(details)])),
             }
             lines += [f"{key}={' '.join(text.splitlines())}" for key, text in texts.items() if text]
             file.write("\r\n".join(lines) + "\r\n")

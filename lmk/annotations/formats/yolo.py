@@ -21,6 +21,7 @@ from lmk_runtime.images import SUFFIXES, image_size
 
 _SPLITS = "train", "val", "test"
 _BOX_END = 5  # of a line's values
+_MODEL_PLACED = "+"  # before the class: a line has room for nothing but numbers, and others read this one the same
 _LARGEST = 2  # a point may lie somewhat outside its image, but a larger value is in pixels
 
 
@@ -52,7 +53,11 @@ def read_part(path: Path) -> LabelFile | None:
         return None
     files = [place] if place.is_file() else _label_files(place)
     first = next((line.split() for file in files for line in read_lines(file) if line.strip()), [])
-    if len(first) <= _BOX_END or not first[0].isdecimal() or not all(each[-1].isdecimal() for each in first):
+    if (
+        len(first) <= _BOX_END
+        or not first[0].lstrip(_MODEL_PLACED).isdecimal()
+        or not all(each[-1].isdecimal() for each in first)
+    ):
         return None
     found = (file for folder in [whole, *whole.parents[:3]] for file in sorted(folder.glob("*.y*ml")))
     if source := next(filter(is_description, found), None):
@@ -122,7 +127,7 @@ def _read_files(source: Path, files: list[Path], description: dict[str, Any]) ->
             shown = points[:, 2] > 0 if width == 3 else (points >= 0).all(1) & points.any(1)
             in_pixels = (values[1:5] > _LARGEST).any() or (points[shown, :2] > _LARGEST).any()
             require(not in_pixels, f"{place}: YOLO's coordinates are fractions; divide these by the image's sides")
-            kind = f"{values[0]:g}"
+            kind, placed = f"{values[0]:g}", fields[0].startswith(_MODEL_PLACED)
             hidden = tuple(np.flatnonzero(points[:, 2:] == 1).tolist())
             labels.records.append(
                 Record(
@@ -130,7 +135,7 @@ def _read_files(source: Path, files: list[Path], description: dict[str, Any]) ->
                     image,
                     [(x, y) for x, y in np.where(shown, points[:, :2].T, np.nan).T.tolist()],
                     [*centre - size / 2, *centre + size / 2] if size.min() > 0 else None,
-                    details=replace(details, occluded=hidden, category=classes.get(kind, kind)),
+                    details=replace(details, occluded=hidden, category=classes.get(kind, kind), model_placed=placed),
                 )
             )
     return labels
@@ -154,7 +159,8 @@ def write(images: Iterable[Instances], header: Header, path: Path, drafted_label
         written.add(label_file := folder / f"{copy.stem}.txt")
         with drafted_labels(label_file) as file:
             for shape, (start, end), details in zip(points, corners, instances.details, strict=False):
-                fields = [header.category_of(details), *(f"{v:.8f}" for v in (*(start + end) / 2, *end - start))]
+                kind = f"{_MODEL_PLACED * header.placed_by_model(details)}{header.category_of(details)}"
+                fields = [kind, *(f"{v:.8f}" for v in (*(start + end) / 2, *end - start))]
                 for k, (x, y) in enumerate(shape):
                     fields.append(
                         f"{x:.8f} {y:.8f} {2 - (k in details.occluded)}" if 0 <= x <= 1 >= y >= 0 else "0 0 0"
@@ -167,6 +173,8 @@ def write(images: Iterable[Instances], header: Header, path: Path, drafted_label
     description["names"] = dict(enumerate(header.categories))
     description["kpt_names"] = {k: list(header.scheme.names) for k in range(len(header.categories))}
     with drafted_labels(path) as file:
+        if header.predicted or header.model_placed:
+            file.write(f"# An instance whose class begins with {_MODEL_PLACED} was placed by a model.\n")
         yaml.safe_dump(description, file, allow_unicode=True, sort_keys=False, default_flow_style=None)
     if outside:
         warn(f"YOLO refuses a point outside its image, so such points are written as missing: in {first_of(outside)}")
