@@ -49,11 +49,6 @@ def disown(path: Path) -> None:
             _add_note(path.parent, _DISOWNED + _note("predictions", path, file_digest(path)))
 
 
-def holds_predictions(path: Path) -> bool:
-    """Whether ``lmk predict`` wrote this file, as far as the notes tell, and nobody has changed it since."""
-    return path.is_file() and _note("predictions", path, file_digest(path)) in _Backups(True).notes_of(path.parent)
-
-
 class _Backups:
     def __init__(self, predicted: bool) -> None:
         self.made: list[Path] = []

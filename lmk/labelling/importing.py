@@ -15,7 +15,6 @@ from lmk.annotations.store.cells import Cells
 from lmk.annotations.store.database import StoreTransaction
 from lmk.annotations.store.details import details_as_json
 from lmk.errors import LmkError, counted, first_of, require
-from lmk.io.backups import holds_predictions
 from lmk.labelling.coco_extras import coco_extras
 from lmk.labelling.project import LabelProject
 from lmk.labelling.source import make_room, note_source
@@ -38,7 +37,7 @@ def import_labels(project: LabelProject, source: Path, y_up: bool = False, predi
     ]
     has_points = any(math.isfinite(x) for each in usable for x, _ in _points(each))
     found = assemble(replace(labels, records=usable), y_up, curves=False) if has_points else None
-    labelled = _labelled_instances(found, predicted or holds_predictions(labels.source)) if found else {}
+    labelled = _labelled_instances(found, predicted) if found else {}
     by_image = defaultdict[str, dict[int, Record]](dict)
     for row, record in enumerate(usable):
         by_image[names[record.place]][row] = record
@@ -114,7 +113,7 @@ def _labelled_instances(found: LoadedAnnotations, predicted: bool) -> dict[str, 
     data, instances = found.data, {}
     for row, (details, by_model) in enumerate(zip(data.details, is_model_labelled(data).tolist(), strict=True)):
         annotation = details.coco.annotation if details.coco else {}
-        mark = {"model": True} if predicted or by_model or "expected_errors" in annotation else {}
+        mark = {"model": True} if predicted or by_model else {}
         for field in _OF_PREDICTIONS if mark else ():
             annotation.pop(field, None)
         points = enumerate(data.points[row].tolist())

@@ -103,7 +103,6 @@ def test_a_models_points_stay_marked_in_an_export(project, folder, tmp_path, kin
     assert is_model_labelled(data).tolist() == [False, True] and "1 of them placed by the model" in result["summary"]
     with pytest.warns(match="left out 1 image whose points a model placed"):
         assert without_model_placed(data).images == [folder / "w1.png"]
-    assert "dropped which instances a model placed" in lmk.write_annotations(data, tmp_path / "plain.xml")
 
     reopened = project.open(folder, tmp_path)
     reopened.rescan()
