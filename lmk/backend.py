@@ -15,6 +15,7 @@ from typing import Literal
 import torch
 
 from lmk.errors import LmkError, require, warn
+from lmk.machine import has_nvidia_driver
 
 Device = str | torch.device | None
 Kernels = Literal["core", "triton", "torch"]
@@ -31,6 +32,8 @@ def resolve_device(device: Device) -> torch.device:
     """The device of that name, if it works on this machine. ``None`` takes CUDA if that works, and else the CPU."""
     if device is None:
         if not torch.cuda.device_count():
+            if fault := _build_fault():
+                fall_back("the GPU", fault, "the CPU")
             return _CPU
         if fault := gpu_fault(_default_gpu()):
             fall_back("the GPU", fault, "the CPU")
@@ -41,7 +44,10 @@ def resolve_device(device: Device) -> torch.device:
         raise LmkError(f"device={device}: not a device; use cpu, cuda, cuda:N or mps") from error
     if found.type == "cuda":
         count = torch.cuda.device_count()
-        require(count, f"device={device}: PyTorch finds no CUDA GPU on this machine; use device=cpu")
+        if not count:
+            fault = _build_fault()
+            cause = f"{fault}, or" if fault else "PyTorch finds no CUDA GPU on this machine;"
+            raise LmkError(f"device={device}: {cause} use device=cpu")
         require((found.index or 0) < count, f"device={device}: the GPUs here are cuda:0 to cuda:{count - 1}")
         fault = gpu_fault(_default_gpu() if found.index is None else found.index)
         require(not fault, f"device={device}: {fault}, or use device=cpu")
@@ -50,6 +56,14 @@ def resolve_device(device: Device) -> torch.device:
     else:
         require(found.type in ("cpu", "meta"), f"device={device}: not supported; use cpu, cuda, cuda:N or mps")
     return found
+
+
+def _build_fault() -> str | None:
+    """PyPI's PyTorch for Windows is such a build."""
+    if torch.backends.cuda.is_built() or not has_nvidia_driver():
+        return None
+    cure = "install a build for CUDA from pytorch.org"
+    return f"this machine has an NVIDIA driver, but PyTorch {torch.__version__} was built without CUDA; {cure}"
 
 
 def _default_gpu() -> int:
@@ -184,6 +198,12 @@ def split_over_threads(work: Callable[[int, int], object], count: int, least: in
 def _pool(process: int, workers: int) -> ThreadPoolExecutor:
     """Keyed by process, because a fork inherits the pool but not its threads."""
     return ThreadPoolExecutor(workers, thread_name_prefix="lmk")
+
+
+def eigh(matrices: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """``torch.linalg.eigh`` on any device. mps has none before PyTorch 2.14, so the CPU stands in there."""
+    values, vectors = torch.linalg.eigh(matrices.cpu() if matrices.device.type == "mps" else matrices)
+    return values.to(matrices.device), vectors.to(matrices.device)
 
 
 @contextmanager

@@ -96,3 +96,24 @@ def test_triton_without_a_compiler_gives_one_warning_and_the_tensor_ops(two_gpus
         assert [backend.kernels_for(torch.device("cuda")) for _ in range(2)] == ["torch"] * 2
     assert len(told) == 1 and "find C compiler" in str(told[0].message) and "Python.h" in backend.faults["Triton"]
     assert native.triton.enabled is False
+
+
+def test_a_pytorch_without_cuda_beside_an_nvidia_driver_is_named(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: False)
+    monkeypatch.setattr("lmk.machine._NVIDIA_DRIVERS", [__file__])
+    with mock.patch.dict(backend.faults, clear=True):
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+        assert backend.resolve_device(None).type == backend.resolve_device("cpu").type == "cpu" and not backend.faults
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+        with pytest.warns(LmkWarning, match="the CPU in place of the GPU.*built without CUDA.*pytorch.org"):
+            assert backend.resolve_device(None).type == "cpu"
+    with pytest.raises(LmkError, match=r"built without CUDA.*pytorch\.org, or use device=cpu"):
+        backend.resolve_device("cuda")
+
+
+def test_on_mps_the_cpu_finds_the_eigenvalues():
+    on_mps = mock.Mock(device=torch.device("mps"), cpu=lambda: torch.tensor([[2.0, 1], [1, 2]]))
+    with mock.patch.object(torch.Tensor, "to", lambda tensor, device: (tensor, device.type)):
+        (values, device), _ = backend.eigh(on_mps)
+    assert values.tolist() == pytest.approx([1, 3]) and device == "mps"

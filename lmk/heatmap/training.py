@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from lmk.augment.image_cache import ImageCache
 from lmk.augment.transfers import upload
+from lmk.backend import eigh
 from lmk.features.framing import Crop
 from lmk.geometry import box_side, mirrored
 from lmk.heatmap.backbone import Backbone
@@ -143,7 +144,7 @@ def _add_projections(network: HeatmapNetwork, sources: list[Tensor]) -> None:
     for number, (values, most) in enumerate(zip(sources, _DIMENSIONS, strict=True)):
         centred = values - values.mean(0)
         covariance = (centred.T @ centred / len(values)).cpu().double()
-        variances, axes = torch.linalg.eigh(covariance + 1e-9 * torch.eye(len(covariance)))
+        variances, axes = eigh(covariance + 1e-9 * torch.eye(len(covariance)))
         variances, axes = variances[-most:].clamp(min=1e-9), axes[:, -most:]
         projection = axes / variances**0.25 / variances.sqrt().mean().sqrt()
         network.register_buffer(f"mean_{number}", values.mean(0))

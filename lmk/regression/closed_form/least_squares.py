@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from lmk.augment.transfers import upload
+from lmk.backend import eigh
 from lmk.errors import require
 
 _STRIP = 512
@@ -80,7 +81,7 @@ def principal_axes(covariance: Tensor) -> tuple[Tensor, Tensor]:
     diagonal = lifted.diagonal(dim1=-2, dim2=-1)
     lift = 1e-4 * diagonal.mean(-1, keepdim=True)
     diagonal += lift
-    values, axes = torch.linalg.eigh(lifted)
+    values, axes = eigh(lifted)
     return (values - lift).clamp(min=0), axes
 
 
