@@ -24,6 +24,7 @@ ROWS = [
     ["scheme", "geometry"],
     ["core"],
     ["backend", "progress", "registry"],
+    ["machine"],
     ["aliases", "errors"],
 ]
 DEPTH = {room: depth for depth, row in enumerate(ROWS) for room in row}

@@ -110,6 +110,6 @@ def test_every_writer_keeps_a_backup_that_is_not_read_as_labels(name):
 def test_a_name_that_is_too_long_takes_one_short_line(name):
     with pytest.raises(lmk.LmkError, match=r"^.{,80}: this name is too long.{,60}$"):
         write_atomically(Path(name), b"")
-    with pytest.raises(lmk.LmkError, match="too long"):
-        claim(name, overwrite=False)
+    with pytest.raises(lmk.LmkError, match="too long"), claim(name, overwrite=False):
+        pass
     assert files() == {}

@@ -1,10 +1,12 @@
 """The job behind ``eval.py``."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from lmk.annotations.annotations import Annotations
 from lmk.annotations.predictions import matched, read_predictions
 from lmk.annotations.selection import require_images
+from lmk.datasets.sets import DataSet
 from lmk.errors import require
 from lmk.io.files import as_path
 from lmk.metrics import PREDICTIONS
@@ -27,7 +29,12 @@ def run_evaluation(job: EvalJob, observer: Observer) -> dict[str, Scored]:
     """Score a saved model, or a file of predictions, on each of a data set's test splits, and write a run's folder."""
     one = (job.checkpoint is None) != (job.predictions is None)
     require(one, "say what to evaluate: a model, with checkpoint=FILE or checkpoint=FOLDER, or else predictions=FILE")
-    source, folder = data_set(job), run_folder.claim(job.output, job.overwrite)
+    source = data_set(job)
+    with run_folder.claim(job.output, job.overwrite) as folder:
+        return _evaluate(job, source, folder, observer)
+
+
+def _evaluate(job: EvalJob, source: DataSet, folder: Path, observer: Observer) -> dict[str, Scored]:
     model = None if job.checkpoint is None else load(job.checkpoint, job.device)
     tests = source.test_splits()
     share = ", or as in training with data.train=PATH data.test_share=SHARE" * ("test_share" in job.data)

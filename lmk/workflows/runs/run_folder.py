@@ -2,11 +2,13 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import filelock
 import torch
 from matplotlib.figure import Figure
 from PIL import Image
@@ -25,20 +27,26 @@ from lmk.workflows.evaluate.scoring import Scored
 from lmk_runtime.paths import MODEL_FILE
 
 METRICS_FILE = "metrics.json"
+_LOCK_FILE = ".lock"
 
 
-def claim(output: PathLike, overwrite: bool) -> Path:
-    """The folder, unless a finished run is in it."""
+@contextmanager
+def claim(output: PathLike, overwrite: bool) -> Iterator[Path]:
+    """The folder, for this run alone, unless a finished run is in it. The system frees it if the process is killed."""
     require_writable(folder := as_path(output))
-    require(
-        overwrite or not any((folder / name).exists() for name in (MODEL_FILE, METRICS_FILE)),
-        f"{folder}: holds a finished run; choose another output, or replace it with overwrite=true",
-    )
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(folder / _LOCK_FILE).acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise LmkError(f"{folder}: another run is using it; wait for that one, or choose another output") from error
     except OSError as error:
         raise LmkError(f"{folder}: cannot make this folder ({error.strerror}); choose another output") from error
-    return folder
+    with lock:
+        require(
+            overwrite or not any((folder / name).exists() for name in (MODEL_FILE, METRICS_FILE)),
+            f"{folder}: holds a finished run; choose another output, or replace it with overwrite=true",
+        )
+        yield folder
 
 
 def write_config(folder: Path, job: Job) -> None:

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, cast
@@ -87,15 +87,10 @@ def train(
     initial = None if source is None else InitialModel.of(source, data)
     job = replace(job, device=str(resolve_device(device)), seed=operator.index(seed), output=str(output))
     job = replace(job, init=initial.name if initial else None)
-    folder = (
-        None
-        if output is None
-        else run_folder.claim(
-            output, job.overwrite or (job.resume and not (as_path(output) / run_folder.METRICS_FILE).exists())
-        )
-    )
+    overwrite = job.overwrite or (job.resume and not (as_path(job.output) / run_folder.METRICS_FILE).exists())
     splits = {} if validation is None else {"validation": validation}
-    return _train(job, settings, data, splits, folder, ignore, Distributed(), initial)[0]
+    with nullcontext() if output is None else run_folder.claim(output, overwrite) as folder:
+        return _train(job, settings, data, splits, folder, ignore, Distributed(), initial)[0]
 
 
 def run_training(job: TrainJob, observer: Observer) -> dict[str, Scored] | None:
@@ -104,7 +99,7 @@ def run_training(job: TrainJob, observer: Observer) -> dict[str, Scored] | None:
     Of torchrun's processes, only the first has results and writes them. Nor has a run that was finished already.
     """
     settings, source = model_settings(job), data_set(job)
-    with init_distributed(resolve_device(job.device)) as (distributed, device):
+    with init_distributed(resolve_device(job.device)) as (distributed, device), ExitStack() as stack:
         job = replace(job, device=str(device))
         if distributed.broadcast(job.resume and (as_path(job.output) / run_folder.METRICS_FILE).is_file()):
             if distributed.is_main:
@@ -114,7 +109,8 @@ def run_training(job: TrainJob, observer: Observer) -> dict[str, Scored] | None:
             if not distributed.is_main:
                 return None
             distributed = Distributed()
-        folder = run_folder.claim(job.output, job.overwrite or job.resume) if distributed.is_main else None
+        overwrite = job.overwrite or job.resume
+        folder = stack.enter_context(run_folder.claim(job.output, overwrite)) if distributed.is_main else None
         tests = source.test_splits() if distributed.is_main else {}
         observer = observer if distributed.is_main else ignore
         if isinstance(source, SemiSupervised) and (source.unlabelled or source.teacher):
