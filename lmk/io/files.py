@@ -4,13 +4,13 @@ import errno
 import hashlib
 import io
 import os
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
 from lmk.errors import LmkError, require
+from lmk.io.drafts import draft_file
 from lmk_runtime.paths import PathLike, as_path
 
 __all__ = [
@@ -45,21 +45,16 @@ def drafted(path: Path, before_replacing: Callable[[Path], None] | None = None) 
     Args:
         before_replacing: is given the finished draft, while the old file is still there.
     """
-    draft = path.parent / f".{uuid.uuid4().hex}.part"
     require_writable(path)
     require(not path.is_dir(), f"{path}: cannot write it, since it is a folder; choose another name")
-    with _writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            if before_replacing:
-                before_replacing(draft)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+    with _writing(path), draft_file(path.parent) as draft:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if before_replacing:
+            before_replacing(draft)
+        draft.replace(path)
 
 
 @contextmanager
