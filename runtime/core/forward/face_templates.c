@@ -31,8 +31,11 @@ void lmk_dlib_points(const float *points, float *chosen) {
         if ((k >= 27 && k <= 54) || (k >= 60 && k <= 64)) *chosen++ = points[2 * k], *chosen++ = points[2 * k + 1];
 }
 
+/* InsightFace's crop of 128 pixels and its multiples is that of 112, with 8 more on each side and 16 more below. */
 void lmk_arcface_places(int size, float *places) {
-    for (int i = 0; i < 2 * ARCFACE_POINTS; i++) places[i] = ARCFACE[i / 2][i % 2] * ((float)size / 112);
+    bool wider = size % 112 != 0 && size % 128 == 0;
+    float scale = (float)size / (wider ? 128 : 112), shift[2] = {wider ? 8 : 0, 0};
+    for (int i = 0; i < 2 * ARCFACE_POINTS; i++) places[i] = (ARCFACE[i / 2][i % 2] + shift[i % 2]) * scale;
 }
 
 void lmk_dlib_places(int size, float *places) {

@@ -20,6 +20,14 @@ def test_the_crop_is_pillows(portrait):
     np.testing.assert_allclose(crops[0].transpose(1, 2, 0), expected, atol=1)
 
 
+@pytest.mark.parametrize(
+    ("size", "scale", "shift"), [(128, 1, 8), (256, 2, 16), (512, 4, 32), (224, 2, 0), (896, 8, 0), (56, 0.5, 0)]
+)
+def test_each_size_has_insightfaces_places(portrait, size, scale, shift):
+    expected = np.multiply(ARCFACE, scale) + np.array([shift, 0])
+    np.testing.assert_allclose(align(portrait, FIVE, size).points[0], expected, atol=1e-2)
+
+
 def test_an_own_template_ignores_its_missing_places():
     ramp = np.linspace(0, 1, 200, dtype=np.float32).reshape(10, 20)
     crops, _, points = align(ramp, [[4, 3], [7, 3], [0, 0]], 4, template=[[0, 0], [3, 0], [np.nan] * 2])
