@@ -1,6 +1,7 @@
 """The ``lmk`` command."""
 
 import errno
+import io
 import os
 import sys
 import warnings
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 import lmk
 from lmk.cli import benchmark, label, labels, predict, results
 from lmk.cli.startup import heavy_imports
+from lmk.cli.stopping import unwinding_on_signals
 from lmk.errors import LmkError, LmkWarning
 from lmk.io.files import too_long
 
@@ -39,6 +41,9 @@ Find landmarks on faces, or on anything else that is labelled.
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. A user's mistake ends in one line."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):  # Windows gives a file or a pipe a code page that lacks most letters
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.simplefilter("always", LmkWarning)
         warnings.filterwarnings("ignore", module="pydicom")  # of flaws in headers, which name no file and do no harm
@@ -57,7 +62,8 @@ def _run(command: str, *options: str) -> int:
         elif command == "--version":
             print(f"lmk {lmk.__version__}")
         elif command in _WITH_FLAGS:
-            return _WITH_FLAGS[command](options)
+            with unwinding_on_signals():
+                return _WITH_FLAGS[command](options)
         elif command in ("train", "eval"):
             with heavy_imports():  # not at the top: --help should not wait for Hydra
                 from lmk.cli.jobs import run

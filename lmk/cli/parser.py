@@ -1,6 +1,9 @@
 """What the commands with flags share."""
 
 import argparse
+import glob
+import os
+from collections.abc import Iterable
 from typing import NoReturn
 
 from lmk.errors import LmkError
@@ -18,3 +21,13 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise LmkError(f"{message}; see {self.prog} --help")
+
+
+def expanded(names: Iterable[str]) -> list[str]:
+    """With ``*`` and ``?`` matched, since the shells of Windows leave that to each program. Brackets stay brackets."""
+
+    def matches(name: str) -> list[str]:
+        path = os.path.expanduser(name)
+        return [] if os.path.lexists(path) else sorted(glob.glob(path.replace("[", "[[]")))
+
+    return [match for name in names for match in matches(name) or [name]]

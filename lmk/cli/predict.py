@@ -1,11 +1,10 @@
 """``lmk predict``."""
 
-import io
 import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from lmk.cli.parser import Parser
+from lmk.cli.parser import Parser, expanded
 from lmk.cli.startup import heavy_imports
 from lmk.cli.stopping import stop_requests
 from lmk.errors import counted
@@ -45,13 +44,12 @@ def run(arguments: Sequence[str]) -> int:
 
     search = Search(options.min_size, options.threshold, options.max_count, options.locator, options.rotation)
     model = options.model, options.device, bool(options.imports)
-    job = PredictJob(options.paths, *model, options.output, options.draw, search, options.smoothing, options.measure)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may hold what the terminal's encoding lacks
-        sys.stdout.reconfigure(errors="backslashreplace")
+    outputs = options.output, options.draw
+    job = PredictJob(expanded(options.paths), *model, *outputs, search, options.smoothing, options.measure)
     with stop_requests() as stop, progress_bar() as observer:
         tally = run_prediction(job, observer, stop)
     sys.stdout.flush()
-    places = " and ".join(place for place in (options.output, options.draw) if place)
+    places = " and ".join(place for place in outputs if place)
     print(*_summary(tally, places, stop.is_set()), sep="\n", file=sys.stderr)
     return stop.status if stop.is_set() else 1 if tally.unread or tally.undrawn else 0
 

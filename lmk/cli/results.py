@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lmk.cli.parser import Parser
+from lmk.cli.parser import Parser, expanded
 from lmk.errors import require
 from lmk.io.files import as_path, drafted
 from lmk.registry import import_packages
@@ -20,7 +20,7 @@ def compare(arguments: Sequence[str]) -> int:
     from lmk.report import comparison
     from lmk.workflows.evaluate.comparison import gather
 
-    splits = gather(options.runs, options.split)
+    splits = gather(expanded(options.runs), options.split)
     with drafted(picture) as file:
         comparison.curves(splits).savefig(file, format=picture.suffix[1:].lower())
     print(f"{comparison.table(splits)}\nThe curves are in {picture}")
