@@ -13,7 +13,7 @@ from torch import Tensor
 from lmk.annotations.boxes import as_numbers
 from lmk.annotations.face_schemes import recognise
 from lmk.annotations.formats.records import Details
-from lmk.annotations.photos import held_out_photos
+from lmk.annotations.grouping import held_out
 from lmk.errors import require
 from lmk.io.images import ImageLike, is_one_image, is_path
 from lmk.scheme import Scheme
@@ -94,12 +94,13 @@ class Annotations:
         return part
 
     def split(self, test_share: float, *, seed: int = 0) -> tuple["Annotations", "Annotations"]:
-        """A training set, and a test set with this share of the photos. The instances of one photo stay together.
+        """A training set, and a test set with this share of the photos. A photo's instances and copies stay together.
 
-        The draw goes by the files' names, so it survives moving, reordering or leaving out some of them.
+        Of a video's frames, the last ones are tested. Otherwise the draw goes by the files' names, so it survives
+        moving, reordering or leaving out some of them.
         """
         require(0 < test_share < 1, f"test_share={test_share}: give a share between 0 and 1, such as 0.2")
-        tested = held_out_photos(self.images, test_share, seed)
+        tested = held_out(self.images, self.points, test_share, seed)
         return self[~tested], self[tested]
 
     def __repr__(self) -> str:

@@ -1,16 +1,13 @@
-"""Which instances come from one photo, so that validation never sees a photo that training did."""
+"""Which instances come from one photo, as far as their files' names tell."""
 
-import hashlib
 import os
 import re
-from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from lmk.errors import require
 from lmk.io.images import ImageLike
 
 # AFW and Helen keep a copy of a photo for each of its faces: 134212_1.jpg, 134212_2.jpg.
@@ -29,17 +26,6 @@ def source_photos(images: Sequence[ImageLike]) -> Tensor:
         keys = [_key(image, merge_copies=False) for image in images]
     numbers: dict[Hashable, int] = {}
     return torch.tensor([numbers.setdefault(key, len(numbers)) for key in keys])
-
-
-def held_out_photos(images: Sequence[ImageLike], share: float, seed: int) -> Tensor:
-    """``(N,)``: whether each instance is on one of a share of the photos, drawn by a hash of their names."""
-    photos, names = source_photos(images), defaultdict[int, list[str]](list)
-    for photo, image in zip(photos.tolist(), images, strict=True):
-        names[photo].append(Path(image).name if isinstance(image, str | os.PathLike) else str(photo))
-    require(len(names) >= 2, "holding out a test set takes two or more different images")
-    order = sorted(names, key=lambda photo: hashlib.sha256(os.fsencode(f"{seed} {min(names[photo])}")).digest())
-    count = min(max(round(share * len(order)), 1), len(order) - 1)
-    return torch.isin(photos, torch.tensor(order[:count]))
 
 
 def rows_by_image(images: Sequence[ImageLike]) -> list[list[int]]:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from lmk.annotations.formats.records import MAX_LANDMARKS
+from lmk.annotations.grouping import Grouping
 from lmk.errors import require
 from lmk.features.constants import WHITE
 from lmk.features.crops import cut_each
@@ -32,9 +33,9 @@ class Examples:
     crowded: bool = False  # whether some image holds several instances
     model_labelled: Tensor | None = None  # (N,): which instances a teacher labelled, if only some
     object_size: float | None = None  # in box units, where it is known and the shapes may cover only a part
-    times: Tensor | None = (
-        None  # (N,): each one's place in a sequence, if neighbours are alike, as a video's frames are
-    )
+    grouping: Grouping | None = None  # what a split keeps together, unless that is just each photo's instances
+    weights: Tensor | None = None  # (N,): how often each instance is drawn, unless all are alike
+    facing: Tensor | None = None  # (N, K) from 0 to 1: whether each point faces the camera, where that is known
     validation_fold: int = 0  # which fold of the usual draw is held out
 
     def __post_init__(self) -> None:
@@ -68,15 +69,17 @@ class Examples:
         return float(self.shapes.abs().amax((1, 2)).quantile(0.99))
 
     @property
+    def grouped(self) -> Grouping:
+        return self.grouping or Grouping.of_photos(self.photos)
+
+    @property
     def _span(self) -> float:
         return float((self.mean.amax(0) - self.mean.amin(0)).max())
 
     def __getitem__(self, rows: Tensor) -> "Examples":
-        images, known = [self.images[row] for row in rows.tolist()], None if self.known is None else self.known[rows]
-        tensors = {name: getattr(self, name)[rows] for name in ("boxes", "points", "photos", "units")}
-        model_labelled = None if self.model_labelled is None else self.model_labelled[rows]
-        times = None if self.times is None else self.times[rows]
-        return replace(self, images=images, known=known, model_labelled=model_labelled, times=times, **tensors)
+        names = "boxes", "points", "photos", "units", "known", "model_labelled", "grouping", "weights", "facing"
+        parts = {name: each[rows] for name in names if (each := getattr(self, name)) is not None}
+        return replace(self, images=[self.images[row] for row in rows.tolist()], **parts)
 
     def mirroring(self, wanted: bool) -> "Examples":
         return self if wanted else replace(self, mirror_order=None)

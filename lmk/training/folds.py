@@ -10,24 +10,25 @@ from lmk.training.examples import Examples
 
 @dataclass(frozen=True)
 class Folds:
-    """Fold 0 is for validation. The instances of one photo are always in the same fold."""
+    """Fold 0 is for validation. A photo's instances and copies share a fold, and a video's frames go by time."""
 
     numbers: Tensor  # (N,): each instance's fold
 
     @classmethod
     def draw(cls, examples: Examples, count: int, generator: torch.Generator) -> "Folds":
         """Model-labelled photos stay out of validation, and the others fall as they would without them."""
-        extra = torch.zeros(int(examples.photos.max()) + 1, dtype=torch.bool)
-        if examples.model_labelled is not None:
-            extra[examples.photos] = True
-            extra[examples.photos[~examples.model_labelled]] = False
-        numbers = 1 + torch.arange(len(extra)) % (count - 1)
-        drawn = torch.randperm(photos := int((~extra).sum()), generator=generator) % count
-        if examples.times is not None:  # stretches of time, from the last one back
-            times = torch.zeros(len(extra), dtype=torch.long).index_put_((examples.photos,), examples.times)
-            drawn = times[~extra].argsort(descending=True, stable=True).argsort() * min(count, photos) // photos
-        numbers[~extra] = (drawn - examples.validation_fold) % min(count, photos)
-        return cls(numbers[examples.photos])
+        grouping = examples.grouped
+        groups = grouping.groups.unique(return_inverse=True)[1]
+        own = torch.zeros(int(groups.max()) + 1, dtype=torch.bool)
+        own[groups if examples.model_labelled is None else groups[~examples.model_labelled]] = True
+        used = min(count, int(own.sum()))
+        drawn = torch.zeros(len(own), dtype=torch.long).index_put_(
+            (groups,), grouping.stretches([1 / used] * (used - 1))
+        )
+        photos, order = own & (drawn < 0), torch.randperm(int(own.sum()), generator=generator)
+        drawn[photos] = order[order < photos.sum()] % count
+        numbers = torch.where(own, (drawn - examples.validation_fold) % used, 1 + torch.arange(len(own)) % (count - 1))
+        return cls(numbers[groups])
 
     @property
     def training(self) -> Tensor:

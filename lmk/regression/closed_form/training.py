@@ -211,7 +211,7 @@ class _ClosedFormTrainer(StageTrainer):
         It is of no use with a teacher's labels, nor with a video, whose middle stretches have neighbours on both sides.
         """
         examples, per_image = self.examples, self._initial.per_image
-        independent = examples.times is None and examples.model_labelled is None
+        independent = not examples.grouped.has_video and examples.model_labelled is None
         if not independent or len(self.folds.validation) >= _ENOUGH_HELD_OUT or len(self._fold_rows) < _FEWEST_FOLDS:
             return None
         found = self._estimate.in_box_units()[::per_image].cpu()

@@ -8,11 +8,12 @@ from torch import Tensor
 
 from lmk.annotations.annotations import Annotations
 from lmk.metrics import is_fraction
+from lmk.training.examples import Examples
 from lmk.workflows.evaluate.scoring import Scored, normaliser_for
 
 
 def expectation(
-    held_out: Scored, data: Annotations, out_of_fold_errors: Tensor | None, stretch_of_time: bool
+    held_out: Scored, data: Annotations, out_of_fold_errors: Tensor | None, examples: Examples, model: str
 ) -> dict[str, Any]:
     """In the labels' own unit of length, or else in pixels.
 
@@ -32,7 +33,7 @@ def expectation(
         "landmarks": dict(zip(held_out.data.scheme.names, errors, strict=True)),
         "count": result.count,
         "cross_validated": out_of_fold_errors is not None,
-        "stretch_of_time": stretch_of_time,
+        "stretch_of_time": examples.grouped.has_video,
     }
 
 

@@ -57,7 +57,7 @@ def select_model(examples: Examples, settings: AutoSettings, run: Run) -> Traine
         else:
             candidate.trained = _validate(candidate, examples, replace(run, prefix=f"candidate-{number}-0-"))
     candidates, folds = [each for each in candidates if each.trained], 1
-    most = min(settings.folds, len(examples.photos.unique())) if len(candidates) > 1 else 1
+    most = min(settings.folds, examples.grouped.count) if len(candidates) > 1 else 1
     while folds < most and not _is_clear(candidates) and has_time(sum(each.seconds for each in candidates)):
         for number, candidate in enumerate(candidates):
             held_out = replace(examples, validation_fold=folds)

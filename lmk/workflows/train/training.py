@@ -12,6 +12,7 @@ import torch
 import lmk
 from lmk.annotations.annotations import Annotations, instance_name, require_annotations
 from lmk.annotations.boxes import whole_image_boxes
+from lmk.annotations.grouping import Grouping
 from lmk.annotations.model_labels import is_model_labelled, teachers_terms, without_model_placed
 from lmk.annotations.photos import rows_by_image, source_photos
 from lmk.annotations.selection import require_images
@@ -28,7 +29,6 @@ from lmk.training.distributed import Distributed, init_distributed
 from lmk.training.examples import Examples, Validation
 from lmk.training.imputation import imputed
 from lmk.training.run import Run
-from lmk.training.sequences import frame_times
 from lmk.workflows.config.aliases import with_released_keys
 from lmk.workflows.config.composition import compose_config, with_finetuning
 from lmk.workflows.config.keys import flattened, method_keys
@@ -142,7 +142,8 @@ def _train(
         job.metrics.threshold,
     )
     require_images(data)
-    examples, name = _examples(screened(data, splits, "exclude" in job.data)), job.model["name"]
+    data = screened(data, splits, "exclude" in job.data)
+    examples, name = _examples(data), job.model["name"]
     checkpoints = folder and resuming.prepare(folder, job, data, init.checksum if init else None)
 
     with Board(folder) if folder else nullcontext() as board:
@@ -168,7 +169,7 @@ def _train(
         held_out = _held_out(data, stages, whole_image, *metrics) if stages else score(model, data[rows], *metrics)
         if cross_validated is None and stages:
             cross_validated = stages[-1].out_of_fold_errors
-        origin["validation"] = expectation(held_out, data, cross_validated, examples.times is not None)
+        origin["validation"] = expectation(held_out, data, cross_validated, examples, name)
         if folder is None or board is None:
             return model, {}
 
@@ -198,11 +199,12 @@ def _examples(data: Annotations) -> Examples:
     units = find_normaliser(points, data.scheme, None, None).lengths if data.scheme.distances else box_side(boxes) / 2
     photos, crowded = source_photos(data.images), len(rows_by_image(data.images)) < len(data)
     known_or_all = None if known.all() else known
-    require(len(photos.unique()) >= 2, "training needs two or more different images, to validate on one")
-    examples = Examples(data.images, boxes, points, photos, twins, units, known_or_all, data.boxes is not None, crowded)
-    examples = replace(examples, times=frame_times(data.images, photos, examples.shapes))
     by_model = is_model_labelled(data)
-    return replace(examples, model_labelled=by_model) if by_model.any() and not by_model.all() else examples
+    model_labelled = by_model if by_model.any() and not by_model.all() else None
+    grouping = Grouping.of(data.images, data.points, None if model_labelled is None else ~model_labelled)
+    require(grouping.count >= 2, "training needs two or more different images, to validate on one; copies count as one")
+    examples = Examples(data.images, boxes, points, photos, twins, units, known_or_all, data.boxes is not None, crowded)
+    return replace(examples, model_labelled=model_labelled, grouping=grouping)
 
 
 def _held_out(
