@@ -30,13 +30,14 @@ ImageLike = arrays.ImageLike | Tensor
 
 
 def to_tensor(image: ImageLike) -> Tensor:
-    """Arrays of uint8 are not copied. Alpha is dropped."""
-    if not isinstance(image, Tensor):
-        pixels = arrays.to_array(image)
-        if min(pixels.strides) < 0:  # as after bgr[..., ::-1]; torch has no negative strides
-            pixels = pixels.copy()
-        return torch.from_dlpack(pixels.transpose(2, 0, 1))  # unlike from_numpy, it takes read-only arrays
-    return _normalised(arrays.tensor_planes(image))
+    """Opaque arrays of uint8 are not copied."""
+    if isinstance(image, Tensor) and len(planes := arrays.tensor_planes(image)) in (1, 3):
+        return _normalised(planes)
+    pixels = arrays.to_array(image)
+    if min(pixels.strides) < 0:  # as after bgr[..., ::-1]; torch has no negative strides
+        pixels = pixels.copy()
+    tensor = torch.from_dlpack(pixels.transpose(2, 0, 1))  # unlike from_numpy, it takes read-only arrays
+    return tensor.to(image.device) if isinstance(image, Tensor) else tensor
 
 
 def to_tensors(images: Iterable[ImageLike]) -> Iterator[Tensor]:

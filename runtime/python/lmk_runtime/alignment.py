@@ -8,7 +8,7 @@ import numpy as np
 from lmk_runtime import core
 from lmk_runtime.boxes import as_array
 from lmk_runtime.errors import require
-from lmk_runtime.images import ImageLike
+from lmk_runtime.images import ImageLike, to_array
 from lmk_runtime.results import Aligned
 
 MAX_SIZE = 4096
@@ -25,7 +25,7 @@ def align(image: ImageLike, points: Any, size: int = 112, *, template: Any = "ar
             ``(5, 2)`` places are the eyes' centres, the nose tip and the mouth corners.
     """
     require(isinstance(size, Integral) and 1 <= size <= MAX_SIZE, f"{size=}: give from 1 to {MAX_SIZE} pixels")
-    (described, pixels), shapes, size = core.view(image), as_array(points, "points"), int(size)
+    (described, pixels), shapes, size = core.view(to_array(image)), as_array(points, "points"), int(size)
     require(shapes.ndim in (2, 3) and shapes.shape[-1] == 2, f"points are (n, K, 2), not {shapes.shape}")
     shapes = shapes if shapes.ndim == 3 else shapes[None]
     chosen = _template(template, shapes.shape[1])

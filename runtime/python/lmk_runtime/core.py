@@ -109,7 +109,7 @@ def view(image: Any, bgr: bool = False) -> View:
     """Of an image in any form that ``predict`` takes. ``bgr`` is about arrays and tensors alone."""
     if type(image) is np.ndarray and image.dtype is UINT8 and image.ndim == 3 and image.shape[2] == 3 and image.size:
         return view_pixels(image, bgr)
-    return view_pixels(to_array(image), bgr and hasattr(image, "ndim"))
+    return view_pixels(to_array(image, colour=False), bgr and hasattr(image, "ndim"))
 
 
 def view_pixels(pixels: np.ndarray, bgr: bool = False) -> View:

@@ -37,7 +37,8 @@ export async function decode(file) {
  */
 export function showImage(source, width, height) {
   if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
-  context.clearRect(0, 0, width, height);
+  context.fillStyle = "white"; // what shows through a transparent picture
+  context.fillRect(0, 0, width, height);
   context.drawImage(source, 0, 0);
   byId("overlay").setAttribute("viewBox", `-0.5 -0.5 ${width} ${height}`); // an integer is a pixel's centre
   picture.style.setProperty("--aspect", String(width / height));

@@ -7,9 +7,11 @@ import pytest
 import tifffile
 from PIL import Image
 
+import lmk_runtime
 from lmk_runtime import LmkError
 from lmk_runtime.images import ImageFile, image_size, is_image_file, to_array
 from tests.support.image_files import STORED, assert_shows, noise, quadrants, uninstall
+from tests.support.samples import ROOT
 
 
 def exif(orientation):
@@ -38,6 +40,7 @@ def test_every_orientation_whatever_the_suffix_says(tmp_path, kind):
 @pytest.mark.parametrize("layout", ["rgb48be", "rgba64be", "gray16be"])
 def test_16_bit_png_from_ffmpeg_keeps_its_low_bits(tmp_path, layout):
     deep = noise(np.uint16, {"rgb48be": 3, "rgba64be": 4, "gray16be": 1}[layout], top=4096)
+    deep[..., 3:] = 65535
     encoder = av.CodecContext.create("png", "w")
     encoder.width, encoder.height, encoder.pix_fmt = 35, 20, layout
     (packet,) = encoder.encode(av.VideoFrame.from_ndarray(deep.squeeze(), layout)) + encoder.encode(None)
@@ -53,6 +56,26 @@ def test_an_animation_has_frames(tmp_path, kind):
     with ImageFile(tmp_path / "a") as file:
         assert file.frames == 3
         assert all(np.abs(file.read(at).astype(int) - frame).mean() < 6 for at, frame in enumerate(frames))
+
+
+def test_a_pngs_size_needs_no_pixels_and_heeds_a_late_orientation(tmp_path, monkeypatch):
+    save(path := tmp_path / "a.png", quadrants(), "PNG", 6)
+    content = path.read_bytes()
+    start, end = content.index(b"eXIf") - 4, content.index(b"IDAT") - 4
+    path.write_bytes(content[:start] + content[end:-12] + content[start:end] + content[-12:])
+    assert image_size(path) == to_array(path).shape[:2] == (96, 64)
+    path.write_bytes(content[:start] + content[end:])
+    monkeypatch.setattr("PIL.PngImagePlugin.PngImageFile.load", None)
+    assert image_size(path) == (64, 96)
+
+
+def test_a_large_jpeg_is_searched_in_grey_and_aligned_in_colour(tmp_path):
+    picture = Image.open(ROOT / "docs/pictures/portrait.jpg").resize((1100, 1000)).transpose(Image.ROTATE_90)
+    picture.save(path := tmp_path / "a.jpg", exif=exif(6))
+    assert to_array(path, colour=False).shape == (1000, 1100, 1)
+    in_grey, in_colour = lmk_runtime.load("face68").predict([path, to_array(path)])
+    np.testing.assert_allclose(in_grey.points, in_colour.points, atol=0.5)
+    assert lmk_runtime.align(path, in_grey.points).crops.shape == (1, 3, 112, 112)
 
 
 def test_a_cameras_preview_is_no_frame(tmp_path):

@@ -42,6 +42,8 @@ def test_every_layout_is_read_rightly_or_without_tifffile_refused(path, library,
     read = 0
     for number, ((photometric, channels), planar, tile, compression, order) in enumerate(layouts):
         shown, orientation = noise(dtype, channels), 1 + (number + number // 8) % 8
+        if channels in (2, 4):
+            shown[..., -1] = shown.max()
         extra = {"extrasamples": ["unassalpha"]} if channels in (2, 4) else {}
         options = {"tile": tile, "compression": compression, "byteorder": order, "bigtiff": number % 3 == 0}
         write(path, shown, photometric, planar, orientation, **options, **extra)

@@ -51,16 +51,20 @@ def is_same_image(one: object, other: object) -> bool:
 
 
 def tensor_planes(image: Any) -> Any:
-    """A torch tensor's grey or colour planes, ``(1|3, H, W)``."""
+    """A torch tensor's planes, ``(C, H, W)``."""
     require(
         image.numel() and (image.ndim == 2 or (image.ndim == 3 and len(image) <= 4)),
         f"an image tensor is (C, H, W) with 1 to 4 channels, not {tuple(image.shape)}",
     )
-    return (image[None] if image.ndim == 2 else image[: 3 if len(image) >= 3 else 1]).detach()
+    return (image[None] if image.ndim == 2 else image).detach()
 
 
-def to_array(image: Any) -> np.ndarray:
-    """Of an ``ImageLike`` or a tensor. Alpha is dropped. uint8 is not copied, so its strides may be anything."""
+def to_array(image: Any, colour: bool = True) -> np.ndarray:
+    """Of an ``ImageLike`` or a tensor. Opaque uint8 is not copied, so its strides may be anything.
+
+    Args:
+        colour: as ``ImageFile.read`` takes it.
+    """
     if isinstance(image, np.ndarray):
         return normalised(image)
     if isinstance(image, Image.Image):
@@ -74,7 +78,7 @@ def to_array(image: Any) -> np.ndarray:
             cure = "give each as an image of its own, or use the command lmk predict, which takes them all"
             require(not is_dicom(file.path), f"{file.path}: {file.frames} frames, and lmk works in 2-D; {cure}")
             warn(f"{file.path}: only the first of its {file.frames} frames is used; {cure}")
-        return file.read(0)
+        return file.read(0, colour)
 
 
 def image_size(path: PathLike) -> tuple[int, int]:
@@ -109,6 +113,6 @@ def _from_pillow(picture: Image.Image) -> np.ndarray:
         with ImageFile(os.fsdecode(name)) as file:
             return file.read(0)
     try:
-        return normalised(shown_pixels(picture))
+        return normalised(shown_pixels(picture), may_pad=False)
     except (OSError, ValueError, SyntaxError) as error:
         raise LmkError(f"{name or 'a PIL image'}: cannot decode it ({error}); replace or remove it") from error

@@ -23,7 +23,10 @@ class Decoder(ABC):
 
     @abstractmethod
     def read(self, frame: int) -> np.ndarray:
-        """``(H, W[, C])`` of any type, as shown: upright, grey or RGB, and brighter where it is greater."""
+        """``(H, W[, C])`` of any type, as shown: upright, grey or RGB, brighter where greater, and with any alpha."""
+
+    def spare_colour(self) -> None:  # noqa: B027 - few kinds can
+        """Decode to grey from now on, if that saves time."""
 
     def orientation(self) -> int:
         return 1

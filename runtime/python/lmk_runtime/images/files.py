@@ -60,10 +60,12 @@ class ImageFile:
     def __exit__(self, *_: object) -> None:
         self._open.close()
 
-    def read(self, frame: int) -> np.ndarray:
-        """``(H, W, 1|3)`` uint8, or float32 from 0 to 1."""
+    def read(self, frame: int, colour: bool = True) -> np.ndarray:
+        """``(H, W, 1|3)`` uint8, or float32 from 0 to 1. Without ``colour``, it may be grey where that is quicker."""
         with _naming(f"{self.path}, frame {frame}" if self.frames > 1 else str(self.path)):
-            return normalised(self._decoder.read(frame))
+            if not colour:
+                self._decoder.spare_colour()
+            return normalised(self._decoder.read(frame), may_pad=False)
 
     def size(self) -> tuple[int, int]:
         with _naming(str(self.path)):

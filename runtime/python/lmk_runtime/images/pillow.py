@@ -6,7 +6,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -17,6 +17,7 @@ from lmk_runtime.images.decoder import Decoder, optional, too_large
 
 # A JPEG's further pictures are previews, depth maps and gain maps, and a Photoshop file's are layers.
 _WITH_FRAMES = "AVIF", "GIF", "PNG", "TIFF", "WEBP"
+_LARGE = 10**6  # pixels
 _TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -60,6 +61,11 @@ class PillowDecoder(Decoder):
                 self.picture.seek(frame)
         return shown_pixels(self.picture)
 
+    def spare_colour(self) -> None:
+        """A JPEG stores its grey. That rounds otherwise than grey made from RGB, so only where the time matters."""
+        if self.picture.width * self.picture.height >= _LARGE:
+            self.picture.draft("L", None)
+
     def _count_frames(self) -> None:
         try:
             with quietly():
@@ -91,9 +97,11 @@ def shown_pixels(picture: Image.Image) -> np.ndarray:
     picture.load()  # this turns a TIFF, and clears its orientation
     if (orientation := _orientation(picture)) != 1:
         picture = picture.transpose(_TRANSPOSES[orientation])
-    if picture.mode in ("L", "LA", "RGB", "RGBA", "F") or picture.mode.startswith("I"):  # convert clips deep grey
-        return np.asarray(picture)
-    return np.asarray(picture.convert({"1": "L", "P": "RGBA", "PA": "RGBA"}.get(picture.mode, "RGB")))
+    if picture.mode[0] in "IF":  # convert clips deep grey
+        pixels, hidden = np.asarray(picture), picture.info.get("transparency")
+        return pixels if hidden is None else np.dstack([pixels, pixels != hidden])
+    mode = ("L" if picture.mode in ("1", "L", "LA") else "RGB") + "A" * picture.has_transparency_data
+    return np.asarray(picture if picture.mode == mode else picture.convert(mode))
 
 
 @contextmanager
@@ -109,11 +117,23 @@ def quietly() -> Iterator[None]:
 
 def _orientation(picture: Image.Image) -> int:
     """Viewers show a photo whose EXIF is broken as it is stored."""
-    if picture.format == "PNG":
-        picture.load()  # its EXIF may follow the pixels
+    if picture.format == "PNG" and _has_late_tags(picture):
+        picture.load()
     try:
-        with quietly():
-            code = picture.getexif().get(ExifTags.Base.Orientation)
+        with quietly():  # a PNG's own getexif would always decode it
+            code = Image.Image.getexif(picture).get(ExifTags.Base.Orientation)
     except (SyntaxError, ValueError, TypeError, struct.error):
         return 1
     return int(code) if code in ORIENTATIONS else 1
+
+
+def _has_late_tags(png: Any) -> bool:
+    """Whether EXIF or XMP follows pixels that are not decoded yet."""
+    if not png.tile:
+        return False
+    png.fp.seek(png.tile[0].offset - 8)
+    while len(head := png.fp.read(12)) == 12:  # a chunk's length, its kind, and the start of its content
+        if head[4:8] == b"eXIf" or head[8:] in (b"exif", b"Raw ", b"XML:"):
+            return True
+        png.fp.seek(int.from_bytes(head[:4]), os.SEEK_CUR)
+    return False

@@ -14,6 +14,7 @@ from lmk_runtime.images.decoder import Decoder, needs, optional, require_small
 from lmk_runtime.images.pillow import PillowDecoder, quietly, shown_pixels
 
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 1, 2, 3, 5, 6
+_PREMULTIPLIED, _ALPHA = 1, 2  # kinds of extra sample
 _JPEG = 7  # the compression
 _PREVIEW_OR_MASK = 0b101  # bits of NewSubfileType
 _CHANNELS = 4  # that a page at the limit may have
@@ -60,7 +61,7 @@ class TiffDecoder(Decoder):
         if not self._decodes(page):
             self._file.seek(0)
             return PillowTiffDecoder(self._file).read_page(page.index)
-        pixels = oriented(_coloured(page, self._samples(page, plane)), *ORIENTATIONS[_orientation(page)])
+        pixels = oriented(_shown(page, self._samples(page, plane)), *ORIENTATIONS[_orientation(page)])
         return np.ascontiguousarray(pixels)
 
     def _read_pages(self) -> list[Any]:
@@ -120,6 +121,19 @@ def _orientation(page: Any) -> int:
     return int(code) if code in ORIENTATIONS else 1
 
 
+def _shown(page: Any, samples: np.ndarray) -> np.ndarray:
+    """Its colours, and then alpha if it says that it has some. A microscope's further channels are none."""
+    if not page.extrasamples or page.extrasamples[0] not in (_PREMULTIPLIED, _ALPHA):
+        return _coloured(page, samples)
+    alpha = samples[..., -len(page.extrasamples), None]
+    colours = np.atleast_3d(_coloured(page, samples))
+    if page.extrasamples[0] == _PREMULTIPLIED:
+        opaque = 255 if alpha.dtype == np.uint8 else alpha.max()
+        straight = np.divide(colours * np.float32(opaque), alpha, out=np.zeros(colours.shape), where=alpha > 0)
+        colours = straight.round().clip(0, 255).astype(np.uint8) if colours.dtype == np.uint8 else straight
+    return np.dstack([colours, alpha])
+
+
 def _coloured(page: Any, samples: np.ndarray) -> np.ndarray:
     if page.photometric == _PALETTE:
         colours = page.colormap.T
@@ -165,6 +179,7 @@ class PillowTiffDecoder(PillowDecoder):
             (planar and channels > 1 and (bits > 8 or not compressed) and (bits, photometric, channels) != (8, _RGB, 3))
             or (compressed and tags.prefix == b"MM" and (bits > 16 or signed))
             or (bits, signed) == (8, True)
+            or (planar and channels == 2)  # it would lose the alpha
         ):
             raise needs("this kind of TIFF", "tifffile imagecodecs")
         if bits > 8 and channels > 1:
