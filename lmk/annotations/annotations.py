@@ -1,21 +1,21 @@
 """Labelled instances."""
 
 import copy
-from collections import Counter
 from collections.abc import Iterable
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lmk.annotations.boxes import as_numbers
+from lmk.annotations.boxes import as_numbers, boxes_from_labels
 from lmk.annotations.face_schemes import recognise
+from lmk.annotations.formats.instances import decimals
 from lmk.annotations.formats.records import Details
 from lmk.annotations.grouping import held_out
+from lmk.annotations.label_set import LabelSet
 from lmk.errors import require
-from lmk.io.images import ImageLike, is_one_image, is_path
+from lmk.io.images import ImageLike, is_one_image
 from lmk.scheme import Scheme
 from lmk_runtime.boxes import check_boxes
 
@@ -66,10 +66,11 @@ class Annotations:
 
         require(scheme is None or isinstance(scheme, Scheme), "scheme is an lmk.Scheme, such as lmk.Scheme(names)")
         landmarks = self.points.shape[1]
-        self.scheme: Scheme = scheme or recognise(self.points) or Scheme.numbered(landmarks)
+        self.scheme: Scheme = scheme or recognise(self.points.numpy()) or Scheme.numbered(landmarks)
         require(len(self.scheme) == landmarks, f"the scheme names {len(self.scheme)} points, but there are {landmarks}")
 
         self.details = [Details()] * count  # what a file said besides, to be written again
+        self._origin: LabelSet | None = None
         self.unit = "mm"  # of pixel_size; a TPS file does not name its own
         self.pixel_size: Tensor | None = None
         if pixel_size is not None:
@@ -77,6 +78,29 @@ class Annotations:
             require(sizes.shape in ((), (count,)), f"pixel_size is one number or {count}, not {tuple(sizes.shape)}")
             require(not ((sizes <= 0) | sizes.isinf()).any(), "pixel_size is above 0, or NaN where it is unknown")
             self.pixel_size = sizes.expand(count).clone()
+
+    @classmethod
+    def of(cls, labels: LabelSet) -> "Annotations":
+        """If a model needs boxes, an instance that has none gets a square around its points."""
+        source, points = labels.box_source(), as_numbers(labels.points, "points")
+        boxes = as_numbers(labels.boxes, "boxes")
+        if source == "labels":
+            boxes = torch.where(boxes.isnan().any(1, keepdim=True), boxes_from_labels(points), boxes)
+        sizes = None if np.isnan(labels.scales).all() else labels.scales
+        data = cls(labels.images, points, boxes if source else None, scheme=labels.scheme, pixel_size=sizes)
+        data.details, data.unit, data.box_source = list(labels.details), labels.unit, source or "given"
+        data._origin = labels
+        return data
+
+    def label_set(self) -> LabelSet:
+        """Without the boxes that were made for training. A number that is still as it was read has all its digits."""
+        count, origin = len(self), self._origin
+        boxes = np.full((count, 4), np.nan) if self.boxes is None else _precise(self.boxes, origin and origin.boxes)
+        boxes[[self.box_source == "labels" and not each.has_box for each in self.details]] = np.nan
+        sizes = torch.full([count], torch.nan) if self.pixel_size is None else self.pixel_size
+        points, scales = _precise(self.points, origin and origin.points), _precise(sizes, origin and origin.scales)
+        opened = origin.orientations if origin else {}
+        return LabelSet(self.images, points, boxes, scales, self.unit, self.scheme, self.details, opened)
 
     def __len__(self) -> int:
         return len(self.images)
@@ -91,6 +115,7 @@ class Annotations:
         part.details = [self.details[row] for row in rows]
         part.boxes = None if self.boxes is None else self.boxes[rows]
         part.pixel_size = None if self.pixel_size is None else self.pixel_size[rows]
+        part._origin = self._origin and self._origin[rows]
         return part
 
     def split(self, test_share: float, *, seed: int = 0) -> tuple["Annotations", "Annotations"]:
@@ -108,20 +133,13 @@ class Annotations:
         return f"<Annotations: {len(self)} instances of {len(self.scheme)} points, {boxes}>"
 
 
-def instance_name(data: Annotations, row: int) -> str:
-    """For messages and reports."""
-    image = data.images[row]
-    return str(image) if is_path(image) else f"instance {row}"
-
-
-def short_names(data: Annotations) -> list[str]:
-    """Each instance's file name, with its folder or its number where others have that name too."""
-    paths = [PurePath(instance_name(data, row)) for row in range(len(data))]
-    namesakes, instances = Counter(path.name for path in set(paths)), Counter(paths)
-    return [
-        "/".join(path.parts[-1 - (namesakes[path.name] > 1) :]) + f" (instance {row + 1})" * (instances[path] > 1)
-        for row, path in enumerate(paths)
-    ]
+def _precise(values: Tensor, read: object) -> np.ndarray:
+    rough = values.float().numpy(force=True)
+    if not isinstance(read, np.ndarray) or read.shape != rough.shape:
+        return decimals(rough)
+    precise, changed = read.copy(), read.astype(np.float32) != rough
+    precise[changed] = decimals(rough[changed])
+    return precise
 
 
 def require_annotations(data: object, what: str) -> None:

@@ -1,17 +1,18 @@
 """From a file's coordinates to ours: pixels as a viewer shows them, y downward, and an integer at a pixel's centre."""
 
 from collections import Counter
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lmk.annotations.formats.orientation import Orientation
-from lmk.annotations.formats.records import Details, LabelFile, Polylines, Record
-from lmk.errors import first_of
+from lmk.annotations.formats.records import Details, LabelFile, Point, Record
+from lmk.errors import LmkError, first_of
 
 MISSING_CODES = -1, -9, -99, -999, -9999, -99999, 999, 9999, 99999
 _USUAL_SIDE = 9000  # of an image that is not at hand: 999 may be a place in it, and 9999 is not
+_DECIMALS = 4  # of pixels that are computed from another unit
 _CORNER = 0.03  # of an image's sides
 
 
@@ -33,26 +34,51 @@ def drop_missing_codes(labels: LabelFile, records: list[Record], points: np.ndar
 
 
 def to_shown_pixels(
-    labels: LabelFile, points: np.ndarray, box: np.ndarray, image: Path, orientation: Orientation | None, stored: bool
-) -> None:
-    """Of one instance, in place. ``stored`` says that the tool ignored the image's EXIF rotation."""
+    labels: LabelFile,
+    records: list[Record],
+    images: list[Path],
+    orientations: dict[Path, Orientation],
+    points: np.ndarray,
+    boxes: np.ndarray,
+    faults: list[str],
+) -> list[tuple[int, int] | None]:
+    """In place. Returns each image's size, and adds a fault for each that was labelled at another."""
+    for record in records:
+        if record.box and not (record.box[0] < record.box[2] and record.box[1] < record.box[3]):
+            raise LmkError(f"{record.place}: the box is empty or reversed; correct it")
     if labels.to_pixels:
-        both = labels.to_pixels(np.vstack([points, box.reshape(2, 2)]), image)
-        points[:], box[:] = both[:-2], both[-2:].ravel()
+        for row, image in enumerate(images):
+            both = np.vstack([points[row], boxes[row].reshape(2, 2)])
+            both = labels.to_pixels(both, image, orientations[image]).round(_DECIMALS)
+            points[row], boxes[row] = both[:-2], both[-2:].ravel()
     points -= labels.origin
-    box -= labels.box_origin
-    if orientation and stored:
-        points[:], box[:] = orientation.shown(points), orientation.boxes(box, orientation.shown)
+    boxes -= labels.box_origin
+    sizes = []
+    for row, (record, image) in enumerate(zip(records, images, strict=True)):
+        orientation, stated = orientations.get(image), record.details.size
+        sizes.append(size := orientation.size if orientation else stated)
+        if orientation and orientation.turns:
+            sideways = orientation.swaps and stated == orientation.size[::-1] != size
+            if labels.ignores_exif or sideways:  # the tool showed the pixels as they are stored
+                points[row], boxes[row] = (
+                    orientation.shown(points[row]),
+                    orientation.boxes(boxes[row], orientation.shown),
+                )
+                stated = stated[::-1] if stated and orientation.swaps else stated
+        if size and stated and stated != size:
+            cure = "use the image that was labelled"
+            faults.append(f"{record.place}: labelled at {stated[1]}×{stated[0]}, but it is {size[1]}×{size[0]}; {cure}")
+    return sizes
 
 
-def flip_y(points: np.ndarray, box: np.ndarray, details: Details, height: int) -> Details:
-    """Of one instance, in place."""
+def flipped_lines(details: Details, height: float) -> dict[str, Any]:
+    """Those of its fields that hold points, with y the other way up."""
 
-    def flipped(lines: Polylines) -> Polylines:
-        return tuple(tuple((x, height - 1 - y) for x, y in line) for line in lines)
+    def flipped(line: tuple[Point, ...]) -> tuple[Point, ...]:
+        return tuple((x, height - 1 - y) for x, y in line)
 
-    points[:, 1], box[1::2] = height - 1 - points[:, 1].astype(np.float32), height - 1 - box[:0:-2]
-    return replace(details, curves=flipped(details.curves), outlines=flipped(details.outlines))
+    curves, outlines = tuple(map(flipped, details.curves)), tuple(map(flipped, details.outlines))
+    return {"curves": curves, "outlines": outlines, "uneven": flipped(details.uneven)}
 
 
 def unit_notes(labels: LabelFile, points: np.ndarray, sizes: np.ndarray, y_up: bool) -> list[str]:

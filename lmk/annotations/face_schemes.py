@@ -1,10 +1,13 @@
 """iBUG's 68 points, WFLW's 98, and those of the two papers. Left and right are as seen in the image."""
 
-import torch
-from torch import Tensor
+from typing import TYPE_CHECKING
 
-from lmk.geometry import fit_similarity, transform
+import numpy as np
+
 from lmk.scheme import Scheme
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _PARTS = {"jaw": 17, "left_brow": 5, "right_brow": 5, "nose_bridge": 4, "nose_base": 5, "left_eye": 6, "right_eye": 6}
 _PARTS |= {"outer_lip": 12, "inner_lip": 8}
@@ -61,23 +64,22 @@ FACE9_CORNERS = [3, 4, 5, 6, 7, 8]
 _MOST_ASYMMETRY = 0.6
 
 
-def face9_from_68(points: Tensor) -> Tensor:
+def face9_from_68(points: "Tensor") -> "Tensor":
     """An eye's centre is the mean of the six points around it."""
-    centres = points[:, 36:48].unflatten(1, (2, 6)).mean(2)
-    return torch.cat([centres, points[:, [30, 48, 54, 36, 39, 42, 45]]], 1)
+    nine = points[:, [36, 42, 30, 48, 54, 36, 39, 42, 45]]
+    nine[:, :2] = points[:, 36:48].unflatten(1, (2, 6)).mean(2)
+    return nine
 
 
-def recognise(points: Tensor) -> Scheme | None:
+def recognise(points: np.ndarray) -> Scheme | None:
     """``FACE68``, if these ``(N, K, 2)`` points look like their own mirror images under its pairs.
 
     Formats such as ``.pts`` carry no names, and 68 points along a wing's edge must not be mirrored as a face.
     """
-    whole = points[~points.isnan().any(2).any(1)][:32]
-    if points.shape[1] != len(FACE68) or not len(whole):
+    if points.shape[1] != len(FACE68) or not len(whole := points[np.isfinite(points).all((1, 2))][:32]):
         return None
-    mirrored = whole[:, FACE68.mirror_order()] * whole.new_tensor([-1, 1])
-    misfits = whole.new_empty(len(whole))
-    for row, (shape, reflection) in enumerate(zip(whole, mirrored, strict=True)):
-        fitted = transform(fit_similarity(reflection, shape[None]), reflection[None])[0]
-        misfits[row] = (fitted - shape).norm() / (shape - shape.mean(0)).norm()
-    return FACE68 if misfits.median() < _MOST_ASYMMETRY else None
+    shapes = whole @ np.array([1, 1j])
+    shapes -= shapes.mean(1, keepdims=True)
+    # The cosine of the Procrustes angle to the mirror image, times the squared size.
+    alike, sizes = abs((shapes * shapes[:, FACE68.mirror_order()]).sum(1)), (abs(shapes) ** 2).sum(1)
+    return FACE68 if 2 * (alike**2 > (1 - _MOST_ASYMMETRY**2) * sizes**2).sum() >= len(shapes) else None

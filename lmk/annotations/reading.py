@@ -4,19 +4,22 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import torch
+import numpy as np
 
-from lmk.annotations.annotations import Annotations
 from lmk.annotations.assembly import LoadedAnnotations, assemble
-from lmk.annotations.boxes import boxes_from_labels
 from lmk.annotations.formats.files import read_labels
 from lmk.annotations.formats.instances import warn_of_scales
+from lmk.annotations.label_set import LabelSet
 from lmk.annotations.scheme_file import read_scheme
 from lmk.annotations.selection import ABSENT_CURE, Selection
 from lmk.errors import LmkError, first_of, require, warn
 from lmk.io.files import PathLike, as_path
 from lmk.scheme import Scheme
+
+if TYPE_CHECKING:
+    from lmk.annotations.annotations import Annotations
 
 
 def read_annotations(
@@ -29,13 +32,13 @@ def read_annotations(
     images: PathLike | None = None,
     skip_absent: bool = False,
     exclude: PathLike | Iterable[PathLike] = (),
-) -> Annotations:
+) -> "Annotations":
     """Read a file or a folder in any format, with one row for each instance.
 
     Args:
         path: or a list of them. Where an image is in several, the last one's labels hold.
         y_up: whether a table's y counts from the bottom.
-        curves: whether a TPS file's curves follow its landmarks, as semilandmarks.
+        curves: whether a TPS or StereoMorph file's curves follow its landmarks, as semilandmarks.
         skip_uneven: leave out the records with another count of points, in place of refusing the file.
         scheme: names and mirror pairs, or a file that gives them.
         images: the folder that holds the images, if they are not found near the labels.
@@ -56,8 +59,10 @@ def read_selected(
     scheme: Scheme | PathLike | None,
     images: PathLike | None,
     selection: Selection,
-) -> Annotations:
+) -> "Annotations":
     """For a selection whose names may be in other files too."""
+    from lmk.annotations.annotations import Annotations  # the rest of this module needs no torch
+
     paths = list(path) if isinstance(path, list | tuple) else [path]
     require(paths, "the list of annotation files is empty; give one or more")
     parts = []
@@ -68,10 +73,10 @@ def read_selected(
         needed = "no such image, and its height is needed, since y counts from the bottom"
         require(not found.y_up, f"{first_of(found.absent)}: {needed}; {ABSENT_CURE}")
         warn_of_notes(found)
-        parts.append(found.data)
-    data = parts[0] if len(parts) == 1 else join_annotations(parts, paths)
-    warn_of_scales(data.pixel_size)
-    return data
+        parts.append(found.labels)
+    labels = parts[0] if len(parts) == 1 else _joined(parts, paths)
+    warn_of_scales(labels.scales)
+    return Annotations.of(labels)
 
 
 def read_leniently(
@@ -81,17 +86,25 @@ def read_leniently(
     scheme: Scheme | PathLike | None,
     images: PathLike | None = None,
     selection: Selection | None = None,
+    keep_all: bool = False,
 ) -> LoadedAnnotations:
-    """For jobs that can do without images, or that report what is wrong."""
+    """For jobs that can do without images, or that report what is wrong.
+
+    Args:
+        keep_all: as ``assemble`` has it, if the file is a list of specimens.
+    """
     folder = None if images is None else as_path(images)
     require(folder is None or os.path.isdir(folder), f"{folder}: no such folder of images; check the path")
     labels = read_labels(as_path(path), folder)
-    found = assemble(selection.apply(labels, folder) if selection else labels, y_up, curves, folder)
+    found = assemble(
+        selection.apply(labels, folder) if selection else labels, y_up, curves, folder, keep_all and labels.one_instance
+    )
     if scheme is None:
         return found
-    data, wanted = found.data, scheme if isinstance(scheme, Scheme) else read_scheme(as_path(scheme), found.data.scheme)
-    require(len(wanted) == len(data.scheme), f"{path}: {len(data.scheme)} points, but the scheme has {len(wanted)}")
-    return replace(found, data=_under(wanted, data))
+    own = found.labels.scheme
+    wanted = scheme if isinstance(scheme, Scheme) else read_scheme(as_path(scheme), own)
+    require(len(wanted) == len(own), f"{path}: {len(own)} points, but the scheme has {len(wanted)}")
+    return replace(found, labels=found.labels.under(wanted))
 
 
 def require_even(found: LoadedAnnotations, skip: bool) -> None:
@@ -108,18 +121,18 @@ def warn_of_notes(found: LoadedAnnotations) -> None:
         warn(f"{first_of(found.repeated)}; both are kept, so remove one if it is a slip")
 
 
-def _under(scheme: Scheme, data: Annotations) -> Annotations:
-    """The same names may come in another order. Other names are matched by position."""
-    data = data[:]
-    if set(scheme.names) == set(data.scheme.names):
-        order = [data.scheme.names.index(name) for name in scheme.names]
-        data.points = data.points[:, order]
-        data.details = [replace(each, occluded=tuple(map(order.index, each.occluded))) for each in data.details]
-    data.scheme = scheme
+def join_annotations(parts: list["Annotations"], paths: list) -> "Annotations":
+    """Each instance keeps the box that it trains with."""
+    sets = [part.label_set() for part in parts]
+    for at, part in enumerate(parts):
+        if part.boxes is not None:
+            sets[at] = replace(sets[at], boxes=part.boxes.double().numpy())
+    data = parts[0].of(_joined(sets, paths))
+    data.box_source = "labels" if any(part.box_source == "labels" for part in parts) else data.box_source
     return data
 
 
-def join_annotations(parts: list[Annotations], paths: list) -> Annotations:
+def _joined(parts: list[LabelSet], paths: list) -> LabelSet:
     """Where an image is in several parts, the last one's labels hold. The paths are for messages."""
     scheme = next((part.scheme for part in parts if not part.scheme.is_numbered), parts[0].scheme)
     later: set[str] = set()
@@ -131,28 +144,19 @@ def join_annotations(parts: list[Annotations], paths: list) -> Annotations:
             same, f"{path}: its {len(part.scheme)} points are not the {len(scheme)} of the other files; use one scheme"
         )
         files = [os.path.realpath(Path(str(image))) for image in part.images]
-        parts[at] = _under(scheme, part)[[row for row, file in enumerate(files) if file not in later]]
+        parts[at] = part.under(scheme)[[row for row, file in enumerate(files) if file not in later]]
         later |= set(files)
     parts = [part for part in parts if len(part)]
-    scaled = [part for part in parts if part.pixel_size is not None]
+    scaled = [part for part in parts if np.isfinite(part.scales).any()]
     if len({part.unit for part in scaled}) > 1:
         raise LmkError("some of these files give a pixel_size in mm, and others a SCALE of no unit; give one kind")
-    boxed = any(part.boxes is not None for part in parts)
-    data = Annotations(
+    return LabelSet(
         [image for part in parts for image in part.images],
-        torch.cat([part.points for part in parts]),
-        torch.cat([boxes_from_labels(part.points) if part.boxes is None else part.boxes for part in parts])
-        if boxed
-        else None,
-        scheme=scheme,
-        pixel_size=torch.cat(
-            [torch.full([len(part)], torch.nan) if part.pixel_size is None else part.pixel_size for part in parts]
-        )
-        if scaled
-        else None,
+        np.concatenate([part.points for part in parts]),
+        np.concatenate([part.boxes for part in parts]),
+        np.concatenate([part.scales for part in parts]),
+        (scaled or parts)[0].unit,
+        scheme,
+        [each for part in parts for each in part.details],
+        {image: each for part in parts for image, each in part.orientations.items()},
     )
-    data.details, data.unit = [each for part in parts for each in part.details], (scaled or parts)[0].unit
-    data.box_source = (
-        "labels" if boxed and any(part.boxes is None or part.box_source == "labels" for part in parts) else "given"
-    )
-    return data

@@ -6,14 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
-from lmk.annotations.annotations import Annotations
 from lmk.annotations.formats.records import LabelFile
 from lmk.annotations.formats.text import match_key
 from lmk.annotations.image_finder import find_images, image_names
 from lmk.errors import LmkError, first_of, require
 from lmk.io.files import PathLike, as_path
-from lmk.io.images import is_path
+from lmk_runtime.images import is_path
+
+if TYPE_CHECKING:
+    from lmk.annotations.annotations import Annotations
 
 ABSENT_CURE = (
     "put it beside the labels, name the images' folder with data.images=DIR, "
@@ -70,7 +73,7 @@ class Selection:
             raise LmkError(f"exclude: no specimen is named {first_of(self.unmatched)}{near}; {cure}")
 
 
-def require_images(data: Annotations) -> None:
+def require_images(data: "Annotations") -> None:
     paths = dict.fromkeys(str(image) for image in data.images if is_path(image))
     absent = [path for path in paths if not os.path.isfile(as_path(path))]
     require(not absent, f"{first_of(absent)}: no such image file; {ABSENT_CURE}")

@@ -1,31 +1,37 @@
 """From annotations or predictions to a file, whose suffix picks the format."""
 
-import math
 import os
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from lmk.annotations.annotations import Annotations, require_annotations
+import numpy as np
+
 from lmk.annotations.formats import coco
-from lmk.annotations.formats.instances import DEFAULT_CATEGORY, Header, Instances, rounded
-from lmk.annotations.formats.records import EDGE
+from lmk.annotations.formats.instances import DEFAULT_CATEGORY, Header, Instances, boxes_around, distinct_names
+from lmk.annotations.formats.orientation import Orientation
+from lmk.annotations.formats.records import EDGE, MISSING, Details
 from lmk.annotations.formats.writers import output_format, write_instances
+from lmk.annotations.label_set import LabelSet
 from lmk.annotations.photos import rows_by_image
 from lmk.errors import require
 from lmk.io.files import PathLike, as_path
-from lmk.io.images import image_size, is_path
+from lmk_runtime.images import is_path
+
+if TYPE_CHECKING:
+    from lmk.annotations.annotations import Annotations
 
 _KEEPS = {
-    ".json": {"boxes", "names", "outlines", "occlusion", "categories", "coco", "individual"},
+    ".json": {"boxes", "names", "outlines", "occlusion", "categories", "coco", "SCALE", "individual"},
     ".yaml": {"boxes", "names", "mirror pairs", "occlusion", "categories"},
     ".csv": {"boxes", "names", "ID", "SCALE", "individual"},
-    ".tps": {"ID", "SCALE", "comments", "curves", "OUTLINES"},
+    ".tps": {"ID", "SCALE", "comments", "curves", "OUTLINES", "uneven"},
     ".xml": {"boxes", "names", "categories"},
     ".pts": {"boxes"},
 }
-_NEEDS_BOXES = ".json", ".yaml", ".xml"
+_NEEDS_BOXES = ".json", ".yaml", ".xml", ".pts"
 _IN_WORDS = {
     "names": "the landmarks' names",
     "ID": "each specimen's ID",
@@ -33,11 +39,12 @@ _IN_WORDS = {
     "occlusion": "which points are hidden (occluded)",
     "OUTLINES": "each specimen's OUTLINES",
     "coco": "COCO's ids, areas and other fields, such as segmentations and scores",
+    "uneven": "the points of specimens that have another count of them",
     "individual": "the individuals' names",
 }
 
 
-def write_annotations(data: Annotations, path: PathLike) -> list[str]:
+def write_annotations(data: "Annotations", path: PathLike) -> list[str]:
     """Write COCO (``.json``), ``.csv``, ``.tps``, dlib's ``.xml``, YOLO pose (``.yaml``), or a folder of ``.pts``.
 
     A file that was there, and that lmk did not write, is kept as a numbered backup.
@@ -45,63 +52,97 @@ def write_annotations(data: Annotations, path: PathLike) -> list[str]:
     Returns:
         What the format could not hold, in words.
     """
+    from lmk.annotations.annotations import require_annotations  # the rest of this module needs no torch
+
     require_annotations(data, "data")
     require(
         all(map(is_path, data.images)), "a file can only name images that are files; save them, and list their paths"
     )
-    return write_labels(data, as_path(path), y_up=False)
+    return write_labels(data.label_set(), as_path(path))
 
 
-def write_labels(data: Annotations, path: Path, y_up: bool) -> list[str]:
+def write_labels(data: LabelSet, path: Path, y_up: bool = False) -> list[str]:
+    """``y_up`` says that y still counts from the bottom."""
     suffix, details = output_format(path), data.details
     require(
         not y_up or suffix in (".csv", ".tps"), f"{path}: without the images, y cannot be turned downward; write CSV"
     )
-    made = data.boxes is not None and data.box_source == "labels"
-    given = data.boxes is not None and (not made or any(each.has_box for each in details))
+    given = np.isfinite(data.boxes).all(1)
+    boxed = bool(given.any())
     held = {
-        "boxes": given,
+        "boxes": boxed,
         "names": not data.scheme.is_numbered,
         "outlines": data.scheme.outlines,
         "mirror pairs": data.scheme.mirror_pairs,
         "ID": any(each.specimen for each in details),
-        "SCALE": data.pixel_size is not None,
+        "SCALE": np.isfinite(data.scales).any(),
         "occlusion": any(each.occluded for each in details),
         "comments": any(each.comment for each in details),
         "curves": any(each.curves for each in details),
         "OUTLINES": any(each.outlines for each in details),
+        "uneven": any(each.uneven for each in details),
         "categories": any(each.category for each in details),
         "coco": any(each.coco for each in details),
         "individual": any(each.individual for each in details),
     }
-    keeps, boxes = set(_KEEPS[suffix]), given or (made and suffix in _NEEDS_BOXES)
-    if suffix != ".json" or not coco.ids_can_stay(details):  # a teacher's mark is among COCO's entries
-        keeps, data = keeps - {"coco"}, data[:]
-        data.details = [replace(each, coco=None, model_placed=each.by_model) for each in details]
+    keeps = set(_KEEPS[suffix])
+    if held["coco"] and (suffix != ".json" or not coco.ids_can_stay(details)):  # a teacher's mark is among the entries
+        keeps -= {"coco"}
+        data = replace(data, details=[replace(each, coco=None, model_placed=each.by_model) for each in details])
+    data = _located(data)
+    if suffix == ".tps":
+        data = replace(data, details=_with_specimen_names(data))
+    if makes_boxes := suffix in _NEEDS_BOXES and not given.all() and (suffix != ".pts" or boxed):
+        made = boxes_around(data.points, np.array([each.size or MISSING for each in data.details], float))
+        data = replace(data, boxes=np.where(given[:, None], data.boxes, made))
     if suffix in (".yaml", ".xml"):  # an image has one entry
         data = data[[row for rows in rows_by_image(data.images) for row in rows]]
     declared = [name for names in dict.fromkeys(each.categories for each in details) for name in names]
     categories = tuple(dict.fromkeys([*declared, *(each.category or DEFAULT_CATEGORY for each in details)]))
     unit = data.unit if held["SCALE"] else None
-    header = Header(data.scheme, path.parent, boxes, bool(held["ID"]), unit, y_up=y_up, categories=categories)
+    header = Header(data.scheme, path.parent, boxed, bool(held["ID"]), unit, y_up=y_up, categories=categories)
     header = replace(header, model_placed=any(each.by_model for each in details), individuals=bool(held["individual"]))
-    write_instances(_by_image(data, boxes), header, path)
+    write_instances(_by_image(data), header, path)
 
     keeps -= {"boxes"} if suffix == ".pts" and not path.is_dir() else set()
     losses = [f"dropped {_IN_WORDS.get(what, what)}" for what, present in held.items() if present and what not in keeps]
-    losses += ["made a box around the points of each instance that had none"] * (made and boxes and "boxes" in keeps)
-    exact = [data.points, *([] if data.boxes is None else [data.boxes + EDGE])]
-    fractional = any((each.frac().abs() > 0).any() for each in exact)
-    return losses + ["rounded the coordinates to whole pixels"] * (suffix == ".xml" and fractional)
+    losses += ["made a box around the points of each instance that had none"] * makes_boxes
+    fractional = suffix == ".xml" and any((each % 1 > 0).any() for each in (data.points, data.boxes + EDGE))
+    return losses + ["rounded the coordinates to whole pixels"] * fractional
 
 
-def _by_image(data: Annotations, boxes: bool) -> Iterator[Instances]:
-    scales = [math.nan] * len(data) if data.pixel_size is None else rounded(data.pixel_size.numpy())
-    for image, group in groupby(range(len(data)), lambda row: as_path(str(data.images[row]))):
-        rows = list(group)
-        details = [data.details[row] for row in rows]
-        size = image_size(image) if os.path.isfile(image) else details[0].size
-        if os.path.isfile(image):  # the name that it had may lead nowhere from the new file's folder
-            details = [replace(each, tps_image=None) for each in details]
-        some = data.boxes[rows].numpy() if boxes and data.boxes is not None else None
-        yield Instances(image, size, data.points[rows].numpy(), some, details, [scales[row] for row in rows])
+def _located(data: LabelSet) -> LabelSet:
+    """With the size of each image at hand. A name that a TPS file gave it may lead nowhere from the new file."""
+    images, opened, details = [as_path(image) for image in data.images], dict(data.orientations), list(data.details)
+    for row, (image, each) in enumerate(zip(images, details, strict=True)):
+        if image not in opened and os.path.isfile(image):
+            opened[image] = Orientation.of(image)
+        if (found := opened.get(image)) and (each.size != found.size or each.tps_image):
+            details[row] = replace(each, size=found.size, tps_image=None)
+    return replace(data, images=images, details=details, orientations=opened)
+
+
+def _with_specimen_names(data: LabelSet) -> list[Details]:
+    """One that has no ID gets as much of its image's path as tells it apart, and a number if that is not enough."""
+    details, taken = list(data.details), {each.specimen for each in data.details}
+    if None not in taken:
+        return details
+    groups = rows_by_image(data.images)
+    for name, rows in zip(distinct_names([data.images[rows[0]] for rows in groups]), groups, strict=True):
+        number = int(len(rows) > 1)
+        for row in (row for row in rows if not details[row].specimen):
+            while (specimen := f"{name}_{number}" if number else name) in taken:
+                number += 1
+            taken.add(specimen)
+            details[row] = replace(details[row], specimen=specimen)
+    return details
+
+
+def _by_image(data: LabelSet) -> Iterator[Instances]:
+    scales, end = data.scales.tolist(), 0
+    for image, group in groupby(data.images):
+        rows = slice(end, end := end + len(list(group)))
+        details, lies = data.details[rows], data.orientations.get(image)
+        yield Instances(
+            image, details[0].size, data.points[rows], data.boxes[rows], details, scales[rows], orientation=lies
+        )

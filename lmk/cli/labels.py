@@ -1,6 +1,7 @@
-"""``lmk convert`` and ``lmk check``. Their imports wait, so that ``--help`` need not wait for torch."""
+"""``lmk convert`` and ``lmk check``. Their imports wait, so that ``--help`` need not wait for NumPy."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from lmk.cli.parser import Parser
@@ -17,11 +18,12 @@ def convert(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
 
     from lmk.annotations.reading import read_leniently
-    from lmk.workflows.check import checking
+    from lmk.workflows.check import converting
 
-    found = read_leniently(options.source, options.y_up, options.curves, options.scheme, options.images)
-    losses = checking.convert(found, as_path(options.source), as_path(options.target), options.skip_uneven)
-    written = f"{counted(len(found.data), 'instance')} of {counted(len(found.data.scheme), 'point')}"
+    source, target = as_path(options.source), as_path(options.target)
+    read = partial(read_leniently, source, options.y_up, options.curves, options.scheme, options.images)
+    labels, losses = converting.convert(read, source, target, options.skip_uneven)
+    written = f"{counted(len(labels), 'instance')} of {counted(len(labels.scheme), 'point')}"
     print(f"{written}, written to {options.target}", *losses, sep="\n")
     return 0
 
@@ -46,7 +48,7 @@ def _reading_parser(command: str, description: str) -> Parser:
     parser = Parser(command, description)
     parser.add_argument("source", metavar="ANNOTATIONS", help="a file or a folder, in any format")
     parser.add_argument("--y-up", action="store_true", help="a table's y counts from the bottom")
-    parser.add_argument("--curves", action="store_true", help="take a TPS file's curves as semilandmarks")
+    parser.add_argument("--curves", action="store_true", help="take the file's curves as semilandmarks")
     parser.add_argument("--scheme", metavar="FILE", help="the points' names and mirror pairs")
     parser.add_argument("--images", metavar="DIR", help="the folder of the images, if they are not near the labels")
     return parser

@@ -9,7 +9,7 @@ import filecmp
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -21,20 +21,18 @@ from lmk.io.files import drafted, drafted_text, file_digest
 SUFFIX = ".bak"  # which no reader takes
 _DISOWNED = "-"  # before a note that takes an earlier one back
 
-DraftedLabels = Callable[[Path], AbstractContextManager[TextIO]]
-
 
 @contextmanager
-def keeping_backups(predicted: bool) -> Iterator[DraftedLabels]:
-    """Gives a stand-in for ``drafted_text``, for all the files of one output. One warning tells of their backups.
+def keeping_backups(predicted: bool) -> Iterator["Backups"]:
+    """For all the files of one output. One warning tells of their backups.
 
     Args:
         predicted: whether they are predictions. Labels that lmk only converted are still a person's work, so
             predictions never replace those without a backup.
     """
-    backups = _Backups(predicted)
+    backups = Backups(predicted)
     try:
-        yield lambda path: drafted_text(path, partial(backups.before_replacing, path))
+        yield backups
     finally:
         if len(backups.made) == 1:
             warn(f"the labels that were in {backups.made[0].with_suffix('').stem} are kept as {backups.made[0]}")
@@ -49,12 +47,15 @@ def disown(path: Path) -> None:
             _add_note(path.parent, _DISOWNED + _note("predictions", path, file_digest(path)))
 
 
-class _Backups:
+class Backups:
     def __init__(self, predicted: bool) -> None:
         self.made: list[Path] = []
         self._kind = "predictions" if predicted else "labels"
         self._notes: dict[Path, set[str]] = {}  # by folder
         self._number = 1  # the files of one output share theirs, where they can
+
+    def drafted_text(self, path: Path) -> AbstractContextManager[TextIO]:
+        return drafted_text(path, partial(self.before_replacing, path))
 
     def before_replacing(self, path: Path, draft: Path) -> None:
         if path.is_file() and path.stat().st_size:

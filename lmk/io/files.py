@@ -22,6 +22,7 @@ __all__ = [
     "require_writable",
     "too_long",
     "write_atomically",
+    "writing",
 ]
 
 _SHOWN = 100  # characters of a name that is too long
@@ -29,7 +30,7 @@ _SHOWN = 100  # characters of a name that is too long
 
 def require_writable(path: Path) -> None:
     """Refuse, before the work and not after it, a name that no file or folder can have."""
-    with _writing(path):
+    with writing(path):
         nearest = next(folder for folder in (path, *path.absolute().parents) if os.path.exists(folder))
         require(nearest == path or nearest.is_dir(), f"{path}: cannot write it, since {nearest} is no folder")
         # The system looks at a name's length only in a folder that exists.
@@ -47,7 +48,7 @@ def drafted(path: Path, before_replacing: Callable[[Path], None] | None = None) 
     """
     require_writable(path)
     require(not path.is_dir(), f"{path}: cannot write it, since it is a folder; choose another name")
-    with _writing(path), draft_file(path.parent) as draft:
+    with writing(path), draft_file(path.parent) as draft:
         with draft.open("wb") as file:
             yield file
             file.flush()
@@ -86,7 +87,8 @@ def too_long(name: PathLike) -> str:
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
+    """Gives the system's errors their message."""
     try:
         yield
     except OSError as error:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import torch
 
-from lmk.annotations.annotations import Annotations, short_names
+from lmk.annotations.annotations import Annotations
+from lmk.annotations.label_set import short_names
 from lmk.errors import LmkError, require
 from lmk.io.files import drafted
 from lmk.io.images import to_tensor

@@ -25,9 +25,9 @@ def said_by(work):
 
 def write(text, names=("l.csv",), predicted=True):
     def work():
-        with keeping_backups(predicted) as drafted_labels:
+        with keeping_backups(predicted) as backups:
             for name in names:
-                with drafted_labels(Path(name)) as file:
+                with backups.drafted_text(Path(name)) as file:
                     file.write(text)
 
     return said_by(work)
@@ -83,7 +83,7 @@ def test_with_no_place_for_its_notes_it_errs_towards_keeping(monkeypatch):
 
 def test_a_failed_write_changes_nothing():
     Path("l.csv").write_text("by hand")
-    with pytest.raises(ZeroDivisionError), keeping_backups(True) as drafted_labels, drafted_labels(Path("l.csv")):
+    with pytest.raises(ZeroDivisionError), keeping_backups(True) as backups, backups.drafted_text(Path("l.csv")):
         raise ZeroDivisionError
     assert files() == {"l.csv": "by hand"}
 

@@ -20,8 +20,9 @@ from lmk.annotations.formats.records import EDGE, MISSING, CocoEntries, Details,
 from lmk.annotations.formats.text import coordinate, stated_size
 from lmk.errors import require
 
+_SCALES = {"mm": "pixel_size", "scale_units": "units_per_pixel"}  # "scale" means a box's size to other tools
 # An annotation's other fields are kept as they are.
-_READ = "keypoints", "num_keypoints", "bbox", "image_id", "model_placed", "individual"
+_READ = "keypoints", "num_keypoints", "bbox", "image_id", "model_placed", "individual", *_SCALES.values()
 
 
 def read(path: Path, document: dict[str, Any]) -> LabelFile:
@@ -32,6 +33,8 @@ def read(path: Path, document: dict[str, Any]) -> LabelFile:
     names = {
         key: str(each["name"]) for key, each in categories.items() if each.get("name") not in (None, DEFAULT_CATEGORY)
     }
+    labels.unit = "mm" if any(_SCALES["mm"] in entry for entry in document["annotations"]) else labels.unit
+    scale_key = _SCALES[labels.unit]
     for number, entry in enumerate(document["annotations"]):
         place = f"{path}, annotation {entry.get('id', number)}"
         values = [coordinate(value, place) for value in entry.get("keypoints") or []]
@@ -52,7 +55,9 @@ def read(path: Path, document: dict[str, Any]) -> LabelFile:
             individual=None if entry.get("individual") is None else str(entry["individual"]),
         )
         points = [(x, y) if shown > 0 else MISSING for x, y, shown in triples]
-        labels.records.append(Record(place, str(image["file_name"]), points, corners, details=details))
+        scale = math.nan if entry.get(scale_key) is None else coordinate(entry[scale_key], place)
+        require(not scale <= 0, f"{place}: its {scale_key} is not above 0; correct it, or remove it")
+        labels.records.append(Record(place, str(image["file_name"]), points, corners, scale, details))
         used.add(entry.get("category_id"))
     if len({record.image for record in labels.records}) < len({str(each["file_name"]) for each in images.values()}):
         labels.unread.add("images with no instances")
@@ -157,6 +162,8 @@ def _annotations(instances: Instances, header: Header) -> Iterator[dict[str, Any
         entry |= details.coco.annotation if details.coco else {}
         entry |= {"model_placed": True} if header.placed_by_model(details) else {}
         entry |= {"individual": details.individual} if details.individual else {}
+        if header.unit and not math.isnan(instances.scales[row]):
+            entry[_SCALES[header.unit]] = instances.scales[row]
         hidden = set(details.occluded)
         triples = [[0, 0, 0] if math.isnan(x) else [x, y, 2 - (k in hidden)] for k, (x, y) in enumerate(points)]
         entry |= {"bbox": box, "num_keypoints": sum(triple[2] > 0 for triple in triples)}
@@ -166,6 +173,6 @@ def _annotations(instances: Instances, header: Header) -> Iterator[dict[str, Any
             if values is not None and np.isfinite(values[row]).all():
                 entry[key] = rounded(values[row])
         if instances.measures is not None:
-            measures = zip(header.measures, rounded(instances.measures[row]), strict=True)
+            measures = zip(header.measures, rounded(instances.measures[row].astype(np.float32)), strict=True)
             entry |= {name: value for name, value in measures if math.isfinite(value)}
         yield entry | instances.moment() | ({} if instances.ids is None else {"track_id": int(instances.ids[row])})

@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from lmk.annotations.formats.records import EDGE, MISSING, Details, LabelFile, Point, Record, by_label, enclosing_box
+from lmk.annotations.formats.records import EDGE, MISSING, Details, LabelFile, Point, Record, enclosing_box, with_points
 from lmk.annotations.formats.text import coordinate, stated_size
 from lmk.errors import require
 
@@ -52,7 +52,7 @@ def _records(place: str, name: str, image: Element, unread: set[str]) -> list[Re
         )
         unread |= {"which instances are occluded" for owner in owners if owner.get("occluded") == "1"}
         corners = None if box is None else _corners(box, place)
-        records.append(Record(place, name, by_label(place, (pair for _, pair in points)), corners, details=details))
+        records.append(with_points(Record(place, name, [], corners, details=details), (pair for _, pair in points)))
     unread |= {"boxes that no group joins to an instance"} if any(boxes.values()) else set()
     return records
 

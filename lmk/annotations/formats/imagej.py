@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import ExifTags, Image
 
 from lmk.annotations.formats.cells import Table
-from lmk.annotations.formats.records import EDGE, LabelFile, Record, by_label
+from lmk.annotations.formats.records import EDGE, LabelFile, Record, with_points
 from lmk.annotations.formats.text import is_image_name
 from lmk.annotations.image_finder import ImageFinder
 from lmk.errors import LmkError, first_of, require
@@ -44,8 +44,8 @@ def read(table: Table, namesake: str | None, finder: ImageFinder) -> LabelFile:
             slices.add((row.get("slice"), row.get("frame")))
             start = start or place
         require(len(slices) == 1, f"{start}: {image} has points on several slices; save each slice as an image")
-        named = by_label(start, points) if all(name for name, _ in points) else [point for _, point in points]
-        labels.records.append(Record(start, image, named))
+        record = Record(start, image, [point for _, point in points])
+        labels.records.append(with_points(record, points) if all(name for name, _ in points) else record)
     if calibrated := list(filter(_is_calibrated, finder.find_all(each.image for each in labels.records).values())):
         cure = "lmk takes X and Y as pixels, so unless you removed the scale in Set Scale, do that and measure again"
         labels.notes.append(f"{first_of(calibrated)} has a scale, in whose unit ImageJ measures; {cure}")

@@ -81,8 +81,10 @@ def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
     file.write("<?xml version='1.0' encoding='UTF-8'?>\n<dataset>\n<name>lmk</name>\n<images>\n")
     for instances in images:
         points, boxes = instances.points, instances.some_boxes()
-        if instances.image and instances.image.is_file():
+        orientation = instances.orientation
+        if not orientation and instances.image and instances.size and instances.image.is_file():
             orientation = Orientation.of(instances.image)
+        if orientation and orientation.turns:
             points, boxes = orientation.stored(points), orientation.boxes(boxes, orientation.stored)
         file.write(f"  <image file={_quoted(header.name(instances.image))}>\n")
         for shape, box, details in zip(rounded(points), rounded(boxes + EDGE), instances.details, strict=False):

@@ -1,21 +1,18 @@
-"""What writers take: the instances of one image at a time, so that a file of any length can be streamed.
-
-The readers and writers use NumPy alone, so that predicting need not import torch.
-"""
+"""What writers take: the instances of one image at a time, so that a file of any length can be streamed."""
 
 import math
 import os
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lmk.annotations.formats.records import Details
-from lmk.annotations.formats.text import match_key
-from lmk.errors import LmkError, require, warn
-from lmk.io.files import write_atomically
+from lmk.annotations.formats.orientation import Orientation
+from lmk.annotations.formats.records import EDGE, MISSING, Details
+from lmk.errors import LmkError, warn
 from lmk.scheme import Scheme
 
 DEFAULT_CATEGORY = "object"
@@ -36,16 +33,11 @@ class Instances:
     time: float | None = None
     measures: np.ndarray | None = None  # (n, M), which the header names
     visibility: np.ndarray | None = None  # (n, K), from 0 to 1
+    orientation: Orientation | None = None  # of the image, if it has been opened
 
     def some_boxes(self) -> np.ndarray:
-        """For formats that cannot do without. Readers take a box around the whole image for none."""
-        if self.boxes is not None:
-            return self.boxes
-        if self.size is not None:
-            return np.tile([0, 0, *self.size[::-1]], (len(self.points), 1)) - 0.5
-        return np.nan_to_num(np.hstack([np.fmin.reduce(self.points, 1), np.fmax.reduce(self.points, 1)])) + np.array(
-            [-1, -1, 1, 1]
-        )
+        """For formats that cannot do without."""
+        return boxes_around(self.points, np.array([self.size or MISSING])) if self.boxes is None else self.boxes
 
     def stem(self, row: int) -> str:
         """A name for one instance."""
@@ -78,6 +70,7 @@ class Header:
     measures: tuple[str, ...] = ()  # further numbers of each instance, for CSV and COCO
     model_placed: bool = False  # some instances are
     individuals: bool = False  # some instances name theirs
+    _ways: dict[str, str] = field(default_factory=dict, init=False, compare=False)  # from the folder to each image's
 
     def placed_by_model(self, details: Details) -> bool:
         """Every format marks such an instance, so that no copy of the file passes for a person's work."""
@@ -90,30 +83,48 @@ class Header:
         """On another drive, a path can only be absolute."""
         if image is None:
             return ""
-        path, folder = image.parent.resolve() / image.name, self.folder.resolve()
-        return Path(os.path.relpath(path, folder) if path.drive == folder.drive else path).as_posix()
+        parent, name = os.path.split(image)
+        if parent not in self._ways:
+            path, folder = Path(parent).resolve(), self.folder.resolve()
+            way = Path(os.path.relpath(path, folder) if path.drive == folder.drive else path).as_posix()
+            self._ways[parent] = "" if way == "." else way.removesuffix("/") + "/"
+        return self._ways[parent] + name
 
 
-class ImageCopier:
-    """For formats in which labels are matched to their image by its place and name."""
+def distinct_names(files: Sequence[Path]) -> list[str]:
+    """Each file's stem or, where files share one, as much of its path as tells it apart.
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._taken = folder, set[str]()
+    >>> distinct_names([*map(Path, ["x/males/01.jpg", "x/females/01.jpg", "x/02.jpg", "x/02.png", "x/3.jpg"])])
+    ['males/01', 'females/01', '02.jpg', '02.png', '3']
+    """
+    paths, names = [os.path.abspath(file).split(os.sep) for file in files], [file.stem for file in files]
+    open_rows = list(range(len(files)))
+    for depth, suffix in ((depth, suffix) for depth in range(max(map(len, paths), default=0)) for suffix in (0, 1)):
+        for row in open_rows:
+            names[row] = "/".join([*paths[row][-1 - depth : -1], files[row].name if suffix else files[row].stem])
+        uses = Counter(names)
+        open_rows = [row for row in open_rows if uses[names[row]] > 1]
+        if not open_rows:
+            break
+    return names
 
-    def copy(self, image: Path | None, stem: str | None = None) -> Path:
-        """Under a stem that no other copy has."""
-        if image is None or not image.is_file():
-            raise LmkError(f"{image}: no such image, and this format keeps a copy of it; put it beside the labels")
-        stem = wanted = stem or image.stem
-        while match_key(stem) in self._taken:
-            stem = f"{wanted}_{len(self._taken)}" if stem == wanted else f"{stem}_"
-        self._taken.add(match_key(stem))
-        copy, content = self._folder / f"{stem}{image.suffix}", image.read_bytes()
-        if copy.exists():
-            require(copy.read_bytes() == content, f"{copy}: another image has this name; choose an empty folder")
-        else:
-            write_atomically(copy, content)
-        return copy
+
+def extents(points: np.ndarray) -> np.ndarray:
+    """``(N, 4)`` tightly around the points of ``(N, K, 2)`` that are not missing."""
+    return np.hstack([np.fmin.reduce(points, 1), np.fmax.reduce(points, 1)])
+
+
+def boxes_around(points: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """``(N, 4)`` of whole pixels, with a small margin as far as the ``(N, 2)`` images reach. Readers know them again.
+
+    >>> boxes_around(np.array([[[1, 10.2], [101, 20]]]), np.array([[40, 200]]))
+    array([[ -0.5,   7.5, 107.5,  22.5]])
+    """
+    first, last = np.hsplit(np.nan_to_num(extents(points)).round().astype(float), 2)
+    margins = 2 + (last - first) // 25
+    starts = np.minimum(first, (first - margins).clip(0))
+    ends = np.maximum(last, np.fmin(last + margins, sizes[:, ::-1] - 1))
+    return np.hstack([starts - EDGE, ends + EDGE])
 
 
 def warn_of_scales(scales: Iterable[Any] | None) -> None:
@@ -123,5 +134,10 @@ def warn_of_scales(scales: Iterable[Any] | None) -> None:
 
 
 def rounded(values: np.ndarray) -> Any:
-    """As nested lists, with the fewest digits that give the same float32."""
-    return values.astype(np.float32).astype(str).astype(float).tolist()
+    """As nested lists, without the digits that binary arithmetic adds."""
+    return (decimals(values) if values.dtype == np.float32 else values.round(9)).tolist()
+
+
+def decimals(values: np.ndarray) -> np.ndarray:
+    """The float64 with the fewest digits that give the same float32."""
+    return values.astype(np.float32).astype(str).astype(float)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from lmk.annotations.formats.records import EDGE, Details, LabelFile, Point, Record, by_label, enclosing_box
+from lmk.annotations.formats.records import EDGE, Details, LabelFile, Point, Record, enclosing_box, with_points
 from lmk.annotations.formats.text import coordinate, stated_size
 
 
@@ -60,12 +60,8 @@ def _records(place: str, image: str, results: list[dict[str, Any]], labels: Labe
             labels.unread.add(f"{result['type']} results")
     categories = {key: str(named[key][0]) for key in boxes if named[key]}
     return [
-        Record(
-            place,
-            image,
-            by_label(place, each),
-            boxes.get(key),
-            details=Details(size=size, category=categories.get(key)),
+        with_points(
+            Record(place, image, [], boxes.get(key), details=Details(size=size, category=categories.get(key))), each
         )
         for key, each in groups.items()
     ]

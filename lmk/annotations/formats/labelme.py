@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from lmk.annotations.formats.records import EDGE, Details, LabelFile, Point, Record, by_label
+from lmk.annotations.formats.records import EDGE, Details, LabelFile, Point, Record, with_points
 from lmk.annotations.formats.text import coordinate, stated_size
 
 
@@ -25,6 +25,6 @@ def read(path: Path, document: dict[str, Any]) -> LabelFile:
     for group, labelled in groups.items():
         box = boxes[group][0] if len(boxes[group]) == 1 else None
         labels.records.append(
-            Record(place, str(document["imagePath"]), by_label(place, labelled), box, details=details)
+            with_points(Record(place, str(document["imagePath"]), [], box, details=details), labelled)
         )
     return labels

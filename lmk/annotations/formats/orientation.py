@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lmk_runtime.images import exif_orientation, image_size
+from lmk_runtime.images import ImageFile
 
 # For each EXIF code: whether the viewer swaps the axes, then reverses x, and reverses y.
 _STEPS = {2: (0, 1, 0), 3: (0, 1, 1), 4: (0, 0, 1), 5: (1, 0, 0), 6: (1, 1, 0), 7: (1, 1, 1), 8: (1, 0, 1)}
@@ -20,8 +20,17 @@ class Orientation:
 
     @classmethod
     def of(cls, image: Path) -> "Orientation":
-        swaps, across, down = _STEPS.get(exif_orientation(image), (0, 0, 0))
-        return cls(bool(swaps), (across, down), image_size(image))
+        with ImageFile(image) as file:
+            return cls.of_file(file)
+
+    @classmethod
+    def of_file(cls, file: ImageFile) -> "Orientation":
+        swaps, across, down = _STEPS.get(file.orientation(), (0, 0, 0))
+        return cls(bool(swaps), (across, down), file.size())
+
+    @property
+    def turns(self) -> bool:
+        return self.swaps or any(self.reverses)
 
     def shown(self, points: np.ndarray) -> np.ndarray:
         return self._reversed(points[..., ::-1] if self.swaps else points)

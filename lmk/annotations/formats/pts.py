@@ -7,11 +7,12 @@ from pathlib import Path
 
 from lmk.annotations.formats.box_table import BOX_TABLE, COLUMNS, read_box_table
 from lmk.annotations.formats.cells import csv_line
-from lmk.annotations.formats.instances import Header, ImageCopier, Instances, rounded
+from lmk.annotations.formats.folders import drafted_folder
+from lmk.annotations.formats.instances import Header, Instances, rounded
 from lmk.annotations.formats.records import Details, LabelFile, Record, refuse_3d
 from lmk.annotations.formats.text import coordinate, match_key, number_fields, read_text
 from lmk.errors import require
-from lmk.io.backups import DraftedLabels
+from lmk.io.backups import Backups
 from lmk_runtime.images import is_image_file
 
 # After the version, and with no space, since other readers count the header's lines or its words.
@@ -73,23 +74,21 @@ def _record(path: Path, image: str) -> Record:
     return Record(str(path), image, points, details=Details(model_placed=_MODEL_PLACED in header))
 
 
-def write(images: Iterable[Instances], header: Header, path: Path, drafted_labels: DraftedLabels) -> None:
+def write(images: Iterable[Instances], header: Header, path: Path, backups: Backups) -> None:
     """Into a folder, or for a lone instance into a ``.pts`` file. Each gets a copy of its image beside it."""
     rows = ((instances, row) for instances in images for row in range(len(instances.points)))
     first, boxes = list(islice(rows, 2)), []
     lone = path.suffix.lower() == ".pts" and len(first) == 1 and not path.is_dir()
-    copier = ImageCopier(path.parent if lone else path)
-    for instances, row in chain(first, rows):
-        copy = copier.copy(instances.image, path.stem if lone else instances.stem(row))
-        lines = "".join(f"{x} {y}\n" for x, y in rounded(instances.points[row] + 1))
-        mark = _MODEL_PLACED * header.placed_by_model(instances.details[row])
-        with drafted_labels(copy.with_suffix(".pts")) as file:
-            file.write(f"version: 1{mark}\nn_points: {len(header.scheme)}\n{{\n{lines}}}\n")
-        if header.boxes and instances.boxes is not None:
-            boxes.append([f"./{copy.name}", *rounded(instances.boxes[row])])
-    if boxes and not lone:
-        with drafted_labels(path / BOX_TABLE) as file:
-            file.writelines(map(csv_line, [COLUMNS, *boxes]))
+    with drafted_folder(path.parent if lone else path, backups) as folder:
+        for instances, row in chain(first, rows):
+            stem = folder.copy(instances.image, stem=path.stem if lone else instances.stem(row))
+            lines = "".join(f"{x} {y}\n" for x, y in rounded(instances.points[row] + 1))
+            mark = _MODEL_PLACED * header.placed_by_model(instances.details[row])
+            folder.write(f"{stem}.pts", f"version: 1{mark}\nn_points: {len(header.scheme)}\n{{\n{lines}}}\n")
+            if header.boxes and instances.image:
+                boxes.append([f"./{stem}{instances.image.suffix}", *rounded(instances.some_boxes()[row])])
+        if boxes and not lone:
+            folder.write(BOX_TABLE, "".join(map(csv_line, [COLUMNS, *boxes])))
 
 
 def _by_stem(files: Iterable[Path]) -> dict[str, Path]:

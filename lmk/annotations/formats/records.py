@@ -1,14 +1,16 @@
 """What readers give: a file's instances as it states them, before images are found and conventions undone."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lmk.errors import LmkError, require
+from lmk.annotations.formats.orientation import Orientation
+from lmk.errors import LmkError
 
 MAX_LANDMARKS = 2000
 TEACHER = "model_labelled"  # the key in a COCO file's info that names the model which labelled it for training
@@ -49,6 +51,7 @@ class Details:
     coco: CocoEntries | None = None
     model_placed: bool = False  # and no person has accepted its points
     individual: str | None = None  # which animal it is, such as "female"
+    uneven: tuple[Point, ...] = ()  # its points, if their count is not the scheme's, so that none can be named
 
     @property
     def teacher(self) -> dict[str, Any]:
@@ -70,18 +73,21 @@ class Record:
     scale: float = math.nan
     details: Details = Details()
     miscount: str | None = None  # if it says that it has another number of points than it has
+    doubt: str | None = None  # why nobody can tell what its labels mean
+    traces: dict[str, tuple[Point, ...]] = field(default_factory=dict)  # curves by name, of any number of points
 
 
 @dataclass
 class LabelFile:
     source: Path  # image names count from its folder
     records: list[Record] = field(default_factory=list)
-    names: list[str] | None = None  # of points that come as lists
+    names: list[str] | None = None  # in their order, if the file states one
+    first_number: int = 0  # of points that have no names
     outlines: list[list[int]] = field(default_factory=list)
     mirror_pairs: list[tuple[int, int]] = field(default_factory=list)
     origin: float = 0  # the coordinate of the first pixel's centre, for points
     box_origin: float = 0  # and for boxes
-    to_pixels: Callable[[np.ndarray, Path], np.ndarray] | None = None  # for an image's (n, 2) in another unit
+    to_pixels: Callable[[np.ndarray, Path, Orientation], np.ndarray] | None = None  # for (n, 2) in another unit
     y_up: bool = False
     ignores_exif: bool = False
     is_table: bool = False  # so it does not say its unit, or which way y points
@@ -94,21 +100,21 @@ class LabelFile:
 
     def extend(self, other: "LabelFile") -> None:
         self.records += other.records
+        self.names = list(dict.fromkeys([*(self.names or ()), *(other.names or ())])) or None
         self.notes += other.notes
         self.unread |= other.unread
 
 
-def by_label(place: str, labelled: Iterable[tuple[str, Point]]) -> list[Point] | dict[str, Point]:
-    """One instance's points. If all have one label, their order is all that tells them apart."""
+def with_points(record: Record, labelled: Iterable[tuple[str, Point]]) -> Record:
+    """By their labels. If all have one label, their order is all that tells them apart."""
     pairs = list(labelled)
-    if len(pairs) > 1 and len({label for label, _ in pairs}) == 1:
-        return [point for _, point in pairs]
-    points: dict[str, Point] = {}
-    for label, point in pairs:
-        cure = "give each instance a group of its own"
-        require(label not in points, f"{place}: {label[:40]!r} is there twice, so instances are ambiguous; {cure}")
-        points[label] = point
-    return points
+    uses = Counter(label for label, _ in pairs)
+    if len(pairs) > 1 == len(uses):
+        return replace(record, points=[point for _, point in pairs])
+    if len(pairs) == len(uses):
+        return replace(record, points=dict(pairs))
+    cure = "rename one, or give each instance a group of its own"
+    return replace(record, doubt=f"{uses.most_common(1)[0][0][:40]!r} is there twice, which is ambiguous; {cure}")
 
 
 def enclosing_box(box: Sequence[float], degrees: float, pivot: Sequence[float]) -> list[float]:

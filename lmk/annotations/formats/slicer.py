@@ -13,7 +13,7 @@ from PIL import ExifTags, Image
 
 from lmk.annotations.formats.cells import Table
 from lmk.annotations.formats.orientation import Orientation
-from lmk.annotations.formats.records import MISSING, LabelFile, Record, by_label
+from lmk.annotations.formats.records import MISSING, LabelFile, Record, with_points
 from lmk.annotations.formats.text import coordinate
 from lmk.errors import require
 from lmk_runtime.images import is_dicom
@@ -76,12 +76,13 @@ def _record(path: Path, system: str, points: list[_ControlPoint]) -> Record:
     pairs = [(label, (sign * each[0], sign * each[1]) if each else MISSING) for label, each in points]
     automatic = len({re.sub(r"-\d+$", "", label) for label, _ in points}) == 1  # as F-1, F-2: the list's name
     name = re.sub(r"(?i)(\.mrk)?\.[a-z]+$", "", path.name)
-    return Record(str(path), name, [point for _, point in pairs] if automatic else by_label(str(path), pairs))
+    record = Record(str(path), name, [point for _, point in pairs])
+    return record if automatic else with_points(record, pairs)
 
 
-def _to_pixels(points: np.ndarray, image: Path) -> np.ndarray:
+def _to_pixels(points: np.ndarray, image: Path, orientation: Orientation) -> np.ndarray:
     origin, steps = _dicom_geometry(image) if is_dicom(image) else (np.zeros(2), _print_spacing(image))
-    pixels, orientation = (points - origin) / steps, Orientation.of(image)
+    pixels = (points - origin) / steps
     ends = np.array(orientation.size if orientation.swaps else orientation.size[::-1])
     cure = "label it in Slicer with the spacing and origin that it loads with"
     outside = ((pixels < -0.1 * ends) | (pixels > 1.1 * ends)).any()

@@ -161,11 +161,11 @@ def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
         parts = (
             None if instances.scores is None else instances.scores[:, None],
             instances.boxes if header.boxes else None,
-            instances.measures,
+            None if instances.measures is None else instances.measures.astype(np.float32),
             instances.points.reshape(-1, 2 * len(names)),
         )
-        numbers = np.hstack([part for part in (*parts, instances.expected_errors) if part is not None])
-        for row, (values, details) in enumerate(zip(rounded(numbers), instances.details, strict=False)):
+        numbers = [rounded(part) for part in (*parts, instances.expected_errors) if part is not None]
+        for row, (details, *values) in enumerate(zip(instances.details, *numbers, strict=False)):
             moment = [
                 *map(instances.moment().get, ("frame", "time")),
                 None if instances.ids is None else instances.ids[row],
@@ -173,5 +173,5 @@ def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
             cells = ["./" * image.startswith((*FORMULA, " ", "'")) + image, *moment * header.video]
             cells += [as_text(details.specimen or "")] * header.specimens
             cells += [as_text(details.individual or "")] * header.individuals
-            cells += [instances.scales[row]] * bool(header.unit) + values
+            cells += [instances.scales[row]] * bool(header.unit) + [value for part in values for value in part]
             file.write(csv_line(cells + ["model" if header.placed_by_model(details) else "person"] * marks))

@@ -68,8 +68,7 @@ def read(path: Path) -> LabelFile:
             pairs = zip(values[::2], values[1::2], strict=True)
             specimens[-1].groups[-1][2].extend(MISSING if pair == (-1, -1) else pair for pair in pairs)
     records = [_record(path, specimen) for specimen in specimens]
-    count = max(len(record.points) for record in records)
-    labels = LabelFile(path, records, [str(k + 1) for k in range(count)], y_up=True, one_instance=True, unread=unread)
+    labels = LabelFile(path, records, first_number=1, y_up=True, one_instance=True, unread=unread)
     both = zip(records, specimens, strict=True)
     if empty := [record.place for record, each in both if "SCALE" in each.texts and math.isnan(record.scale)]:
         labels.notes.append(f"{first_of(empty)}: SCALE has no value, or is 0, so the specimen has no scale")
@@ -101,10 +100,11 @@ def _record(path: Path, specimen: _Specimen) -> Record:
 
 
 def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
-    """With Windows' line ends, as tpsDig has them. A specimen in which nothing was found keeps its place, as LM=0."""
+    """With Windows' line ends, as tpsDig has them. A specimen in which nothing was found has every point missing."""
     for instances in images:
         for row, (details, scale) in enumerate(zip(instances.details, instances.scales, strict=True)):
-            points = instances.points[row] if len(instances.points) else np.zeros((0, 2))
+            points = instances.points[row] if len(instances.points) else np.full((len(header.scheme), 2), np.nan)
+            points = np.array(details.uneven) if details.uneven else points
             lines = [f"LM={len(points)}", *_lines(points, instances, header)]
             for key, polylines in zip(_POLYLINES, (details.curves, details.outlines), strict=True):
                 lines += [f"{key}={len(polylines)}"] * bool(polylines)
@@ -113,7 +113,7 @@ def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
             texts = {
                 "IMAGE": details.tps_image or header.name(instances.image),
                 "ID": details.specimen or instances.stem(row),
-                "SCALE": "" if math.isnan(scale) else f"{scale:.10f}".rstrip("0").removesuffix("."),
+                "SCALE": "" if math.isnan(scale) else np.format_float_positional(scale, trim="-"),
                 "COMMENT": " ".join(filter(None, [details.comment, _MODEL_PLACED * header.placed_by_model(details)])),
             }
             lines += [f"{key}={' '.join(text.splitlines())}" for key, text in texts.items() if text]
@@ -121,6 +121,14 @@ def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
 
 
 def _lines(points: np.ndarray, instances: Instances, header: Header) -> list[str]:
-    top = None if header.y_up or not len(points) else instances.height() - 1
-    pairs = ((-1, -1) if math.isnan(x) else (x, y if top is None else top - y) for x, y in rounded(points))
-    return [f"{x:.5f} {y:.5f}" for x, y in pairs]
+    pairs = rounded(points)
+    if not header.y_up and not all(math.isnan(x) for x, _ in pairs):
+        top = instances.height() - 1
+        pairs = [(x, top - y) for x, y in pairs]
+    return ["-1.00000 -1.00000" if math.isnan(x) else f"{_number(x)} {_number(y)}" for x, y in pairs]
+
+
+def _number(value: float) -> str:
+    """With tpsDig's five decimals, and more if it has them."""
+    text = f"{value:.9f}"
+    return text[:-4] + text[-4:].rstrip("0")

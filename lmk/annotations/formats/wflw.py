@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from lmk.annotations.face_schemes import FACE98
 from lmk.annotations.formats.records import LabelFile, Record
 from lmk.annotations.formats.text import coordinate
 from lmk.errors import require
@@ -18,8 +19,6 @@ def is_list(lines: Sequence[str]) -> bool:
 
 
 def read(path: Path, lines: Sequence[str]) -> LabelFile:
-    from lmk.annotations.face_schemes import FACE98  # which imports torch
-
     labels, top = LabelFile(path, [], list(FACE98.names)), path.resolve().parents[:3]
     images = next((folder / "WFLW_images" for folder in top if (folder / "WFLW_images").is_dir()), Path())
     for number, line in enumerate(lines, 1):

@@ -9,16 +9,17 @@ from lmk.errors import require
 from lmk.io.backups import keeping_backups
 from lmk.io.files import require_writable
 
-_WRITERS = {".json": coco.write, ".csv": table.write, ".tps": tps.write, ".xml": imglab.write}
-_FOLDER_WRITERS = {".pts": pts.write, ".yaml": yolo.write}  # these write many files
+_TEXT_WRITERS = {".json": coco.write, ".csv": table.write, ".tps": tps.write, ".xml": imglab.write}
+_PATH_WRITERS = {".pts": pts.write, ".yaml": yolo.write}  # these draft their own files
 
 
 def output_format(path: Path) -> str:
     """A folder, or a name with no suffix, takes ``.pts`` files."""
     require_writable(path)
     suffix = path.suffix.lower().replace(".yml", ".yaml")
-    known = ", ".join([*_WRITERS, ".yaml for YOLO"])
-    if suffix in (*_WRITERS, ".yaml"):
+    suffixes = [each for each in (*_TEXT_WRITERS, *_PATH_WRITERS) if each != ".pts"]
+    known = ", ".join(suffixes).replace(".yaml", ".yaml for YOLO")
+    if suffix in suffixes:
         return suffix
     require(
         suffix in ("", ".pts") or path.is_dir(),
@@ -28,9 +29,9 @@ def output_format(path: Path) -> str:
 
 
 def write_instances(images: Iterable[Instances], header: Header, path: Path) -> None:
-    with keeping_backups(header.predicted) as drafted_labels:
-        if (suffix := output_format(path)) in _FOLDER_WRITERS:
-            _FOLDER_WRITERS[suffix](images, header, path, drafted_labels)
+    with keeping_backups(header.predicted) as backups:
+        if (suffix := output_format(path)) in _PATH_WRITERS:
+            _PATH_WRITERS[suffix](images, header, path, backups)
         else:
-            with drafted_labels(path) as file:
-                _WRITERS[suffix](images, header, file)
+            with backups.drafted_text(path) as file:
+                _TEXT_WRITERS[suffix](images, header, file)

@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from lmk.annotations.formats.instances import Header, ImageCopier, Instances
+from lmk.annotations.formats.folders import drafted_folder
+from lmk.annotations.formats.instances import Header, Instances
 from lmk.annotations.formats.records import EDGE, Details, LabelFile, NotAnnotations, Record
 from lmk.annotations.formats.text import coordinate, expecting, match_key, read_lines, read_text, read_yaml
 from lmk.errors import first_of, require, warn
-from lmk.io.backups import DraftedLabels
-from lmk_runtime.images import SUFFIXES, image_size
+from lmk.io.backups import Backups
+from lmk_runtime.images import SUFFIXES
 
 _SPLITS = "train", "val", "test"
 _BOX_END = 5  # of a line's values
@@ -102,7 +103,7 @@ def _read_files(source: Path, files: list[Path], description: dict[str, Any]) ->
     require(width in (2, 3), f"{source}: kpt_shape is the count of points, and then 2 or 3; correct it")
     classes = {str(key): name for key, name in (classes.items() if isinstance(classes, dict) else enumerate(classes))}
     require(all(isinstance(name, str) for name in classes.values()), f"{source}: names is a list of the classes' names")
-    labels = LabelFile(source, origin=EDGE, box_origin=EDGE, to_pixels=lambda xy, image: xy * image_size(image)[::-1])
+    labels = LabelFile(source, origin=EDGE, box_origin=EDGE, to_pixels=lambda xy, _, image: xy * image.size[::-1])
     if names := next(iter((description.get("kpt_names") or {}).values()), None):
         require(all(isinstance(name, str) for name in names), f"{source}: kpt_names gives each class a list of names")
         labels.names = names
@@ -141,42 +142,42 @@ def _read_files(source: Path, files: list[Path], description: dict[str, Any]) ->
     return labels
 
 
-def write(images: Iterable[Instances], header: Header, path: Path, drafted_labels: DraftedLabels) -> None:
+def write(images: Iterable[Instances], header: Header, path: Path, backups: Backups) -> None:
     """``path`` is the YAML file. Its images are copied, since YOLO finds labels by their place."""
     import yaml  # slow to import, and lmk predict seldom needs it
 
     split = "train" if path.stem == "data" else path.stem
-    copier, folder = ImageCopier(path.parent / "images" / split), path.parent / "labels" / split
-    written, outside = set[Path](), list[str]()
-    for instances in images:
-        if not (instances.size or len(instances.points)):  # predicting could not read it, and has said so
-            continue
-        copy, sides = copier.copy(instances.image), np.array(instances.size or (), float)[::-1]
-        require(len(sides), f"{instances.image}: cannot read its size; replace or remove it")
-        points = (instances.points + EDGE) / sides
-        corners = ((instances.some_boxes().reshape(-1, 2, 2) + EDGE) / sides).clip(0, 1)
-        outside += [copy.name] * int(((points < 0) | (points > 1)).any(2).sum())
-        written.add(label_file := folder / f"{copy.stem}.txt")
-        with drafted_labels(label_file) as file:
-            for shape, (start, end), details in zip(points, corners, instances.details, strict=False):
-                kind = f"{_MODEL_PLACED * header.placed_by_model(details)}{header.category_of(details)}"
-                fields = [kind, *(f"{v:.8f}" for v in (*(start + end) / 2, *end - start))]
-                for k, (x, y) in enumerate(shape):
-                    fields.append(
-                        f"{x:.8f} {y:.8f} {2 - (k in details.occluded)}" if 0 <= x <= 1 >= y >= 0 else "0 0 0"
-                    )
-                print(*fields, file=file)
     description: dict[str, Any] = dict.fromkeys(("train", "val"), f"images/{split}") | {
         "kpt_shape": [len(header.scheme), 3]
     }
     description |= {"flip_idx": order} if (order := header.scheme.mirror_order()) else {}
     description["names"] = dict(enumerate(header.categories))
     description["kpt_names"] = {k: list(header.scheme.names) for k in range(len(header.categories))}
-    with drafted_labels(path) as file:
-        if header.predicted or header.model_placed:
-            file.write(f"# An instance whose class begins with {_MODEL_PLACED} was placed by a model.\n")
-        yaml.safe_dump(description, file, allow_unicode=True, sort_keys=False, default_flow_style=None)
+    legend = f"# An instance whose class begins with {_MODEL_PLACED} was placed by a model.\n"
+    text = yaml.safe_dump(description, allow_unicode=True, sort_keys=False, default_flow_style=None)
+    written, outside = set[str](), list[str]()
+    with drafted_folder(path.parent, backups) as folder:
+        for instances in images:
+            if not (instances.size or len(instances.points)):  # predicting could not read it, and has said so
+                continue
+            written.add(stem := folder.copy(instances.image, f"images/{split}/"))
+            require(instances.size, f"{instances.image}: cannot read its size; replace or remove it")
+            sides = np.array(instances.size, float)[::-1]
+            points = (instances.points + EDGE) / sides
+            corners = ((instances.some_boxes().reshape(-1, 2, 2) + EDGE) / sides).clip(0, 1)
+            outside += [str(instances.image)] * int(((points < 0) | (points > 1)).any(2).sum())
+            rows = zip(points.tolist(), corners, instances.details, strict=False)
+            folder.write(f"labels/{split}/{stem}.txt", "".join(_line(*row, header) for row in rows))
+        folder.write(path.name, legend * (header.predicted or header.model_placed) + text)
     if outside:
         warn(f"YOLO refuses a point outside its image, so such points are written as missing: in {first_of(outside)}")
-    if older := [file for file in _label_files(folder) if file not in written]:
+    if older := [file for file in _label_files(path.parent / "labels" / split) if file.stem not in written]:
         warn(f"{first_of(older)} was there before, and YOLO will take it for part of this set")
+
+
+def _line(points: list[list[float]], corners: np.ndarray, details: Details, header: Header) -> str:
+    fields = [f"{_MODEL_PLACED * header.placed_by_model(details)}{header.category_of(details)}"]
+    fields += [f"{value:.8f}" for value in (*(corners[0] + corners[1]) / 2, *corners[1] - corners[0])]
+    for k, (x, y) in enumerate(points):
+        fields.append(f"{x:.8f} {y:.8f} {2 - (k in details.occluded)}" if 0 <= x <= 1 >= y >= 0 else "0 0 0")
+    return " ".join(fields) + "\n"

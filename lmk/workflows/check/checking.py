@@ -1,4 +1,4 @@
-"""The jobs behind ``lmk check`` and ``lmk convert``."""
+"""The job behind ``lmk check``."""
 
 import os
 import shlex
@@ -8,31 +8,15 @@ from pathlib import Path
 
 import torch
 
-from lmk.annotations.annotations import Annotations, short_names
+from lmk.annotations.annotations import Annotations
 from lmk.annotations.assembly import LoadedAnnotations
-from lmk.annotations.formats.instances import warn_of_scales
+from lmk.annotations.label_set import short_names
 from lmk.annotations.outliers import FEWEST_INSTANCES, FEWEST_POINTS, Fault, LabelOutlier, find_unusual
 from lmk.annotations.photos import rows_by_image
-from lmk.annotations.reading import require_even, warn_of_notes
-from lmk.annotations.writing import write_labels
-from lmk.errors import counted, first_of, require, warn
+from lmk.errors import counted
 
 _LISTED = 20  # of each kind of problem
 _SHOWN, _POSES_SHOWN = 12, 3
-
-
-def convert(found: LoadedAnnotations, source: Path, target: Path, skip_uneven: bool) -> list[str]:
-    """Returns what was lost, in words."""
-    same = target.is_file() and target.samefile(source)
-    require(not same, f"{target}: this is the input, and converting may lose some of it; choose another name")
-    require_even(found, skip_uneven)
-    if found.faulty:
-        warn(first_of(found.faulty))
-    warn_of_notes(found)
-    warn_of_scales(found.data.pixel_size)
-    losses = write_labels(found.data, target, found.y_up) + [f"dropped {what}" for what in sorted(found.unread)]
-    losses += [f"dropped {len(found.unlabelled)} with no labelled point"] * bool(found.unlabelled)
-    return losses + ["y still points up, since turning it downward takes the images' heights"] * found.y_up
 
 
 def check(found: LoadedAnnotations, sheet: Path) -> Iterator[str]:

@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lmk.annotations.annotations import Annotations, require_annotations, short_names
+from lmk.annotations.annotations import Annotations, require_annotations
 from lmk.annotations.boxes import boxes_from_labels, whole_image_boxes
+from lmk.annotations.label_set import short_names
 from lmk.annotations.outliers import LabelOutlier
 from lmk.annotations.photos import rows_by_image
 from lmk.errors import require

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 from yaml import safe_dump
 
-from lmk.annotations.annotations import instance_name
+from lmk.annotations.label_set import instance_name
 from lmk.errors import LmkError, require
 from lmk.io.files import PathLike, as_path, require_writable, write_atomically
 from lmk.metrics import error_name

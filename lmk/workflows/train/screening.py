@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import torch
 
-from lmk.annotations.annotations import Annotations, short_names
+from lmk.annotations.annotations import Annotations
+from lmk.annotations.label_set import short_names
 from lmk.annotations.outliers import FEWEST_INSTANCES, LabelOutlier, find_outliers, in_right_order
 from lmk.errors import counted, warn
 from lmk.morphometry import as_complex, is_reflected, medoid

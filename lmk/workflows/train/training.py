@@ -10,9 +10,10 @@ from typing import Any, cast
 import torch
 
 import lmk
-from lmk.annotations.annotations import Annotations, instance_name, require_annotations
+from lmk.annotations.annotations import Annotations, require_annotations
 from lmk.annotations.boxes import whole_image_boxes
 from lmk.annotations.grouping import Grouping
+from lmk.annotations.label_set import instance_name
 from lmk.annotations.model_labels import is_model_labelled, teachers_terms, without_model_placed
 from lmk.annotations.photos import rows_by_image, source_photos
 from lmk.annotations.selection import require_images

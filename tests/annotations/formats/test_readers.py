@@ -116,7 +116,6 @@ def test_a_scheme_file_and_a_later_files_corrections(saved):
         ("wide.csv", "10.5", "10,5", "line 2: 9 values under 8"),
         ("wide.csv", "31", "3l", "line 3: '3l'"),
         ("long.csv", "base", "tip", "line 3: 'tip' is there twice"),
-        ("cvat.xml", "hinge", "tip", "'tip' is there twice"),
         ("cvat.xml", 'width="50"', 'width="100"', "labelled at 100×40, but it is 50×40"),
         ("cvat.xml", "<annotations>", '<!DOCTYPE a [<!ENTITY e "x">]><annotations>', "entities"),
         ("cvat.xml", "</annotations>", "<a>" * 200 + "</a>" * 200 + "</annotations>", "nested deeper"),

@@ -104,7 +104,7 @@ def test_cvats_occlusion_kinds_and_rotated_boxes(saved, tmp_path):
         ("dog", [2, 1]),
     ]
     assert theirs.anns[1]["bbox"] == pytest.approx([6.5, 0.5, 8, 20])
-    assert {"dropped categories", "dropped which points are hidden (occluded)"} < {
+    assert {"dropped categories", "dropped which points are hidden (occluded)"} == {
         *lmk.write_annotations(data, tmp_path / "o.csv")
     }
 

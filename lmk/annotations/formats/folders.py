@@ -1,0 +1,73 @@
+"""Outputs of many files, which appear all together or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from lmk.annotations.formats.text import match_key
+from lmk.errors import LmkError, require
+from lmk.io.backups import Backups
+from lmk.io.drafts import draft_folder
+from lmk.io.files import writing
+
+
+class FolderDraft:
+    """Files are named by their place in the folder, and wait in a hidden one."""
+
+    def __init__(self, folder: Path, draft: Path) -> None:
+        self._folder, self._draft, self._stems = folder, draft, set[str]()
+        self.labels: list[str] = []
+        self.images: list[str] = []
+
+    def write(self, name: str, text: str) -> None:
+        self.labels.append(name)
+        self._put(name, text.encode("utf-8", "backslashreplace"))
+
+    def copy(self, image: Path | None, within: str = "", stem: str | None = None) -> str:
+        """For formats that match labels to their image by its name. Returns the stem, which no other copy has."""
+        if image is None or not os.path.isfile(image):
+            raise LmkError(f"{image}: no such image, and this format keeps a copy of it; put it beside the labels")
+        stem = wanted = stem or image.stem
+        while match_key(stem) in self._stems:
+            stem = f"{wanted}_{len(self._stems)}" if stem == wanted else f"{stem}_"
+        self._stems.add(match_key(stem))
+        name, content = f"{within}{stem}{image.suffix}", image.read_bytes()
+        if os.path.exists(place := self._folder / name):
+            require(place.read_bytes() == content, f"{place}: another image has this name; choose an empty folder")
+        else:
+            self.images.append(name)
+            self._put(name, content)
+        return stem
+
+    def _put(self, name: str, content: bytes) -> None:
+        if not os.path.isdir(parent := (self._draft / name).parent):
+            parent.mkdir(parents=True)
+        (self._draft / name).write_bytes(content)
+
+
+@contextmanager
+def drafted_folder(folder: Path, backups: Backups) -> Iterator[FolderDraft]:
+    """A new folder takes its place in one step. An old one keeps its other files."""
+    is_new = not os.path.lexists(folder)
+    with writing(folder), draft_folder(folder.parent if is_new else folder) as hidden:
+        (draft := hidden / "files").mkdir()
+        yield (files := FolderDraft(folder, draft))
+        for name in files.labels:
+            require(not os.path.isdir(folder / name), f"{folder / name}: cannot write it, since it is a folder")
+            backups.before_replacing(folder / name, draft / name)
+        if is_new:
+            draft.rename(folder)
+            return
+        try:
+            _move(files.images + files.labels, draft, folder)
+        except KeyboardInterrupt:  # some files are new already, so the rest must follow
+            _move(files.images + files.labels, draft, folder)
+            raise
+
+
+def _move(names: list[str], draft: Path, folder: Path) -> None:
+    for name in names:
+        if os.path.exists(draft / name):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).replace(folder / name)

@@ -1,0 +1,134 @@
+"""Which landmarks a file's records have in common, and in which order."""
+
+import unicodedata
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from lmk.annotations.face_schemes import FACE9, FACE68, FACE98, recognise
+from lmk.annotations.formats.records import MAX_LANDMARKS, MISSING, LabelFile, Point, Record
+from lmk.errors import LmkError, require
+from lmk.scheme import Scheme
+
+_MOST_POINTS = 100_000_000  # in a set
+_SEMILANDMARKS = 12  # on a traced curve
+
+
+def one_spelling(labels: LabelFile) -> LabelFile:
+    """Typed names drift: ``Nose``, ``nose.`` and ``nose`` are one point, unless some instance has two of them."""
+    named = [record.points for record in labels.records if isinstance(record.points, dict)]
+    spellings = dict.fromkeys([*(labels.names or ()), *(name for points in named for name in points)])
+    keys = {name: unicodedata.normalize("NFKC", name).casefold().strip(" .") for name in spellings}
+    if len(set(keys.values())) == len(keys):
+        return labels
+    distinct = {key for points in named for key, count in Counter(map(keys.get, points)).items() if count > 1}
+    first = {key: name for name, key in reversed(keys.items())}
+    usual = {name: name if key in distinct else first[key] for name, key in keys.items()}
+    records = [
+        replace(each, points={usual[name]: point for name, point in each.points.items()})
+        if isinstance(each.points, dict)
+        else each
+        for each in labels.records
+    ]
+    names = list(dict.fromkeys(map(usual.__getitem__, labels.names))) if labels.names and named else labels.names
+    return replace(labels, records=records, names=names)
+
+
+def with_curves(labels: LabelFile, as_points: bool) -> LabelFile:
+    """Traced curves get one order. ``as_points`` puts every curve's points after the landmarks."""
+    traced = _in_order_of_fullest([record.traces for record in labels.records])
+    if not traced and not as_points:
+        return labels
+    records, extra = [], [f"{name}_{k + 1}" for name in traced for k in range(_SEMILANDMARKS)]
+    for record in labels.records:
+        points, curves = record.points, record.details.curves or tuple(record.traces.get(name, ()) for name in traced)
+        if as_points and isinstance(points, list):
+            points, curves = [*points, *(point for curve in curves for point in curve)], ()
+        elif as_points and isinstance(points, dict) and traced:
+            points, curves = points | dict(zip(extra, (p for c in curves for p in _resampled(c)), strict=True)), ()
+        records.append(replace(record, points=points, details=replace(record.details, curves=curves)))
+    if as_points and traced:
+        labels = replace(labels, names=_in_order_of_fullest([each.points for each in labels.records]) + extra)
+    return replace(labels, records=records)
+
+
+def _resampled(curve: tuple[Point, ...]) -> list[Point]:
+    """Evenly along its length, from one end to the other."""
+    if not curve:
+        return [MISSING] * _SEMILANDMARKS
+    xs, ys = np.transpose(curve)
+    along = np.cumsum([0, *np.hypot(np.diff(xs), np.diff(ys))])
+    steps = np.linspace(0, along[-1], _SEMILANDMARKS)
+    return list(zip(np.interp(steps, along, xs).round(4), np.interp(steps, along, ys).round(4), strict=True))
+
+
+def _in_order_of_fullest(groups: list) -> list[str]:
+    return list(dict.fromkeys(name for group in sorted(groups, key=len, reverse=True) for name in group))
+
+
+def evened(labels: LabelFile, keep_uneven: bool) -> tuple[list[Record], list[str], list[str]]:
+    """The records that fit the usual scheme, with their points as lists; its names; and a message for each other one.
+
+    Args:
+        keep_uneven: the others stay too, with every landmark missing and their own points among their details.
+    """
+    sound = [record for record in labels.records if not record.miscount]
+    require(
+        sound or not labels.records,
+        "".join(f"{each.place}: {each.miscount}; correct it" for each in labels.records[:1]),
+    )
+    named = [record for record in sound if isinstance(record.points, dict)]
+    if 2 * len(named) > len(sound):
+        names, fitting = labels.names or _in_order_of_fullest([record.points for record in named]), named
+        if not labels.names and _are_numbers(names):
+            names = sorted(names, key=int)
+    else:
+        counts = Counter(len(record.points) for record in sound if record.points)
+        usual = max(counts, key=lambda count: counts[count], default=0)
+        fitting = [each for each in sound if isinstance(each.points, list) and len(each.points) == usual]
+        names = [str(labels.first_number + k) for k in range(usual)] if labels.names is None else labels.names
+        require(len(names) == usual or not fitting, f"{labels.source}: it names {len(names)} points, but has {usual}")
+    many = f"{labels.source}: {len(names)} points in a shape, more than the limit of {MAX_LANDMARKS}; use fewer"
+    require(len(names) <= MAX_LANDMARKS, many)
+    total = len(names) * len(labels.records)
+    require(total <= _MOST_POINTS, f"{labels.source}: over {_MOST_POINTS:,} points in all; split it")
+
+    fits, kept, uneven = set(map(id, fitting)), [], []
+    for record in labels.records:
+        if id(record) in fits:
+            kept.append(_in_order(record, names))
+            continue
+        count = f"{len(record.points)} points, where the others have {len(names)}"
+        uneven += [f"{record.place}: {record.miscount or count}"] * bool(record.points or not keep_uneven)
+        if keep_uneven:
+            own = record.points.values() if isinstance(record.points, dict) else record.points
+            details = replace(record.details, uneven=tuple(own), occluded=())
+            kept.append(replace(record, points=[MISSING] * len(names), details=details))
+    return kept, names, uneven
+
+
+def _in_order(record: Record, names: list[str]) -> Record:
+    if isinstance(record.points, list):
+        return record
+    details = record.details
+    if details.occluded:
+        hidden = {name for k, name in enumerate(record.points) if k in details.occluded}
+        details = replace(details, occluded=tuple(k for k, name in enumerate(names) if name in hidden))
+    return replace(record, points=[record.points.get(name, MISSING) for name in names], details=details)
+
+
+def scheme_of(labels: LabelFile, names: list[str], points: np.ndarray) -> Scheme:
+    if _are_numbers(names) and len(set(map(int, names))) == len(names):
+        names = [str(int(name)) for name in names]
+    outlines = [line for line in labels.outlines if 0 <= min(line) <= max(line) < len(names)]
+    try:
+        scheme = Scheme(names, outlines=outlines, mirror_pairs=labels.mirror_pairs)
+    except LmkError as error:
+        raise LmkError(f"{labels.source}: {error}") from error
+    known = next((each for each in (FACE68, FACE98, FACE9) if each.names == scheme.names), None)
+    return known or (scheme.is_numbered and recognise(points)) or scheme
+
+
+def _are_numbers(names: list[str]) -> bool:
+    return all(name.isdecimal() and len(name) < 10 for name in names)
