@@ -21,6 +21,7 @@ _TOGETHER = 0.3  # of two points' usual distance
 _LOOKALIKES = 2  # other instances that make a shape a pose
 _FURTHER = 1 / 3  # a shape may lie this far along the way to a lookalike
 _COMMON_POSE = 0.25  # of the instances
+_RECENT, _AT_REST = 8, 0.05  # instances, since several animals take turns; of the points' distance from their centre
 _NAMED = 4
 
 
@@ -80,15 +81,6 @@ def find_outliers(points: Tensor) -> list[LabelOutlier]:
     return [each for each in find_unusual(points) if each.fault is not Fault.RARE_POSE]
 
 
-def in_right_order(points: Tensor, outliers: Sequence[LabelOutlier]) -> Tensor:
-    """A copy of ``(N, K, 2)``, with the conclusive outliers mended."""
-    points = points.clone()
-    for each in outliers:
-        if each.is_conclusive:
-            points[each.row] = points[each.row, list(each.order)]
-    return points
-
-
 def find_unusual(points: Tensor) -> list[LabelOutlier]:
     """The outliers and the rare poses among ``(N, K, 2)``, worst first."""
     if len(points) < FEWEST_INSTANCES or points.shape[1] < FEWEST_POINTS:
@@ -115,12 +107,13 @@ class _ShapeSample:
     """``(N, K)`` complex shapes, and a model of them that a few wrong ones cannot bend."""
 
     def __init__(self, shapes: Tensor) -> None:
-        self.shapes, self.middle = shapes, consensus(shapes)
+        distinct = _distinct(shapes)
+        self.shapes, self.middle = shapes, consensus(shapes[distinct])
         self._aligned = superimposed(shapes, self.middle)
-        self._modes = _usual_modes(self._aligned - self.middle)
+        self._modes = _usual_modes(self._aligned[distinct] - self.middle)
         offsets = self._offsets(shapes)
-        self.usual = offsets.abs().nanmedian(0).values.nan_to_num()
-        self.usual.clamp_(min=float(offsets.abs().nanmedian().nan_to_num()) + 1e-6)
+        self.usual = offsets[distinct].abs().nanmedian(0).values.nan_to_num()
+        self.usual.clamp_(min=float(offsets[distinct].abs().nanmedian().nan_to_num()) + 1e-6)
         self.residuals = offsets.nan_to_num() / self.usual
         self._sound = self.residuals.abs().amax(1) < _SUSPICIOUS
         self.witnesses = torch.ones_like(self._sound)  # the instances that may vouch for another's shape
@@ -148,6 +141,15 @@ class _ShapeSample:
         rows = ((gaps.real.abs() < _TOGETHER) & self.witnesses).nonzero()[:, 0]
         believed = sum(bool(self._sound[row]) or self.lookalikes(row) > 0 for row in rows[:_MOST_EXPLAINED].tolist())
         return believed >= _LOOKALIKES
+
+
+def _distinct(shapes: Tensor) -> Tensor:
+    """``(N,)``: those that do not repeat a recent one. An animal at rest would make any movement seem a mistake."""
+    sizes = (shapes - as_complex(torch.view_as_real(shapes).nanmean(1, keepdim=True))).abs().nanmean(1)
+    distinct = torch.ones(len(shapes), dtype=torch.bool)
+    for lag in range(1, min(_RECENT + 1, len(shapes))):
+        distinct[lag:] &= ~((shapes[lag:] - shapes[:-lag]).abs().nanmean(1) < _AT_REST * sizes[lag:])
+    return distinct if distinct.sum() >= FEWEST_INSTANCES else torch.ones_like(distinct)
 
 
 def _first_guess(sample: _ShapeSample, row: int) -> tuple[LabelOutlier, float]:

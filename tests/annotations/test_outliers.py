@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from lmk.annotations.outliers import Fault, find_outliers, find_unusual, in_right_order
+from lmk.annotations.outliers import Fault, find_outliers, find_unusual
 
 NAMES = [str(number) for number in range(1, 13)]
 MEAN = torch.tensor(
@@ -24,6 +24,11 @@ def placed(shapes):
 
 def wings(count=40):
     return placed(MEAN + 1.5 * noise(count, 12, 2))
+
+
+def in_right_order(points, outliers):
+    orders = {each.row: list(each.order) for each in outliers if each.is_conclusive}
+    return torch.stack([shape[orders.get(row, slice(None))] for row, shape in enumerate(points)])
 
 
 def test_sound_labels_have_no_outliers():
@@ -122,6 +127,14 @@ def test_limbs_that_rest_or_cross_are_no_mistake_but_a_swap_among_them_is(points
 def test_a_limb_that_rests_in_one_frame_is_unusual_and_no_swap(crossed):
     (found,) = find_outliers(resting(1, crossed))
     assert found.row == 0 and found.fault in (Fault.UNUSUAL, Fault.MISPLACED)
+
+
+def test_an_animal_that_rests_for_most_of_a_video_may_still_move():
+    moving = placed(MEAN + 4 * noise(20, 12, 2))
+    points = torch.cat([moving[0] + 0.1 * noise(100, 12, 2, seed=2), moving])
+    assert find_unusual(points) == []
+    points[110, [2, 7]] = points[110, [7, 2]]
+    assert [(each.row, each.points) for each in find_outliers(points)] == [(110, (2, 7))]
 
 
 def test_a_symmetric_shape_from_its_other_side_is_left_as_it_is():

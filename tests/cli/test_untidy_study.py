@@ -55,6 +55,7 @@ def test_training_names_every_specimen_that_check_does(folder, trained):
     for row in REVERSED:
         assert f"jaw {row}.png (instance {row + 1}): its points seem to be in the wrong order (reversed)" in told
         assert f"jaw {row}.png, a label outlier" in trained[1]
+    assert trained[1].count("it is left out") == trained[1].count("in the training set") > 0
 
 
 def test_the_report_gives_medians_pixels_and_names(folder, trained):
@@ -63,7 +64,9 @@ def test_the_report_gives_medians_pixels_and_names(folder, trained):
         each = {entry["image"]: entry["error"] for entry in errors[split]["images"]}
         wrong = set(each) & {f"jaw {row}.png" for row in REVERSED}
         sound = [error for name, error in each.items() if name not in wrong]
-        assert wrong and wrong == {entry["image"] for entry in errors[split]["label_outliers"]}
+        assert bool(wrong) == (split == "test") and wrong == {
+            entry["image"] for entry in errors[split]["label_outliers"]
+        }
         assert [entry["image"] for entry in errors[split]["worst"]] == sorted(each, key=each.get, reverse=True)[:5]
         assert metrics["median_error"] == pytest.approx(np.median(list(each.values())), abs=1e-5)
         assert metrics["mean_error_without_outliers"] == pytest.approx(np.mean(sound), abs=1e-5)
@@ -71,16 +74,17 @@ def test_the_report_gives_medians_pixels_and_names(folder, trained):
         assert errors[split]["without_outliers"]["standard_deviation"] == pytest.approx(np.std(sound, ddof=1), abs=1e-5)
         for text in trained[0], (folder / "run/accuracy.txt").read_text("utf-8"):
             assert f"({metrics['median_error_pixels']:.2f} px)" in text and errors[split]["worst"][0]["image"] in text
-            assert f"the mean is {metrics['mean_error_without_outliers']:.2f}"[:14] in text
+            assert not wrong or f"the mean is {metrics['mean_error_without_outliers']:.2f}"[:14] in text
 
 
-def test_the_model_is_that_of_the_corrected_labels(folder, trained, faces):
+def test_the_model_is_that_of_the_sound_labels(folder, trained, faces):
     with pytest.warns(UserWarning):
         data = lmk.read_annotations(folder / "all.tps", skip_absent=True)
-    data.points[list(REVERSED)] = data.points[list(REVERSED)].flip(1)
+    sound = data.split(0.2)[0]
+    sound = sound[[int(image.stem.split()[1]) not in REVERSED for image in sound.images]]
     ours, clean = (
         model.predict(faces.images[-1])[0]
-        for model in (lmk.load(folder / "run", "cpu"), lmk.train(data.split(0.2)[0], device="cpu", overrides=QUICK))
+        for model in (lmk.load(folder / "run", "cpu"), lmk.train(sound, device="cpu", overrides=QUICK))
     )
     torch.testing.assert_close(ours.points, clean.points)
     torch.testing.assert_close(ours.expected_errors, clean.expected_errors)
