@@ -32,7 +32,7 @@ def in_full(splits: Mapping[str, SplitReport]) -> str:
 
 
 def outlook(origin: Mapping[str, Any]) -> str:
-    """What to expect of a model on new images and, after ``model=auto``, why it was chosen."""
+    """What to expect of a model on new images, what to try if that is poor, and why ``model=auto`` chose it."""
     expected, unit = origin["validation"], origin["validation"]["unit"]
     source = "on the held-out stretch of frames" if expected["stretch_of_time"] else "on the held-out images"
     if expected["cross_validated"]:
@@ -48,7 +48,7 @@ def outlook(origin: Mapping[str, Any]) -> str:
             f"  {'By landmark' if len(shown) == len(known) else 'The worst landmarks'}, in {unit}: "
             + ", ".join(f"{name}: {known[name]:.3g}" for name in shown),
         ]
-    return "\n".join(lines)
+    return "\n".join(lines + ([expected["advice"]] if "advice" in expected else []))
 
 
 def _table(splits: Mapping[str, SplitReport]) -> str:

@@ -2,8 +2,9 @@
 
 import shlex
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,9 +20,25 @@ from lmk.workflows.config.settings import TrainJob, model_settings, read_job
 from lmk.workflows.train.deep import DeepSettings
 from lmk.workflows.train.trainers import AutoSettings, Trained, model_kinds
 
-_NEURAL_FROM = 300  # instances. With fewer, a neural cascade overfits
-_DEEP_UP_TO = 1000
+
+class _Suited(NamedTuple):
+    name: str
+    rank: int  # on small sets, the one of the highest rank is usually the most accurate
+    suits: Callable[[Examples], bool]
+
+
+# From the quickest to run. With under 300 instances a neural cascade overfits, and deep has no locator.
+_SUITED = [
+    _Suited("linear", 0, lambda data: True),
+    _Suited("fast", 0, lambda data: data.boxed and len(data.boxes) >= 300),
+    _Suited("deep", 2, lambda data: len(data.boxes) <= 1000 and not (data.boxed and data.crowded)),
+]
 _MARGIN = 0.02  # a later candidate is slower to run, so it must be better by this share
+_ENOUGH = 20  # independent held-out cases, from which their mean error decides
+_FAILED = 5  # times the best error: a candidate that is this bad has failed, however few the cases
+_FRAMES = 10  # of a video count as one case, since neighbours fail together
+_FEWEST_FOR_CLEAR = 8  # cases, to stop before the last fold
+_LEVEL = 0.01  # of the paired t-test by which one candidate is clearly ahead of another
 
 
 @dataclass
@@ -58,25 +75,20 @@ def select_model(examples: Examples, settings: AutoSettings, run: Run) -> Traine
             candidate.trained = _validate(candidate, examples, replace(run, prefix=f"candidate-{number}-0-"))
     candidates, folds = [each for each in candidates if each.trained], 1
     most = min(settings.folds, examples.grouped.count) if len(candidates) > 1 else 1
-    while folds < most and not _is_clear(candidates) and has_time(sum(each.seconds for each in candidates)):
+    while folds < most and not _is_clear(candidates, examples) and has_time(sum(each.seconds for each in candidates)):
         for number, candidate in enumerate(candidates):
             held_out = replace(examples, validation_fold=folds)
             _validate(candidate, held_out, replace(run, prefix=f"candidate-{number}-{folds}-"))
         folds += 1
 
-    best = candidates[0]
-    for candidate in candidates[1:]:
-        best = candidate if candidate.error < (1 - _MARGIN) * best.error else best
+    best, by_habit = _choice(candidates, examples)
     assert best.trained is not None
-    selection = _explained(best, candidates, skipped, folds, settings)
+    selection = _explained(best, by_habit, candidates, skipped, folds, settings)
     return best.trained._replace(selection=selection, cross_validated=best.errors if folds > 1 else None)
 
 
 def _candidates(examples: Examples, settings: AutoSettings) -> list[_Candidate]:
-    """From the quickest to run."""
-    count = len(examples.boxes)
-    suited = ["linear", *["fast"] * (examples.boxed and count >= _NEURAL_FROM)]
-    suited += ["deep"] * (count <= _DEEP_UP_TO and not (examples.boxed and examples.crowded))  # it has no locator
+    suited = [each.name for each in _SUITED if each.suits(examples)]
     candidates = []
     for text in settings.candidates or suited:
         name, *overrides = shlex.split(text) or [""]
@@ -109,17 +121,43 @@ def _validate(candidate: _Candidate, examples: Examples, run: Run) -> Trained:
     return trained
 
 
-def _is_clear(candidates: list[_Candidate]) -> bool:
-    """Whether the best is ahead of every other by three standard errors of their paired differences."""
-    errors = torch.stack([each.errors.nanmean(1) for each in candidates])
-    errors = errors[:, ~errors.isnan().any(0)]
-    best = int(errors.mean(1).argmin())
-    gaps = torch.cat([errors[:best], errors[best + 1 :]]) - errors[best]
-    return gaps.shape[1] >= 8 and bool((gaps.mean(1) > 3 * gaps.std(1) / gaps.shape[1] ** 0.5).all())
+def _choice(candidates: list[_Candidate], examples: Examples) -> tuple[_Candidate, bool]:
+    """The best, and whether it is only the kind that such data usually needs, since too little was held out to tell."""
+    best = candidates[0]
+    for candidate in candidates[1:]:
+        best = candidate if candidate.error < (1 - _MARGIN) * best.error else best
+    ranks = {each.name: each.rank for each in _SUITED}
+    usual = min(candidates, key=lambda each: (-ranks.get(each.name, 0), each.error))
+    errors = _case_errors([best, usual], examples)
+    preferred = ranks.get(usual.name, 0) > ranks.get(best.name, 0) and usual.error < _FAILED * best.error
+    by_habit = preferred and errors.shape[1] < _ENOUGH and not _is_ahead(*errors)
+    return usual if by_habit else best, by_habit
+
+
+def _case_errors(candidates: list[_Candidate], examples: Examples) -> Tensor:
+    """``(C, n)``: each one's mean error on each independent case that was held out: a photo, or some frames."""
+    errors, grouping = torch.stack([each.errors.nanmean(1) for each in candidates]), examples.grouped
+    rows = ~errors.isnan().any(0)
+    cases = torch.where(grouping.times < 0, grouping.groups, -1 - grouping.times // _FRAMES)[rows]
+    _, numbers, counts = cases.unique(return_inverse=True, return_counts=True)
+    return torch.zeros(len(errors), len(counts)).index_add_(1, numbers, errors[:, rows]) / counts
+
+
+def _is_ahead(errors: Tensor, others: Tensor) -> bool:
+    from scipy.special import stdtrit  # slow to import
+
+    gaps, count = others - errors, len(errors)
+    return count > 2 and bool(gaps.mean() > float(stdtrit(count - 1, 1 - _LEVEL)) * gaps.std() / count**0.5)
+
+
+def _is_clear(candidates: list[_Candidate], examples: Examples) -> bool:
+    """Whether further folds would not change the choice."""
+    best, *others = sorted(_case_errors(candidates, examples), key=lambda errors: float(errors.mean()))
+    return len(best) >= _FEWEST_FOR_CLEAR and all(_is_ahead(best, each) for each in others)
 
 
 def _explained(
-    best: _Candidate, tried: list[_Candidate], skipped: list[str], folds: int, settings: AutoSettings
+    best: _Candidate, by_habit: bool, tried: list[_Candidate], skipped: list[str], folds: int, settings: AutoSettings
 ) -> dict[str, Any]:
     errors = {each.text: float(f"{min(each.error, 1e9):.3g}") for each in tried}
     count = len(best.instance_errors)
@@ -128,6 +166,9 @@ def _explained(
     reason += f", in {folds} of {settings.folds} folds, is {errors[best.text]} px" + f", against {others}" * bool(
         others
     )
-    reason += ". Those are too close to call, and it runs faster" * (errors[best.text] > min(errors.values()))
+    if by_habit:
+        reason += ". Those are too few to tell, and on so little data it is usually the most accurate"
+    elif errors[best.text] > min(errors.values()):
+        reason += ". Those are too close to call, and it runs faster"
     reason += f". model.minutes={settings.minutes:g} left no time for {' or '.join(skipped)}" * bool(skipped)
     return {"model": best.name, "errors": errors, "folds": folds, "reason": reason + "."}

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 import lmk
+from lmk.report.summary import outlook
 from tests.support.specimens import specimens
 
 QUICK = ["model.initial_shapes.at_least=300", "model.dimensions=12"]
@@ -32,3 +33,10 @@ def test_a_missing_point_has_no_error():
 def test_with_few_folds_or_many_images_it_is_the_validation_folds(count, overrides, held_out):
     found = expected(specimens(count, 0), *overrides)
     assert (found["count"], found["cross_validated"]) == (held_out, False)
+
+
+def test_a_poor_default_model_ends_with_what_to_try():
+    data = specimens(10, 0)
+    assert "advice" not in expected(data)
+    data.points += 4 * torch.randn(data.points.shape, generator=torch.Generator().manual_seed(0))
+    assert "Try model=deep" in outlook({"validation": expected(data)}).splitlines()[-1]

@@ -2,12 +2,15 @@ import json
 import re
 
 import pytest
+import torch
 
 import lmk
+from lmk.annotations.grouping import Grouping
 from lmk.cli.main import main
 from lmk.errors import LmkWarning
 from lmk.heatmap import backbone
-from lmk.workflows.train.model_selection import _candidates
+from lmk.training.examples import Examples
+from lmk.workflows.train.model_selection import _Candidate, _candidates, _choice
 from lmk.workflows.train.trainers import AutoSettings
 from lmk.workflows.train.training import _examples
 from tests.support.samples import write_folder
@@ -47,3 +50,32 @@ def test_offline_it_goes_on_without_deep(monkeypatch):
     monkeypatch.setattr(backbone, "_downloaded", refuse)
     with pytest.warns(LmkWarning, match="leaves out one candidate"):
         assert [each.name for each in _candidates(_examples(specimens(3, 0)), AutoSettings([], 1, 6))] == ["linear"]
+
+
+def chosen(linear, deep, video=False, deep_name="deep"):
+    """From each instance's held-out error, or NaN."""
+    rows = torch.arange(len(linear))
+    grouping = Grouping(rows, rows if video else rows * 0 - 1, rows * 0)
+    examples = Examples(
+        [], torch.zeros(len(rows), 4), torch.zeros(len(rows), 1, 2), rows, None, rows, grouping=grouping
+    )
+    errors = {"linear": linear, deep_name: deep}
+    candidates = [_Candidate(name, name, None, torch.tensor(each)[:, None]) for name, each in errors.items()]
+    return _choice(candidates, examples)[0].name
+
+
+def test_when_too_little_is_held_out_to_tell_it_takes_what_such_data_usually_needs():
+    linear, deep = [2.1, 2.9, 2.2, 2.6, 2.0], [2.4, 2.5, 2.6, 2.7, 2.3]
+    assert chosen(linear, deep) == "deep" and chosen(linear, deep, deep_name="sdm") == "linear"
+    assert chosen(linear * 6, deep * 6) == "linear"
+
+
+def test_a_stretch_of_frames_is_little_evidence_however_steady():
+    unseen = [torch.nan] * 36
+    linear, deep = unseen + [3.0, 3.1] * 4, unseen + [4.0, 4.2] * 4
+    assert chosen(linear, deep, video=True) == "deep" and chosen(linear, deep) == "linear"
+
+
+def test_a_clear_lead_on_a_few_photos_counts():
+    assert chosen([2.1, 2.9, 2.2, 2.6, 2.0], [9.0, 8.0, 11.0, 9.5, 10.0]) == "linear"
+    assert chosen([2.1, 2.9], [2.0, torch.inf]) == "linear"
