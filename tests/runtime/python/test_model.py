@@ -81,7 +81,7 @@ def test_every_form_of_an_image_gives_the_same_points(fast, portrait, portrait_f
     forms = [
         portrait_file,
         Image.fromarray(portrait),
-        np.dstack([portrait, portrait[..., 0]]),
+        np.dstack([portrait, np.full_like(portrait[..., 0], 255)]),
         np.asfortranarray(portrait),
         portrait[::-1, ::-1].copy()[::-1, ::-1],
         portrait / 255,
