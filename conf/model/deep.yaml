@@ -18,6 +18,7 @@ heatmap:
   dropout: 0.1
   noise: 0.5
   visibility_threshold: 0.25
+  finetuning_steps: null  # of the backbone too: 1500 with CUDA, and otherwise 0
 # The cascade's keys are those of model=linear.
 descriptor: hog
 head: projected

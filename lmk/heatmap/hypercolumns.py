@@ -13,6 +13,7 @@ from lmk.features.hog import hog, level_for
 from lmk.heatmap.backbone import STRIDES, Backbone
 
 _PATCHES = 0.85, 1.7, 3.4, 6.8  # radii
+_FAINT = 1e-4  # below this, a root is too steep for gradient descent
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Hypercolumns:
         """A strided convolution's first output lies on the first pixel, not amid its cell. Roots even out the sizes."""
         grid = places * (2 / self.crop.extent) + (1 - 1 / stride) / values.shape[3]
         found = functional.grid_sample(values, grid[None, None], padding_mode="border", align_corners=False)
-        return found[0, :, 0].T.sqrt()
+        return found[0, :, 0].T.clamp(min=_FAINT if values.requires_grad else 0).sqrt()
 
     def _described(self, patch: float, places: Tensor) -> Tensor:
         pixels = self.levels[min(level_for(patch * self.crop.size / self.crop.extent), MAX_LEVEL)]

@@ -24,9 +24,11 @@ class HeatmapSettings:
     dropout: float
     noise: float
     visibility_threshold: float  # a landmark whose heat stays below this is hidden
+    finetuning_steps: int | None = None  # of the backbone too. None: some with CUDA, and otherwise none
 
     def __post_init__(self) -> None:
         self.jitter.check("model.heatmap.jitter")
+        require_within("model.heatmap.finetuning_steps", self.finetuning_steps or 0, 0, 10**8)
         limits = {"resolution": (16, 1024), "views": (1, 10**6), "samples": (16, 10**5), "width": (4, 4096)}
         limits |= {"views_per_image": (1, 10**6), "steps": (10, 10**8), "batch_size": (8, 8192)}
         shares = {"elastic_deformation": 0.05, "gamma": 2, "lr": 1, "weight_decay": 1, "dropout": 0.9, "noise": 2}

@@ -1,4 +1,4 @@
-"""Training the heat map network. The backbone stays frozen, so each view passes it once and the head does the rest."""
+"""Training the heat map network. While the backbone is frozen, each view passes it once."""
 
 import math
 from collections.abc import Iterator
@@ -16,6 +16,7 @@ from lmk.backend import eigh
 from lmk.features.framing import Crop
 from lmk.geometry import box_side, mirrored
 from lmk.heatmap.backbone import Backbone
+from lmk.heatmap.finetuning import GPU_STEPS, finetune_backbone
 from lmk.heatmap.hypercolumns import Hypercolumns
 from lmk.heatmap.network import OUTPUTS, HeatmapNetwork, head
 from lmk.heatmap.settings import HeatmapSettings
@@ -84,31 +85,73 @@ def train_heatmaps(
         tensors = run.checkpointed("heatmaps", generator, fit)
     early = {name.removeprefix("early."): tensors.pop(name) for name in sorted(tensors) if name.startswith("early.")}
     first, final = (HeatmapNetwork(backbone, crop, side, radius, each) for each in (tensors | early, tensors))
+    if not (steps := settings.finetuning_steps):
+        if steps == 0 or run.device.type != "cuda":
+            return first, final
+        steps = GPU_STEPS
+
+    def tune(network: HeatmapNetwork, rows: Tensor, steps: int) -> Tensors:
+        source = _Views(network, replace(examples, object_size=size), settings, generator, run)
+        numbers = torch.isin(source.rows, rows).nonzero()[:, 0]
+        return finetune_backbone(network, partial(source.any_of, numbers), _loss, steps, run)
+
+    plans = {"early": (first, trained_on, math.ceil(_FIRST_SHARE * steps))}
+    plans["final"] = final, torch.arange(len(examples.boxes)), steps
+    with run.computing():
+        tuned = [run.checkpointed(f"backbone-{name}", generator, partial(tune, *plan)) for name, plan in plans.items()]
+    first, final = (HeatmapNetwork.build(network.describe(), each) for each in tuned)
     return first, final
+
+
+class _Views:
+    """The first views are the instances as they are. The others are augmented, and take the instances in turn."""
+
+    def __init__(
+        self,
+        network: HeatmapNetwork,
+        examples: Examples,
+        settings: HeatmapSettings,
+        generator: torch.Generator,
+        run: Run,
+    ) -> None:
+        self._network, self._examples, self._settings, self._generator = network, examples, settings, generator
+        everyone, views = torch.arange(len(examples.boxes)), max(settings.views, len(examples.boxes))
+        boxes, room = upload(examples.boxes, run.device), _CROPS_SHARE * run.memory
+        self._cache = ImageCache(network.crop, examples.decoded(everyone), boxes, everyone, 1, room, run.observer)
+        self._frames = draw_frames(
+            examples, examples.size, settings.jitter, torch.ones(views), generator, scatter=False
+        )
+        affordable = int(_SAMPLES_SHARE * run.memory / (2 * sum(_DIMENSIONS) * views))
+        self.places_each, self.rows = max(min(settings.samples, affordable), 16), torch.arange(views) % len(everyone)
+        self._known = examples.labelled(examples.shapes).isfinite()
+
+    def __getitem__(self, number: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Its pixels, places in it, and its shape, with NaN for a hidden landmark."""
+        examples, crop, generator = self._examples, self._network.crop, self._generator
+        (turn, row), order = divmod(number, len(examples.boxes)), examples.mirror_order
+        pixels, shape, known = self._cache[self.rows[number : number + 1]][0], examples.shapes[row], self._known[row]
+        if order is not None and (turn + row) % 2 and turn:
+            pixels, shape, known = pixels.flip(1), mirrored(shape, order), known[order]
+        if turn:
+            frame = self._frames[number, None]
+            pixels, shape = augmented(pixels, crop, frame, shape, examples.size, self._settings, generator)
+        places = _places(shape, examples.shapes, self._network.radius, crop.extent, self.places_each, generator)
+        return pixels, upload(places, pixels.device), upload(shape.where(known, torch.nan), pixels.device)
+
+    def any_of(self, numbers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return self[int(numbers[torch.randint(len(numbers), [], generator=self._generator)])]
 
 
 def _collect(
     network: HeatmapNetwork, examples: Examples, settings: HeatmapSettings, generator: torch.Generator, run: Run
 ) -> _Samples:
-    """Every instance as it is, and then augmented views in turn. It also gives the network its projections."""
-    count, crop, device = len(examples.boxes), network.crop, run.device
-    everyone, views = torch.arange(count), max(settings.views, count)
-    boxes, room = upload(examples.boxes, device), _CROPS_SHARE * run.memory
-    cache = ImageCache(crop, examples.decoded(everyone), boxes, everyone, 1, room, run.observer)
-    frames = draw_frames(examples, examples.size, settings.jitter, torch.ones(views), generator, scatter=False)
-    affordable = int(_SAMPLES_SHARE * run.memory / (2 * sum(_DIMENSIONS) * views))
-    places_each, rows = max(min(settings.samples, affordable), 16), torch.arange(views) % count
-    labelled, order = examples.labelled(examples.shapes), examples.mirror_order
+    """What the backbone makes of every view. It also gives the network its projections."""
+    source, device = _Views(network, examples, settings, generator, run), run.device
+    views, places_each, rows = len(source.rows), source.places_each, source.rows
 
     def view(number: int) -> tuple[Hypercolumns, Tensor, Tensor]:
-        row = number % count
-        pixels, shape, known = cache[rows[number : number + 1]][0], examples.shapes[row], labelled[row].isfinite()
-        if order is not None and (number // count + row) % 2 and number >= count:
-            pixels, shape, known = pixels.flip(1), mirrored(shape, order), known[order]
-        if number >= count:
-            pixels, shape = augmented(pixels, crop, frames[number, None], shape, examples.size, settings, generator)
-        places = _places(shape, examples.shapes, network.radius, crop.extent, places_each, generator)
-        return network.see(pixels), upload(places, device), upload(shape.where(known, torch.nan), device)
+        pixels, places, shape = source[number]
+        return network.see(pixels), places, shape
 
     numbers = torch.randperm(views, generator=generator)
     first = [view(number) for number in numbers[:_PROJECTION_VIEWS].tolist()]
