@@ -1,67 +1,139 @@
-"""Predictions drawn onto a copy of their photo. It uses Pillow alone, since matplotlib and torch are slow to import."""
+"""Predictions drawn over their picture. It uses Pillow alone, since matplotlib and torch are slow to import."""
 
 import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from lmk.io.video import Overlay
 from lmk.scheme import Scheme
 from lmk_runtime.results import Prediction, Tracked
 
-_SURE, _UNSURE, _BOX = (38, 255, 110), (255, 59, 60), (255, 255, 255)
+_UNSURE, _BOX = (255, 59, 60), (255, 255, 255)
+# One for each id, in turn. None is near the red of an unsure point.
+_COLOURS = (38, 255, 110), (70, 170, 255), (255, 225, 40), (230, 120, 255), (60, 245, 245), (255, 170, 70)
 _UNCERTAINTY_RANGE = 0.025, 0.06  # expected errors, in box sides, from fully sure to fully unsure
-_LARGEST_FINER = 600  # an instance up to this many pixels wide is drawn three times as large, to smooth its edges
+_VISIBLE = 0.5
+_TRAIL = 25  # frames
+# An instance is drawn up to three times as large, to smooth its edges, if its layer then has no more pixels than this.
+_PHOTO_LAYER, _VIDEO_LAYER = 6_000_000, 400_000
+
+Spot = tuple[float, float]
 
 
 def draw(pixels: np.ndarray, found: Prediction[np.ndarray], scheme: Scheme, boxes: bool) -> Image.Image:
-    """A point turns from green to red as its expected error grows, and a ring around an unsure one is that long.
+    """A point turns red as its expected error grows, and a ring around an unsure one is that long.
+
+    A hidden point is hollow.
 
     Args:
         pixels: ``(H, W, 1|3)`` uint8, or float32 from 0 to 1.
     """
     pixels = pixels if pixels.dtype == np.uint8 else (pixels * 255).round().astype(np.uint8)
     picture = Image.fromarray(pixels[..., 0]).convert("RGB") if pixels.shape[2] == 1 else Image.fromarray(pixels)
-    for row, score in enumerate(found.scores.tolist()):
-        words = [f"#{int(found.ids[row])}"] if isinstance(found, Tracked) else []
-        words += [f"{score:.2f}"] * math.isfinite(score)
-        _draw_instance(picture, found, row, " ".join(words) if boxes else None, scheme)
+    for row in range(len(found.points)):
+        for layer, left, top in _overlay(found, row, scheme, boxes, [], picture.size, _PHOTO_LAYER):
+            picture.paste(layer, (left, top), layer)
     return picture
 
 
-def _draw_instance(
-    picture: Image.Image, found: Prediction[np.ndarray], row: int, label: str | None, scheme: Scheme
-) -> None:
-    """With no label, it has no box either."""
-    points, box, errors = found.points[row], found.boxes[row], found.expected_errors[row]
-    everything, side = np.vstack([points, box.reshape(2, 2)]), math.sqrt(max(np.prod(box[2:] - box[:2]), 1))
-    if not np.isfinite(everything).all():
+class TrackDrawer:
+    """Draws a video's frames, in order, as ``draw`` would. Each id has a colour, and a trail of where it has been."""
+
+    def __init__(self, scheme: Scheme, boxes: bool) -> None:
+        self._scheme, self._boxes = scheme, boxes
+        self._past = deque[dict[int, np.ndarray]](maxlen=_TRAIL)  # each frame's centres, by id
+
+    def overlays(self, found: Tracked[np.ndarray], size: tuple[int, int]) -> list[Overlay]:
+        """For a frame of this width and height."""
+        ids, placed = found.ids.tolist(), [points[np.isfinite(points).all(1)] for points in found.points]
+        self._past.append({id_: points.mean(0) for id_, points in zip(ids, placed, strict=True) if len(points)})
+        overlays: list[Overlay] = []
+        for row, id_ in enumerate(ids):
+            trail = [centres[id_] for centres in self._past if id_ in centres]
+            overlays += _overlay(found, row, self._scheme, self._boxes, trail, size, _VIDEO_LAYER)
+        return overlays
+
+
+class _Layer:
+    """A transparent part of a picture, which is drawn on in the picture's own coordinates."""
+
+    def __init__(self, left: int, top: int, right: int, bottom: int, most_pixels: int) -> None:
+        self.finer = min(max(math.isqrt(most_pixels // ((right - left) * (bottom - top))), 1), 3)
+        self._corner = left, top
+        self._picture = Image.new("RGBA", ((right - left) * self.finer, (bottom - top) * self.finer))
+        self.pen = ImageDraw.Draw(self._picture)
+
+    def spots(self, points: np.ndarray) -> list[Spot]:
+        return [(x, y) for x, y in ((points - self._corner + 0.5) * self.finer - 0.5).tolist()]
+
+    def chain(self, points: np.ndarray, colour: tuple[int, ...], width: int) -> None:
+        """It has a gap at each missing point."""
+        for known, spots in groupby(self.spots(points), lambda spot: math.isfinite(sum(spot))):
+            if known:
+                self.pen.line(list(spots), colour, width)
+
+    def finished(self) -> Overlay:
+        return Overlay(self._picture.reduce(self.finer) if self.finer > 1 else self._picture, *self._corner)
+
+
+def _overlay(
+    found: Prediction[np.ndarray],
+    row: int,
+    scheme: Scheme,
+    boxed: bool,
+    trail: Sequence[np.ndarray],
+    size: tuple[int, int],
+    most_pixels: int,
+) -> Iterator[Overlay]:
+    """Of one instance, unless it lies outside the picture."""
+    points, box, score = found.points[row], found.boxes[row].reshape(2, 2), float(found.scores[row])
+    everything = np.vstack([points, *[box] * boxed, *trail])
+    everything = everything[np.isfinite(everything).all(1)]
+    if not (len(everything) and np.isfinite(box).all()):
         return
+    side = math.sqrt(max(np.prod(box[1] - box[0]), 1))
     line, letters = max(side / 170, 0.6), max(side / 11, 10)
-    reach = np.hstack([everything.min(0), everything.max(0)]) + np.array([-1, -1, 3, 1]) * 2 * letters
-    left, top, right, bottom = reach.clip(0, picture.size * 2).astype(int).tolist()
+    reach = np.hstack([everything.min(0), everything.max(0)]) + np.array([-1.2, -1.2, 1.2, 1.2]) * letters
+    reach[2] = max(reach[2], max(box[0, 0], 0) + 6 * letters)  # the label's end
+    left, top, right, bottom = reach.clip(0, size * 2).astype(int).tolist()
     if left >= right or top >= bottom:
         return
-    finer = 3 if side <= _LARGEST_FINER else 1
-    layer = Image.new("RGBA", ((right - left) * finer, (bottom - top) * finer))
-    pen, width = ImageDraw.Draw(layer), round(line * finer)
-
-    def placed(some: np.ndarray) -> list[tuple[float, float]]:
-        return [((x - left + 0.5) * finer - 0.5, (y - top + 0.5) * finer - 0.5) for x, y in some.tolist()]
-
-    corners = placed(box.reshape(2, 2))
-    if label is not None:
-        pen.rectangle(corners, outline=(*_BOX, 150), width=width)
+    layer, id_ = _Layer(left, top, right, bottom, most_pixels), int(found.ids[row]) if isinstance(found, Tracked) else 0
+    colour, width = _COLOURS[id_ % len(_COLOURS)], max(round(line * layer.finer), 1)
+    if len(trail) > 1:
+        layer.chain(np.array(trail), (*colour, 130), 2 * width)
+    if boxed:
+        corners, ink = layer.spots(box), colour if isinstance(found, Tracked) else _BOX
+        layer.pen.rectangle(corners, outline=(*ink, 150), width=width)
+        words = [f"#{id_}"] * isinstance(found, Tracked) + [f"{score:.2f}"] * math.isfinite(score)
+        place = max(corners[0][0], 0), max(corners[0][1] - 2 * width, letters * layer.finer)
+        font = _font(round(letters * layer.finer))
+        layer.pen.text(place, " ".join(words), ink, font, "ls", stroke_width=width, stroke_fill=(0, 0, 0))
     for outline in scheme.outlines:
-        pen.line(placed(points[list(outline)]), (*_SURE, 170), width, "curve")
-    uncertainties = np.interp(np.nan_to_num(errors) / side, _UNCERTAINTY_RANGE, (0, 1))
-    for spot, error, uncertainty in zip(placed(points), errors.tolist(), uncertainties.tolist(), strict=True):
-        colour = tuple(round(a + (b - a) * uncertainty) for a, b in zip(_SURE, _UNSURE, strict=True))
+        layer.chain(points[list(outline)], (*colour, 170), width)
+    errors = found.expected_errors[row]
+    uncertainties = np.interp(np.nan_to_num(errors) / side, _UNCERTAINTY_RANGE, (0, 1)).tolist()
+    hidden = (getattr(found, "visibility", found.expected_errors * np.nan)[row] < _VISIBLE).tolist()
+    for spot, error, uncertainty, hollow in zip(
+        layer.spots(points), errors.tolist(), uncertainties, hidden, strict=True
+    ):
+        if not math.isfinite(sum(spot)):
+            continue
+        ink = tuple(round(a + (b - a) * uncertainty) for a, b in zip(colour, _UNSURE, strict=True))
         if uncertainty > 0:
-            pen.circle(spot, error * finer, outline=(*colour, round(60 + 150 * uncertainty)), width=width)
-        pen.circle(spot, 1.9 * line * finer, colour)
-    if label:
-        place = max(corners[0][0], 0), max(corners[0][1] - 2 * width, letters * finer)
-        font = ImageFont.load_default(letters * finer)
-        pen.text(place, label, _BOX, font, "ls", stroke_width=width, stroke_fill=(0, 0, 0))
-    layer = layer.reduce(finer)
-    picture.paste(layer, (left, top), layer)
+            layer.pen.circle(spot, error * layer.finer, outline=(*ink, round(60 + 150 * uncertainty)), width=width)
+        if hollow:
+            layer.pen.circle(spot, 3 * line * layer.finer, (0, 0, 0, 0), ink, width)
+        else:
+            layer.pen.circle(spot, 1.9 * line * layer.finer, ink)
+    yield layer.finished()
+
+
+@lru_cache(maxsize=64)
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)

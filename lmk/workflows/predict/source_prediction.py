@@ -1,8 +1,8 @@
 """Predicting and drawing one photo, stack or video. Whatever goes wrong with it is reported, and never raised."""
 
 import math
-from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -14,6 +14,7 @@ from lmk.errors import LmkError
 from lmk.io import video
 from lmk.io.files import drafted
 from lmk.progress import Progress
+from lmk.workflows.predict.film import Film
 from lmk.workflows.predict.predictor import Predictor
 from lmk.workflows.predict.sources import Source
 from lmk_runtime.images import ImageFile
@@ -82,49 +83,20 @@ def _draw_picture(predictor: Predictor, pixels: np.ndarray, found: Prediction, p
 
 
 def _of_video(predictor: Predictor, source: Source, drawings: list[Path]) -> Iterator[Outcome]:
-    follow, film = predictor.new_tracker(), _Film(predictor, drawings[0]) if drawings else None
+    follow, film = predictor.new_tracker(), Film(predictor, drawings[0]) if drawings else None
     try:
         for number, frame in enumerate(video.read_frames(source.path)):
             with _predicting(source):
-                found = follow(frame.pixels, frame.time)
+                found = follow(pixels := frame.pixels, frame.time)
             if film:
                 film.add(frame, found)
-            yield replace(_instances(source, frame.pixels, found), ids=found.ids, frame=number, time=frame.time)
+            yield replace(_instances(source, pixels, found), ids=found.ids, frame=number, time=frame.time)
             yield Progress("frames", number + 1, frame.total)
     finally:
         if film:
             film.finish()
     if film and film.fault:
-        yield Trouble("undrawn", film.fault)
-
-
-class _Film:
-    """A video's drawn copy. If that cannot be written, the tracking goes on without it."""
-
-    def __init__(self, predictor: Predictor, path: Path) -> None:
-        self.fault: str | None = None
-        self._predictor, self._path, self._open = predictor, path, ExitStack()
-        self._write: Callable[[video.Frame], None] | None = None
-
-    def add(self, frame: video.Frame, found: Prediction) -> None:
-        from lmk.report.drawing import draw
-
-        if self.fault:
-            return
-        try:
-            with self._open as stack:  # an error passes through the writer, which removes its draft
-                self._write = self._write or stack.enter_context(video.frame_writer(self._path))
-                drawn = draw(frame.pixels, found, self._predictor.scheme, self._predictor.searches)
-                self._write(frame._replace(pixels=np.asarray(drawn)))
-                self._open = stack.pop_all()
-        except Exception as error:
-            self.fault = _named(self._path, error)
-
-    def finish(self) -> None:
-        try:
-            self._open.close()
-        except Exception as error:
-            self.fault = _named(self._path, error)
+        yield Trouble("undrawn", _named(drawings[0], film.fault))
 
 
 def _instances(source: Source, pixels: np.ndarray | None, found: Prediction) -> Instances:
