@@ -25,8 +25,6 @@ export function applyChanges(cells, changes) {
   return cellsWhere(changed, (_, value) => value !== null);
 }
 
-export const reversed = (changes) => changes.map(([key, before, after]) => [key, after, before]);
-
 export function pointKind(point) {
   if (!point) return "unset";
   return point.doubtful ? "doubtful" : point.model ? "model" : "person";

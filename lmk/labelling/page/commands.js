@@ -1,26 +1,26 @@
 // Every command, with its keys. The buttons, the keyboard and the list of keys all come from this one table.
 
 import { cellKey, instanceIds } from "./cells.js";
-import { $, element } from "./dom.js";
-import { canEdit, chooseInstance, chooseLandmark, editor, history, pointOf, redo, shown, undo } from "./editor.js";
+import { $ } from "./dom.js";
+import { canEdit, chooseInstance, chooseLandmark, editor, hasSeen, pointOf, reveal, shown } from "./editor.js";
 import * as edits from "./edits.js";
+import { canRedo, canUndo, redo, undo } from "./history.js";
+import { abandonPress, isPressed } from "./pointer.js";
 import { landmarkIds, project } from "./project.js";
 import { showNextToDo, step } from "./queue.js";
 import { redraw, rendered } from "./rendering.js";
 import { stage } from "./stage.js";
 import { bringIntoView, fit, view, zoom, zoomTo } from "./viewport.js";
 
-const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-
 let tour = {}; // of the model's points
 
 const always = () => true;
-const canLabel = () => canEdit() && project.landmarks.length > 0;
-const hasImage = () => editor.image !== null && !editor.loading;
+export const canLabel = () => canEdit() && project.landmarks.length > 0;
+const hasImage = () => editor.image !== null && !editor.loading && !editor.unanswered;
+const asked = () => editor.target ?? editor.landmark;
 
 function visit(landmark) {
   chooseLandmark(landmark);
-  editor.lastPlaced = null;
   stage.followsKeys = true;
   if (pointOf(landmark)?.xy) bringIntoView(pointOf(landmark).xy);
 }
@@ -61,7 +61,8 @@ function toggleMagnifier() {
 }
 
 function cancel() {
-  if (editor.tool) editor.tool = null;
+  if (isPressed()) abandonPress();
+  else if (editor.tool) editor.tool = null;
   else
     chooseInstance(instanceIds(shown()).includes(editor.instance) ? editor.instance : (instanceIds(shown())[0] ?? 1));
 }
@@ -70,53 +71,77 @@ function resetWindow() {
   $("brightness").value = $("contrast").value = 0;
 }
 
-const COMMANDS = {
+/** Points that are hidden are shown first. */
+function accept() {
+  if (stage.showsLabels) return edits.accept() && showNextToDo();
+  stage.showsLabels = true;
+  reveal();
+}
+
+/** One that `repeats` goes on while its key is held, and takes a double click as two clicks. */
+export const COMMANDS = {
   accept: {
     keys: ["Enter"],
     does: "Accept, and go to the next image to do",
-    when: canLabel,
-    once: true,
-    run: () => edits.accept() && showNextToDo(),
+    when: () => (editor.cells.skip ? hasImage() : canLabel()) && hasSeen(),
+    run: accept,
   },
   skip: {
     keys: ["X"],
     does: "Skip this image, or take it back",
-    when: hasImage,
-    once: true,
+    when: () => hasImage() && hasSeen(),
     run: () => edits.toggleSkip() && showNextToDo(),
     pressed: () => editor.cells.skip,
   },
-  previousImage: { keys: ["A", "PageUp"], does: "The previous image in the list", when: always, run: () => step(-1) },
-  nextImage: { keys: ["D", "PageDown"], does: "The next image in the list", when: always, run: () => step(1) },
+  previousImage: {
+    keys: ["A", "PageUp"],
+    does: "The previous image in the list",
+    when: always,
+    repeats: true,
+    run: () => step(-1),
+  },
+  nextImage: {
+    keys: ["D", "PageDown"],
+    does: "The next image in the list",
+    when: always,
+    repeats: true,
+    run: () => step(1),
+  },
   previousLandmark: {
     keys: ["W"],
     does: "The previous landmark",
     when: canLabel,
+    repeats: true,
     run: () => visit(after(landmarkIds(), editor.landmark, -1)),
   },
   nextLandmark: {
     keys: ["S"],
     does: "The next landmark",
     when: canLabel,
+    repeats: true,
     run: () => visit(after(landmarkIds(), editor.landmark)),
   },
   doubtful: { keys: ["E"], does: "The model's points, most doubtful first", when: canLabel, run: nextDoubtful },
   hide: {
     keys: ["H"],
     does: "The landmark is not visible",
-    when: () => canLabel() && editor.landmark !== null,
-    once: true,
-    run: () => edits.place(null),
+    when: () => canLabel() && asked() !== null,
+    run: () => edits.place(asked(), null),
   },
-  erase: { keys: ["Delete", "Backspace"], does: "Erase the point", when: canLabel, run: edits.erase },
+  erase: {
+    keys: ["Delete", "Backspace"],
+    does: "Erase the chosen point",
+    when: () => canLabel() && Boolean(pointOf(editor.landmark)),
+    run: edits.erase,
+  },
   useModel: {
     keys: ["M"],
     does: "Take the newest model's points where you placed none",
     when: () => canLabel() && instanceIds(editor.suggestion ?? {}).length > 0,
     run: edits.useModel,
   },
-  undo: { keys: ["Ctrl+Z"], does: "Undo", when: () => history.done.length > 0, run: undo },
-  redo: { keys: ["Ctrl+Shift+Z", "Ctrl+Y"], does: "Redo", when: () => history.undone.length > 0, run: redo },
+  undo: { keys: ["Ctrl+Z"], does: "Undo", when: canUndo, repeats: true, run: undo },
+  redo: { keys: ["Ctrl+Shift+Z", "Ctrl+Y"], does: "Redo", when: canRedo, repeats: true, run: redo },
   addInstance: { keys: ["N"], does: "Add a specimen to this image", when: canLabel, run: edits.addInstance },
   nextInstance: {
     keys: ["I"],
@@ -128,7 +153,6 @@ const COMMANDS = {
     keys: ["Shift+Delete", "Shift+Backspace"],
     does: "Remove the specimen's points",
     when: canLabel,
-    once: true,
     run: edits.removeInstance,
   },
   box: {
@@ -145,9 +169,9 @@ const COMMANDS = {
     run: () => toggleTool("ruler"),
     pressed: () => editor.tool?.name === "ruler",
   },
-  cancel: { keys: ["Escape"], does: "Let go of the point or the tool", when: canEdit, run: cancel },
-  zoomIn: { keys: ["+", "="], does: "Zoom in", when: canEdit, run: () => zoom(1.5) },
-  zoomOut: { keys: ["-"], does: "Zoom out", when: canEdit, run: () => zoom(1 / 1.5) },
+  cancel: { keys: ["Escape"], does: "Let go of the point, the drag or the tool", when: canEdit, run: cancel },
+  zoomIn: { keys: ["+", "="], does: "Zoom in", when: canEdit, repeats: true, run: () => zoom(1.5) },
+  zoomOut: { keys: ["-"], does: "Zoom out", when: canEdit, repeats: true, run: () => zoom(1 / 1.5) },
   zoomToPoint: { keys: ["Z"], does: "Zoom to the point, or the pointer", when: canEdit, run: zoomToPoint },
   fit: { keys: ["F"], does: "Fit the image to the window", when: canEdit, run: () => fit(editor.picture) },
   magnifier: {
@@ -167,38 +191,12 @@ const COMMANDS = {
   help: { keys: ["?"], does: "This list", when: always, run: () => $("help-dialog").showModal() },
 };
 
-function run(command) {
-  if (!command.when() || editor.preview) return;
+/** While the hand is on the image, nothing changes under it. */
+export function run(command) {
+  if (!command.when() || (isPressed() && command !== COMMANDS.cancel)) return;
   command.run();
   redraw();
 }
-
-/** Shift counts only with Ctrl or a named key, since layouts differ in which signs need it. */
-function keyName({ key, ctrlKey, metaKey, shiftKey }) {
-  const control = ctrlKey || metaKey;
-  const shift = shiftKey && (control || key.length > 1);
-  return `${control ? "Ctrl+" : ""}${shift ? "Shift+" : ""}${key.length === 1 ? key.toUpperCase() : key}`;
-}
-
-addEventListener("keydown", (event) => {
-  const typing = event.target.matches("input:not([type=range], [type=checkbox]), textarea, select");
-  const onControl = event.target.matches("button, summary")
-    ? event.key === "Enter"
-    : event.target.matches("[type=range]") && event.key in ARROWS;
-  if (typing || onControl || document.querySelector("dialog[open]")) return;
-  const command = Object.values(COMMANDS).find(({ keys }) => keys.includes(keyName(event)));
-  if (event.key in ARROWS && !event.ctrlKey && !event.metaKey) {
-    const pixels = event.shiftKey ? 10 : event.altKey ? 0.1 : 1;
-    stage.followsKeys = true;
-    run({ when: canLabel, run: () => edits.nudge(...ARROWS[event.key].map((sign) => sign * pixels)) });
-  } else if (!command || event.altKey) {
-    return;
-  } else if (!(command.once && event.repeat)) {
-    $("canvas").focus(); // so that the arrows move the point next, and not a slider
-    run(command);
-  }
-  event.preventDefault();
-});
 
 const buttons = [...document.querySelectorAll("[data-command]")].map((button) => [
   button,
@@ -206,13 +204,8 @@ const buttons = [...document.querySelectorAll("[data-command]")].map((button) =>
 ]);
 for (const [button, command] of buttons) {
   Object.assign(button, { title: `${command.does} (${command.keys[0]})`, onclick: () => run(command) });
+  button.toggleAttribute("data-repeats", Boolean(command.repeats));
 }
-
-const rows = [
-  ["Arrows", "Move the point by a pixel; with Shift by 10, with Alt by 0.1"],
-  ...Object.values(COMMANDS).map(({ keys, does }) => [keys[0], does]),
-];
-$("keys").append(...rows.flatMap(([keys, does]) => [element("dt", {}, keys), element("dd", {}, does)]));
 
 rendered(() => {
   for (const [button, command] of buttons) {

@@ -12,16 +12,18 @@ export const span = (className, text = "") => element("span", { className }, tex
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 export const figure = (value, digits = 3) => String(Number(value.toPrecision(digits)));
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+export const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
 
-/** Show a message over the image. It stays for some seconds or, if it is lasting, until it is clicked. */
+/** Show a message over the image. It stays for some seconds or, if it is lasting, until it is closed. */
 export function tell(text, lasting = false) {
-  for (const old of [...$("messages").children]) if (old.textContent === text) old.remove();
-  const message = element("p", { title: "Click to close", onclick: () => message.remove() }, text);
+  for (const old of [...$("messages").children]) if (old.firstChild.data === text) old.remove();
+  const close = element("button", { ariaLabel: "Close", onclick: () => message.remove() }, "✕");
+  const message = element("p", {}, text, ...(lasting ? [close] : []));
   $("messages").append(message);
   if (!lasting) setTimeout(() => message.remove(), 5000);
 }
 
-/** Run `action` when the form is sent. Its dialog closes unless that fails, or returns false. */
+/** Run `action` with the button that sent the form. Its dialog closes unless that fails, or returns false. */
 export function onSubmit(form, action) {
   const error = form.querySelector(".error");
   form.closest("dialog").addEventListener("close", () => (error.textContent = ""));
@@ -31,7 +33,7 @@ export function onSubmit(form, action) {
     if (button.disabled) return;
     [error.textContent, button.disabled] = ["", true];
     try {
-      if ((await action()) !== false) form.closest("dialog").close();
+      if ((await action(event.submitter)) !== false) form.closest("dialog").close();
     } catch (fault) {
       error.textContent = fault.message;
     }

@@ -1,7 +1,7 @@
-// The image that is open: its labels, what is chosen, and the history of edits.
+// The image that is open: its labels, what is chosen, and the edits to it.
 
-import { request } from "./api.js";
-import { applyChanges, cellKey, changesBetween, instanceIds, reversed } from "./cells.js";
+import { NoAnswer, request } from "./api.js";
+import { applyChanges, cellKey, changesBetween, instanceIds } from "./cells.js";
 import { tell } from "./dom.js";
 import { outbox, save, withUnsaved } from "./outbox.js";
 import { Picture } from "./picture.js";
@@ -9,9 +9,13 @@ import { landmarkIds, project, refresh } from "./project.js";
 import { redraw } from "./rendering.js";
 import { fit } from "./viewport.js";
 
+const GLANCE = 300; // milliseconds: a key that follows a new picture any sooner was meant for the one before
+
 export const editor = {
   image: null, // its id
   loading: false,
+  unanswered: false, // it could not be opened, and will be once the server is back
+  shownAt: 0, // when what is on the screen appeared
   picture: null,
   frames: 1,
   fault: null,
@@ -20,13 +24,11 @@ export const editor = {
   suggestion: null, // the newest model's cells
   offered: null, // those on the screen, until the first edit makes them the image's own
   instance: 1,
-  landmark: null, // the one that a click places
-  lastPlaced: null, // the one that the arrows move, while the chosen one has no point
+  landmark: null, // the chosen one, on which the keys act
+  target: null, // the landmark that the next click places
   preview: null, // cells, while a point is dragged
   tool: null, // { name, start }, while the ends of a scale bar or a box are clicked
 };
-
-export const history = { undone: [], done: [] };
 
 const saved = new Map(); // the revision of our last edit of each image, which an older answer must not hide
 let opening = 0;
@@ -38,6 +40,14 @@ export function shown() {
 
 export const pointOf = (landmark, instance = editor.instance) => shown()[cellKey(instance, landmark)];
 export const canEdit = () => Boolean(editor.picture) && !editor.loading;
+export const hasSeen = () => performance.now() - editor.shownAt >= GLANCE;
+
+/** Something new is on the screen, which the user must see before accepting or skipping it. */
+export function reveal() {
+  editor.shownAt = performance.now();
+  setTimeout(redraw, GLANCE + 20);
+  redraw();
+}
 
 export async function open(image) {
   const turn = ++opening;
@@ -48,14 +58,16 @@ export async function open(image) {
     reply = await request(`images/${image}/open`, {});
     if (reply.picture && turn === opening) picture = await Picture.load(image, reply.picture);
   } catch (error) {
-    reply.fault = error.message;
+    Object.assign(reply, { fault: error.message, unanswered: error instanceof NoAnswer });
   }
   if (turn !== opening) return;
-  const { frames, fault, revision, suggestion } = reply;
+  const { frames, fault, unanswered, revision, suggestion } = reply;
   const cells = withUnsaved(image, reply.cells);
-  Object.assign(editor, { loading: false, picture, frames, fault, cells, revision, suggestion, offered: suggestion });
+  Object.assign(editor, { loading: false, unanswered, picture, frames, fault });
+  Object.assign(editor, { cells, revision, suggestion, offered: suggestion });
+  reveal();
   chooseInstance(instanceIds(shown())[0] ?? 1);
-  window.history.replaceState(null, "", `#${image}`);
+  history.replaceState(null, "", `#${image}`);
   if (picture) fit(picture);
   if (reply.warning) tell(reply.warning, true);
   if (picture && frames > 1) tell(`This is the first of its ${frames} frames. To label others, use Take frames.`);
@@ -64,7 +76,9 @@ export async function open(image) {
 /** Take in what the model or another tab has changed. Points on the screen never move for a newer model. */
 export async function catchUp() {
   const { image, revision } = editor;
-  if (editor.loading || !(project.images.get(image)?.revision > revision)) return;
+  if (editor.loading || project.fault) return;
+  if (editor.unanswered) return open(image);
+  if (!(project.images.get(image)?.revision > revision)) return;
   const reply = await request(`images/${image}`);
   if (editor.image !== image || editor.loading || reply.revision < (saved.get(image) ?? 0)) return;
   const arrives = !instanceIds(editor.suggestion ?? {}).length && !instanceIds(editor.cells).length;
@@ -76,52 +90,64 @@ export async function catchUp() {
   if (arrives && instanceIds(reply.suggestion ?? {}).length) {
     editor.offered = reply.suggestion;
     chooseInstance(instanceIds(shown())[0]); // so that clicks meant as the first points do not all move one landmark
+    reveal();
     tell("The model has placed the points.");
   }
   redraw();
 }
 
+/** The first landmark that has no point, from this one on and then from the start. */
+function nextUnplaced(from) {
+  const ids = landmarkIds();
+  return [...ids.slice(Math.max(ids.indexOf(from), 0)), ...ids].find((id) => !pointOf(id)) ?? null;
+}
+
 export function chooseInstance(instance) {
-  Object.assign(editor, { instance, lastPlaced: null });
-  chooseLandmark(landmarkIds().find((id) => !pointOf(id)) ?? null);
+  editor.instance = instance;
+  chooseLandmark(nextUnplaced());
 }
 
+/** By its name. The next click places it, whether it has a point or not. */
 export function chooseLandmark(landmark) {
-  editor.landmark = landmark;
+  editor.landmark = editor.target = landmark;
   redraw();
 }
 
-/** Make these the image's cells: on the screen, on disk, and as one step of the history. */
-export function commit(cells) {
-  const changes = changesBetween(editor.cells, cells);
-  editor.preview = null;
-  if (changes.length) {
-    const { image, instance, landmark, lastPlaced } = editor;
-    history.done.push({ image, changes, instance, landmark, lastPlaced });
-    history.undone.length = 0;
-    send(changes);
-  }
+/** By touching its point. Clicks go on with the landmarks that have none, and leave this one where it is. */
+export function choosePoint(landmark, instance = editor.instance) {
+  const from = instance === editor.instance ? editor.target : null;
+  Object.assign(editor, { instance, landmark });
+  editor.target = nextUnplaced(from);
   redraw();
 }
 
-export const undo = () => travel(history.done, history.undone, reversed);
-export const redo = () => travel(history.undone, history.done, (changes) => changes);
-
-async function travel(from, to, changesOf) {
-  const step = from.at(-1);
-  if (!step || editor.loading) return;
-  if (step.image !== editor.image) await open(step.image);
-  if (step.image !== editor.image || editor.loading) return;
-  to.push(from.pop());
-  send(changesOf(step.changes));
-  if (step.changes.some(([, , after]) => after?.model)) editor.offered ??= editor.suggestion;
-  chooseInstance(step.instance);
-  if (to === history.undone) Object.assign(editor, { landmark: step.landmark, lastPlaced: step.lastPlaced });
+export function snapshot() {
+  const { image, cells, offered, instance, landmark, target } = editor;
+  return { image, cells, offered, instance, landmark, target };
 }
 
-function send(changes) {
-  editor.cells = applyChanges(editor.cells, changes);
-  save(editor.image, changes);
+/** Run `change` on the editor, and save what it did. Returns the step that goes back to `origin`, unless it did nothing. */
+export function applyEdit(change, origin = snapshot()) {
+  const before = snapshot();
+  change();
+  const after = snapshot();
+  editor.shownAt = 0;
+  redraw();
+  const changes = changesBetween(before.cells, after.cells);
+  if (changes.length) save(editor.image, changes);
+  else if (before.offered === after.offered) return null;
+  return { origin, undo: () => restore(after, origin), redo: () => restore(origin, after) };
+}
+
+/** Only the cells that differ between the two, so that what another tab has done meanwhile stays. */
+async function restore(from, { cells, ...choice }) {
+  const isElsewhere = from.image !== editor.image;
+  if (isElsewhere || editor.loading) await open(from.image);
+  if (from.image !== editor.image || editor.loading || editor.unanswered) throw new NoAnswer("its image did not open");
+  const changes = changesBetween(from.cells, cells);
+  Object.assign(editor, choice, { cells: applyChanges(editor.cells, changes), tool: null });
+  if (changes.length) save(editor.image, changes);
+  if (isElsewhere) tell(`That edit was in ${project.images.get(from.image)?.name}, which is now open.`);
 }
 
 outbox.onSaved = (image, { cells, refused, revision }) => {

@@ -9,8 +9,9 @@ import { rendered } from "./rendering.js";
 const ROW = 26; // pixels, as in the style sheet
 const NOTHING_FOUND = 1e6;
 const FRAMES = /^lmk-labels\/frames\/.*\//;
+const STILL = 1500; // milliseconds after the pointer has moved on the list, for which the model does not reorder it
 
-let scrolledTo = null;
+let [scrolledTo, pointedAt, images] = [null, -Infinity, []];
 
 export const shortName = (image) => image.name.replace(FRAMES, "");
 
@@ -38,7 +39,8 @@ function row({ id, name, title, top, isOpen, state: [className, word] }) {
 }
 
 const redrawList = rendered(() => {
-  const [images, list] = [listed(), $("image-list")];
+  const list = $("image-list");
+  if (scrolledTo !== editor.image || performance.now() - pointedAt > STILL) images = listed();
   $("image-rows").style.height = `${images.length * ROW}px`;
   if (scrolledTo !== editor.image) {
     const top = images.findIndex((image) => image.id === editor.image) * ROW;
@@ -59,6 +61,7 @@ const redrawList = rendered(() => {
 });
 
 $("image-list").onscroll = redrawList;
+$("image-list").onpointermove = () => (pointedAt = performance.now());
 $("order").value = localStorage.getItem("order") ?? "doubt";
 $("order").oninput =
   $("filter").oninput =
@@ -70,6 +73,7 @@ $("order").oninput =
     };
 $("search").onkeydown = ({ key }) => {
   const found = key === "Enter" && listed().find((image) => image.id !== editor.image);
-  if (found) show(found.id);
-  if (found || key === "Escape") $("canvas").focus();
+  if (!found) return;
+  show(found.id);
+  $("canvas").focus();
 };

@@ -8,7 +8,10 @@ import { project, unitName, validation } from "./project.js";
 import { rendered } from "./rendering.js";
 import { bringIntoView } from "./viewport.js";
 
-function wordFor(point) {
+let scrolledTo = null;
+
+function wordFor(point, isTarget) {
+  if (isTarget) return "click to place";
   if (point && !point.xy) return point.model ? "not visible?" : "not visible";
   if (point?.error !== undefined && validation()) return `±${figure(point.error, 2)} px`;
   return point?.doubtful ? "doubtful" : "";
@@ -44,7 +47,7 @@ rendered(() => {
   const instances = [...new Set([...instanceIds(shown()), editor.instance])];
   renderList(
     $("instances"),
-    instances.length > 1 ? instances.map((id) => ({ id, isChosen: id === editor.instance })) : [],
+    instances.map((id) => ({ id, isChosen: id === editor.instance })),
     instanceButton,
   );
 
@@ -57,12 +60,15 @@ rendered(() => {
       id,
       name,
       title,
-      className: pointKind(pointOf(id)),
-      word: wordFor(pointOf(id)),
+      className: `${pointKind(pointOf(id))}${id === editor.target ? " target" : ""}`,
+      word: wordFor(pointOf(id), id === editor.target),
       isChosen: id === editor.landmark,
     };
   });
-  if (renderList($("landmark-list"), items, landmarkRow)) {
-    $("landmark-list").querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
+  renderList($("landmark-list"), items, landmarkRow);
+  const wanted = editor.target ?? editor.landmark;
+  if (wanted !== scrolledTo) {
+    $("landmark-list").children[items.findIndex(({ id }) => id === wanted)]?.scrollIntoView({ block: "nearest" });
   }
+  scrolledTo = wanted;
 });

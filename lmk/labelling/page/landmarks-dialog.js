@@ -3,7 +3,8 @@
 import { request } from "./api.js";
 import { $, element, onSubmit, tell } from "./dom.js";
 import { chooseInstance, editor, open } from "./editor.js";
-import { project, refresh } from "./project.js";
+import { forget, record } from "./history.js";
+import { landmarkIds, project, refresh } from "./project.js";
 
 const MOST_NUMBERED = 2000;
 
@@ -42,11 +43,25 @@ function newNames(existing) {
   return count ? Array.from({ length: Math.min(count, MOST_NUMBERED + 1) }, (_, at) => String(at + 1)) : lines;
 }
 
-onSubmit($("new-names").form, async () => {
-  const kept = [...$("landmark-rows").children].map((item) => [item.landmark, item.firstChild.value]);
-  await request("landmarks", { before, after: [...kept, ...newNames(kept.length).map((name) => [null, name])] });
+/** A landmark that has been removed has no id here, and the server knows it by its name. Returns the new list. */
+async function setLandmarks(before, after) {
+  const present = landmarkIds();
+  await request("landmarks", { before, after: after.map(([id, name]) => [present.includes(id) ? id : null, name]) });
   await refresh();
   chooseInstance(editor.instance);
+  return project.landmarks;
+}
+
+onSubmit($("new-names").form, async () => {
+  const kept = [...$("landmark-rows").children].map((item) => [item.landmark, item.firstChild.value]);
+  const old = before;
+  const now = await setLandmarks(old, [...kept, ...newNames(kept.length).map((name) => [null, name])]);
+  if (!old.length || JSON.stringify(old) === JSON.stringify(now)) return;
+  record({
+    name: "the change to the landmarks",
+    undo: () => setLandmarks(now, old),
+    redo: () => setLandmarks(old, now),
+  });
 });
 
 onSubmit($("import-form"), async () => {
@@ -55,6 +70,7 @@ onSubmit($("import-form"), async () => {
     yUp: $("y-up").checked,
     predicted: $("predicted").checked,
   });
+  forget();
   await refresh();
   for (const note of notes) tell(note, true);
   if (editor.image !== null) await open(editor.image);

@@ -1,14 +1,14 @@
 // Starts the page, and keeps it in step with the server.
 
-import "./commands.js";
+import "./slips.js";
 import "./export-dialog.js";
 import "./landmark-list.js";
 import "./model-panel.js";
-import "./pointer.js";
 import { pause, request } from "./api.js";
 import { $, counted, tell } from "./dom.js";
-import { catchUp, editor } from "./editor.js";
+import { catchUp, editor, reveal } from "./editor.js";
 import { openFrames } from "./frames-dialog.js";
+import { backToImage } from "./keyboard.js";
 import { openLandmarks } from "./landmarks-dialog.js";
 import { flush, outbox } from "./outbox.js";
 import { project, refresh } from "./project.js";
@@ -23,18 +23,15 @@ rendered(() => {
   $("progress").textContent = `${accepted.toLocaleString("en")} of ${counted(images.length, "image")} accepted`;
   const [unsaved, fault] = [outbox.edits.length, outbox.fault ?? project.fault];
   const state = !unsaved ? "All saved" : fault ? `${counted(unsaved, "edit")} not saved` : "Saving…";
-  $("saving").textContent = fault ? `${state}: ${fault}` : state;
-  $("saving").classList.toggle("error", Boolean(fault));
+  $("saving").textContent = state;
+  $("saving").classList.toggle("error", Boolean(unsaved && fault));
+  const kept = unsaved ? " Keep this tab open: it saves your edits as soon as it can." : "";
+  $("trouble").textContent = fault ? `${fault}.${kept}` : "";
 });
 
 for (const button of document.querySelectorAll("[data-close]")) button.onclick = () => button.closest("dialog").close();
 $("brightness").oninput = $("contrast").oninput = () => redraw();
-
-// After the mouse has used a control, the keys go back to the image. Otherwise Enter would press that control again.
-const backToImage = () => document.querySelector("dialog[open]") || $("canvas").focus();
-addEventListener("click", ({ target, detail }) => detail && !target.closest("select, [type=search]") && backToImage());
-addEventListener("change", ({ target }) => target.matches("select") && backToImage());
-addEventListener("close", backToImage, true);
+addEventListener("close", reveal, true); // so that a second Enter in a dialog does not accept what it covered
 
 /** The image of the address, or the last one that was open, or the first to do. */
 async function openFirst() {

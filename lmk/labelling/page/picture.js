@@ -1,6 +1,7 @@
 // An image's pixels: its overview, and sharper tiles of whatever is looked at. The server applies brightness and
 // contrast, since only it has all the bits of a deep image.
 
+import { NoAnswer } from "./api.js";
 import { $ } from "./dom.js";
 import { redraw } from "./rendering.js";
 
@@ -11,7 +12,7 @@ function fetchImage(address) {
   const image = new Image();
   return new Promise((resolve, reject) => {
     image.onload = () => resolve(image);
-    image.onerror = () => reject(new Error("the image could not be fetched; check that lmk label is running"));
+    image.onerror = () => reject(new NoAnswer("the image could not be fetched; check that lmk label is running"));
     image.src = address;
   });
 }

@@ -1,8 +1,8 @@
 // The mouse, pen or finger on the image. A press that does not move is a click; one that moves drags a point, or pans.
 
 import { instanceIds } from "./cells.js";
-import { $ } from "./dom.js";
-import { canEdit, chooseLandmark, commit, editor, pointOf, shown } from "./editor.js";
+import { $, distance } from "./dom.js";
+import { canEdit, choosePoint, editor, pointOf, shown } from "./editor.js";
 import { place, setBox, withPoint } from "./edits.js";
 import { landmarkIds } from "./project.js";
 import { redraw } from "./rendering.js";
@@ -13,32 +13,34 @@ import { lookAt, view, zoom } from "./viewport.js";
 const [REACH, SLACK] = [9, 3]; // screen pixels: to catch a point, and for the hand's tremor in a click
 const canvas = $("canvas");
 
-let press = null;
+let [press, released] = [null, null];
 
-const distance = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
+export const isPressed = () => press !== null;
+
+export function abandonPress() {
+  press = editor.preview = null;
+  redraw();
+}
 
 function positionOf(event) {
   const { left, top } = canvas.getBoundingClientRect();
   return [event.clientX - left, event.clientY - top];
 }
 
+/** The chosen point has a head start, so that it can be picked out of a cluster. */
 function pointNear(position) {
   const points = instanceIds(shown()).flatMap((instance) =>
     landmarkIds().map((landmark) => ({ instance, landmark, xy: pointOf(landmark, instance)?.xy })),
   );
-  const gap = (point) => (point?.xy ? distance(view.toScreen(point.xy), position) : Infinity);
-  const nearest = points.reduce((best, point) => (gap(point) < gap(best) ? point : best), null);
-  return stage.showsLabels && !editor.tool && gap(nearest) <= REACH ? nearest : null;
-}
-
-function choose({ instance, landmark }) {
-  Object.assign(editor, { instance, lastPlaced: null });
-  chooseLandmark(landmark);
+  const isChosen = ({ instance, landmark }) => instance === editor.instance && landmark === editor.landmark;
+  const gap = (point) => distance(view.toScreen(point.xy), position);
+  const rank = (point) => gap(point) - SLACK * isChosen(point);
+  const near = points.filter((point) => point.xy && gap(point) <= REACH).sort((a, b) => rank(a) - rank(b));
+  return stage.showsLabels && !editor.tool ? near[0] : undefined;
 }
 
 function click(position, caught) {
   const [xy, { tool, picture }] = [view.toImage(position), editor];
-  const isChosen = caught?.instance === editor.instance && caught.landmark === editor.landmark;
   if (tool && !tool.start) {
     tool.start = xy;
   } else if (tool?.name === "ruler") {
@@ -47,47 +49,55 @@ function click(position, caught) {
   } else if (tool) {
     editor.tool = null;
     setBox(tool.start, xy);
-  } else if (caught && !isChosen && (editor.landmark === null || pointOf(editor.landmark))) {
-    choose(caught); // but a landmark that has no point yet may lie right beside another
+  } else if (editor.target === null) {
+    if (caught) choosePoint(caught.landmark, caught.instance);
   } else if ([picture.width, picture.height].every((side, axis) => xy[axis] >= -0.5 && xy[axis] <= side - 0.5)) {
-    place(xy);
+    place(editor.target, xy);
   }
   redraw();
+}
+
+function cursor() {
+  if (press?.moved && !press.caught) return "grabbing";
+  if (press?.moved || editor.tool || editor.target !== null) return "crosshair";
+  return pointNear(stage.pointer) ? "move" : "default";
 }
 
 canvas.onpointerdown = (event) => {
   if (!canEdit() || press) return;
   canvas.setPointerCapture(event.pointerId);
-  const [start, isMain] = [positionOf(event), event.button === 0];
-  press = { start, isMain, image: editor.image, centre: view.centre, caught: isMain && pointNear(start), moved: false };
+  const [start, { picture }] = [positionOf(event), editor];
+  const caught = event.button === 0 ? pointNear(start) : undefined;
+  press = { id: event.pointerId, start, picture, centre: view.centre, caught, moved: false, to: null };
 };
+
+const isOfPress = (event) => press?.id === event.pointerId && press.picture === editor.picture && canEdit();
 
 canvas.onpointermove = (event) => {
   Object.assign(stage, { pointer: positionOf(event), followsKeys: false });
-  canvas.style.cursor = press?.moved && !press.caught ? "grabbing" : "";
+  canvas.style.cursor = cursor();
   redrawStage();
-  if (!press || press.image !== editor.image || !(press.moved ||= distance(stage.pointer, press.start) > SLACK)) return;
+  if (!isOfPress(event) || !(press.moved ||= distance(stage.pointer, press.start) > SLACK)) return;
   const shift = stage.pointer.map((value, axis) => (value - press.start[axis]) / view.scale);
   if (!press.caught) return lookAt(press.centre.map((value, axis) => value - shift[axis]));
-  choose(press.caught);
-  editor.preview = withPoint(
-    press.caught.landmark,
-    press.caught.xy.map((value, axis) => value + shift[axis]),
-  );
+  choosePoint(press.caught.landmark, press.caught.instance);
+  press.to = press.caught.xy.map((value, axis) => value + shift[axis]);
+  editor.preview = withPoint(press.caught.landmark, press.to);
 };
 
-canvas.onpointerup = () => {
-  if (press?.image === editor.image && canEdit()) {
-    if (editor.preview) commit(editor.preview);
-    else if (press.isMain && !press.moved) click(press.start, press.caught || null);
-  }
-  press = null;
+canvas.onpointerup = (event) => {
+  released = isOfPress(event) ? press : null;
+  if (press?.id === event.pointerId) abandonPress();
+  if (released?.to) place(released.caught.landmark, released.to);
 };
 
-canvas.onpointercancel = () => {
-  press = editor.preview = null;
-  redraw();
+// It comes only for the main button, and not for the second of a double click.
+canvas.onclick = () => {
+  if (released && !released.moved) click(released.start, released.caught);
+  released = null;
 };
+
+canvas.onpointercancel = abandonPress;
 
 canvas.onpointerleave = () => {
   stage.pointer = null;

@@ -2,7 +2,7 @@
 
 import { request } from "./api.js";
 import { $, tell } from "./dom.js";
-import { editor, open } from "./editor.js";
+import { editor, open, reveal } from "./editor.js";
 import { outbox } from "./outbox.js";
 import { project, refresh } from "./project.js";
 
@@ -57,8 +57,10 @@ export async function show(image) {
 
 export async function showNextToDo() {
   const image = editor.image;
+  editor.shownAt = Infinity; // it is on its way out
   await refresh();
   if (editor.image !== image) return;
+  reveal();
   const next = nextToDo();
   // With nothing to do, the user is looking through labels that were there already.
   if (next) await show(next.id);

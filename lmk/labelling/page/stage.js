@@ -1,12 +1,12 @@
 // The canvas, its magnifier, and the line below that says what to do next.
 
 import { instanceIds } from "./cells.js";
-import { $, figure } from "./dom.js";
+import { $ } from "./dom.js";
 import { editor, pointOf, shown } from "./editor.js";
-import { movable } from "./edits.js";
 import { drawCrosshair, drawLabels, drawScaleBar, drawTool } from "./overlay.js";
-import { project, unitName } from "./project.js";
+import { project } from "./project.js";
 import { rendered } from "./rendering.js";
+import { scaleText } from "./scale-dialog.js";
 import { Viewport, view } from "./viewport.js";
 
 const [MAGNIFICATION, LENS_ROOM] = [4, 230];
@@ -50,7 +50,7 @@ function drawMagnifier(focus, pointer) {
 }
 
 function hint() {
-  const name = new Map(project.landmarks).get(editor.landmark);
+  const [chosen, target] = [editor.landmark, editor.target].map((id) => new Map(project.landmarks).get(id));
   if (editor.loading) return "Opening…";
   if (!editor.picture) return "";
   if (editor.tool?.name === "ruler")
@@ -60,9 +60,10 @@ function hint() {
   if (!project.landmarks.length) return "Name the landmarks first, under Landmarks.";
   if (editor.cells.skip) return "This image is skipped. X takes it back.";
   const byModel = Object.values(shown()).some((cell) => cell.model);
-  if (name !== undefined && !pointOf(editor.landmark)) return `Click “${name}”, or press H if it is not visible.`;
-  if (name !== undefined)
-    return `Click or use the arrows to move “${name}”. Enter ${byModel ? "accepts all" : "goes on"}.`;
+  const enter = `Enter ${byModel ? "accepts all" : "goes on"}.`;
+  if (target !== undefined && !pointOf(editor.target)) return `Click “${target}”, or press H if it is not visible.`;
+  if (target !== undefined) return `Click where “${target}” belongs, or use the arrows. ${enter}`;
+  if (pointOf(editor.landmark)?.xy) return `Drag any point, or move “${chosen}” with the arrows. ${enter}`;
   if (byModel) return "Drag any point that the model got wrong. Enter accepts all.";
   return instanceIds(shown()).length ? "This image is done. Enter goes to the next." : "";
 }
@@ -70,7 +71,7 @@ function hint() {
 function readout(focus) {
   const scale = pixelLength();
   const parts = [focus?.map((value) => value.toFixed(1)).join(", "), `${Math.round(view.scale * 100)}%`];
-  return [...parts, scale ? `${figure(scale)} ${unitName()}/px` : "no scale"].filter(Boolean).join("  ·  ");
+  return [...parts, scale ? scaleText(scale) : "no scale"].filter(Boolean).join("  ·  ");
 }
 
 export const redrawStage = rendered(() => {
@@ -83,8 +84,7 @@ export const redrawStage = rendered(() => {
     return cleared(view);
   }
   const pointer = stage.pointer && view.toImage(stage.pointer);
-  const moved = (stage.followsKeys || editor.preview) && movable() !== null;
-  const focus = moved ? pointOf(movable()).xy : pointer;
+  const focus = ((stage.followsKeys || editor.preview) && pointOf(editor.landmark)?.xy) || pointer;
   const context = drawScene(view, pointer);
   if (pixelLength()) drawScaleBar(context, view, pixelLength());
   drawMagnifier(focus, pointer);

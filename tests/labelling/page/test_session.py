@@ -1,53 +1,24 @@
-"""The page in Chromium, against the real command. The tests share one session, and follow each other."""
+"""A whole job in the page. The tests share one session, and follow each other."""
 
 import io
-import os
-import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import lmk
-from lmk.annotations.store.database import LabelStore
-from lmk.labelling.project import LabelProject
-from lmk.labelling.routes import make_application
+from tests.labelling.page.driving import Session, press, see
 from tests.labelling.steps import cells_of, summaries
 from tests.support.image_files import STORED
 
 NAMES = ["<img src=x onerror=alert(1)>", '=1+"1"', "Flügel 翼"]
 ODD = "a <b>&'ü#%.png"
 SPOTS = {(255, 0, 0): (12, 9), (0, 0, 255): (45, 30)}
-expect.set_options(timeout=30_000)  # for a busy machine
-
-
-class Session:
-    def __init__(self, folder):
-        self.folder, self.project = folder, LabelProject(folder, LabelStore(folder / "lmk-labels"))
-        self.start()
-
-    def start(self):
-        program = "import sys, lmk.cli.main; sys.exit(lmk.cli.main.main())"
-        command = [sys.executable, "-c", program, "label", self.folder, "--no-browser"]
-        self.server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-        self.address = self.server.stdout.readline().split()[-1]
-
-    def kill(self):
-        """Returns once every process that shares its pipes has ended."""
-        self.server.kill()
-        assert "Traceback" not in self.server.communicate(timeout=60)[1]
-
-    def points(self, page, name):
-        expect(page.locator("#saving")).to_have_text("All saved")
-        cells = cells_of(self.project, name)
-        return [cells[key]["xy"] for key in sorted(cells) if "/" in key]
 
 
 @pytest.fixture(scope="module")
-def session(tmp_path_factory):
+def session(tmp_path_factory, tab):
     """Each image has two coloured pixels, and lies on its side in the file."""
     folder, pixels = tmp_path_factory.mktemp("page"), np.full((40, 60, 3), 100, np.uint8)
     for colour, (x, y) in SPOTS.items():
@@ -61,18 +32,9 @@ def session(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def page(session):
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs chromium on the PATH")
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"]) as browser,
-    ):
-        context, faults = browser.new_context(viewport={"width": 900, "height": 560}), []
-        context.on("weberror", lambda fault: faults.append(fault.error))
-        (page := context.new_page()).goto(session.address)
-        yield page
-        assert faults == []
+def page(session, tab):
+    tab.goto(session.address)
+    return tab
 
 
 def spots_on_screen(page):
@@ -90,11 +52,6 @@ def sharp_spots(page):
         if len(spots := spots_on_screen(page)) == len(SPOTS):
             return spots
     raise AssertionError("the lossless tile never came")
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
 
 
 def test_naming_clicking_nudging_and_undoing(session, page):
@@ -134,8 +91,10 @@ def test_the_scale_brightness_and_a_broken_image(session, page):
     with page.expect_response(lambda response: "/tiles/" in response.url) as tile:
         page.locator("#brightness").fill("0.5")
     assert Image.open(io.BytesIO(tile.value.body())).getpixel((0, 0)) == (164, 164, 164)
+    see(page, ODD)
     press(page, "0", "v", "Enter")
     expect(page.locator("#placeholder")).to_contain_text("broken.png: cannot read it")
+    see(page, "broken.png")
     press(page, "x")
     expect(page.locator("#image-name")).to_have_text("c.png")
 
@@ -190,12 +149,6 @@ def test_a_second_tab_and_a_kill_lose_nothing(session, page):
 
 
 def test_exporting(session, page):
-    """This process answers that one request, which spares the server the seconds of importing torch."""
-    client = make_application(session.project, None).test_client()
-    page.route(
-        "**/export",
-        lambda route: route.fulfill(json=client.post("/api/export", json=route.request.post_data_json).json),
-    )
     page.click("#open-export")
     page.select_option("#export-format", "csv")
     page.get_by_role("button", name="Export", exact=True).click()
