@@ -102,7 +102,7 @@ def test_a_second_enter_accepts_nothing_unseen_and_none_takes_back_a_skip(sessio
         if (document.getElementById("image-name").textContent !== "c.png") return;
         if (!document.getElementById("hint").textContent.startsWith("Drag")) return;
         observer.disconnect();
-        for (const key of ["Enter", "x"]) document.body.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
+        for (const key of ["Enter", "x"]) canvas.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
     }).observe(document.body, {childList: true, subtree: true})""")  # as soon as c.png is drawn
     press(page, "x")
     see(page, "a.png")

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -11,25 +10,15 @@ import safetensors.numpy
 from matplotlib import cbook
 from PIL import Image
 
+from tests.support.browsers import program
+
 ROOT = Path(__file__).parents[3]
 STORED = ROOT / "tests/pipeline/stored_models"
-
-
-def program(*names):
-    found = next(filter(None, map(shutil.which, names)), None)
-    if not found:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {names[0]} on the PATH")
-    return found
 
 
 @pytest.fixture(scope="session")
 def node():
     return program("node")
-
-
-@pytest.fixture(scope="session")
-def chromium():
-    return program("chromium", "chromium-browser", "google-chrome")
 
 
 @pytest.fixture(scope="session")

@@ -12,14 +12,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import lmk
 import lmk_runtime
+from tests.support.browsers import launched
 
 MANUAL = Path(__file__).parents[3] / "docs/how-to/use-in-the-browser.md"
 PIXELS = 0.05
-expect.set_options(timeout=30_000)  # for a busy machine
 
 
 @contextmanager
@@ -51,17 +51,17 @@ def folder(tmp_path_factory, portrait):
 
 
 @pytest.fixture(scope="module")
-def site(chromium, dist, folder):
+def site(browser, dist, folder):
     shutil.copytree(dist, folder / "lmk")  # not at the site's root, so that no path in the page may be absolute
     with serving(folder) as served:
         yield served
 
 
 @pytest.fixture(scope="module")
-def browser(chromium, folder):
+def browser(folder):
     flags = ["--use-fake-device-for-media-stream", f"--use-file-for-fake-video-capture={folder / 'camera.y4m'}"]
-    flags += ["--deny-permission-prompts", "--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=flags) as browser:
+    flags += ["--deny-permission-prompts", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with launched("chromium", flags) as browser:
         yield browser
 
 
