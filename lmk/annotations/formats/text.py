@@ -27,11 +27,10 @@ def read_text(path: Path) -> str:
 
     try:
         require(path.stat().st_size <= MAX_BYTES, f"{path}: larger than the limit of {MAX_BYTES >> 20} MB; split it")
-        readings = from_path(path, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+        # One sample of one byte, and no limit on its oddity: labels are no prose, so only the encoding's fit counts.
+        text = str(from_path(path, 1, 1, math.inf, _ENCODINGS, preemptive_behaviour=False).best())
     except OSError as error:
         raise LmkError(f"{path}: cannot read it ({error.strerror})") from error
-    # The library's own ranking expects prose, and takes some short texts in UTF-8 for Windows-1252.
-    text = str(min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding)))
     require("\0" not in text, f"{path}: not a text file; save it as UTF-8 text")
     return re.sub("\r\n?", "\n", text)
 
