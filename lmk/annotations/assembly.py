@@ -16,7 +16,7 @@ from lmk.annotations.formats.orientation import Orientation
 from lmk.annotations.formats.records import EDGE, MISSING, Details, LabelFile, Record
 from lmk.annotations.image_finder import find_images
 from lmk.annotations.label_set import LabelSet
-from lmk.annotations.landmark_names import evened, one_spelling, scheme_of, with_curves
+from lmk.annotations.landmark_names import count_fault, evened, one_spelling, scheme_of, with_curves
 from lmk.annotations.photos import rows_by_image
 from lmk.errors import LmkError, first_of, require
 from lmk_runtime.images import ImageFile
@@ -34,8 +34,8 @@ class LoadedAnnotations:
     """With what is wrong, for the caller to refuse or to report."""
 
     labels: LabelSet
-    uneven: list[str]  # the records that have another count of points
-    unlabelled: list[str]  # those that were left out for having none
+    uneven: list[str]  # the records that were left out for their count of points
+    unlabelled: list[str]  # and for having none
     absent: list[Path]
     faulty: list[str]  # images that cannot be read, or are not of the stated size
     y_up: bool  # still, since images are absent
@@ -97,6 +97,11 @@ def assemble(
         lines = flipped_lines(record.details, size[0]) if flips and size else {}
         details.append(replace(record.details, size=size, has_box=boxed, **lines))
     notes += unit_notes(labels, points, sizes, y_up) + _category_notes(labels, details)
+    notes += [
+        f"{each.place}: {count_fault(len(each.details.uneven), len(names))}; a TPS file keeps them as they are"
+        for each in records
+        if each.details.uneven
+    ]
 
     stated, spaced = np.array([record.scale for record in records]), [spacings.get(each, math.nan) for each in images]
     scales, unit = np.where(np.isnan(stated), spaced, stated), "mm" if np.isnan(stated).all() else labels.unit

@@ -48,39 +48,59 @@ class ImageFinder:
     """
 
     def __init__(self, source: Path, folder: Path | None) -> None:
-        self._source, self._given, self._folder = source, folder is not None, folder or source.parent
+        self._source, self.given, self._folder = source, folder, folder or source.parent
         self._in_annotations = source.parent.resolve().name.lower() == "annotations"
 
+    def beside(self, source: Path) -> "ImageFinder":
+        """For another file in the same folder. Unless either may be named after a split, it need not search again."""
+        named = self._in_annotations or any(_SPLIT.search(each.stem) for each in (source, self._source))
+        return ImageFinder(source, self.given) if named else self
+
+    def files(self, name: str) -> list[Path]:
+        """The best matches: usually one, or none."""
+        return [exact] if (exact := self._where_it_leads(name)) else self._by_name(_as_posix(name))
+
+    def all_images(self) -> list[Path]:
+        return sorted({file for files in self._index.values() for file in files})
+
     def has(self, name: str) -> bool:
-        return bool(name) and bool(self._where_it_leads(name) or self._by_name(_as_posix(name)))
+        return bool(name) and bool(self.files(name))
 
     def find_all(self, names: Iterable[str]) -> dict[str, Path]:
         """An image that is not found gets the path that its name leads to."""
-        found, claims = {}, defaultdict[Path, dict[tuple[str, ...], list[str]]](dict)
+        found, guessed = {}, set[str]()
         for name in dict.fromkeys(names):
-            written = _as_posix(name)
-            files = [exact] if (exact := self._where_it_leads(name)) else self._by_name(written)
+            if exact := self._where_it_leads(name):
+                found[name] = exact
+                continue
+            files = self._by_name(written := _as_posix(name))
             cure = "give its path in the labels, or name the images' folder"
             require(len(files) < 2, f"{written.name} may be {' or '.join(map(str, files[:2]))}; {cure}")
             found[name] = files[0] if files else self._absent(written)
-            claims[found[name]].setdefault(tuple(map(match_key, written.parts[:-1])), []).append(name)
-        for path, folders in claims.items():  # a/1.jpg and b/1.jpg cannot both be the 1.jpg that lies here
-            shared = {name: shared_folders(path, _as_posix(name)) for group in folders.values() for name in group}
-            for name in shared if len(folders) > 1 else ():
-                if not self._where_it_leads(name) and sum(each >= shared[name] for each in shared.values()) > 1:
-                    found[name] = self._absent(_as_posix(name))
+            guessed.add(name)
+        claims = defaultdict[Path, list[str]](list)
+        for name, path in found.items() if guessed else ():
+            claims[path].append(name)
+        for path, rivals in claims.items():  # a/1.jpg and b/1.jpg cannot both be the 1.jpg that lies here
+            if len(rivals) > 1 and len({tuple(map(match_key, _as_posix(name).parts[:-1])) for name in rivals}) > 1:
+                shared = {name: shared_folders(path, _as_posix(name)) for name in rivals}
+                for name in guessed.intersection(rivals):
+                    if sum(each >= shared[name] for each in shared.values()) > 1:
+                        found[name] = self._absent(_as_posix(name))
         return found
 
     def _absent(self, written: PurePosixPath) -> Path:
-        inside = written.relative_to(written.anchor) if self._given else written
+        inside = written.relative_to(written.anchor) if self.given else written
         return [*self._split_folders, self._folder][0] / inside
 
     def _where_it_leads(self, name: str) -> Path | None:
-        written = _as_posix(name)
-        if self._given and (written.is_absolute() or ".." in written.parts):
+        if self.given and ((written := _as_posix(name)).is_absolute() or ".." in written.parts):
             return None
+        if os.path.isfile(plain := self._folder / name):
+            return plain
+        written = _as_posix(name)
         roots = [self._folder, *self._split_folders, *(self._above if len(written.parts) > 1 else ())]
-        return next(filter(os.path.isfile, [self._folder / name, *(root / written for root in roots)]), None)
+        return next(filter(os.path.isfile, (root / written for root in roots)), None)
 
     def _by_name(self, written: PurePosixPath) -> list[Path]:
         """The best matches."""
@@ -88,6 +108,8 @@ class ImageFinder:
         stem = name.removesuffix(written.suffix.lower()) if written.suffix.lower() in SUFFIXES else name
         keys = name, _UPLOAD_PREFIX.sub("", name), f"{stem}.", f"{stem.lstrip('0')}.0"
         files = next((self._index[key] for key in keys if key in self._index), [])
+        if len(files) == 1 == len(written.parts):
+            return files
         ranks = {
             file: (-shared_folders(file, written), len(file.parts))
             for file in files
@@ -105,7 +127,7 @@ class ImageFinder:
 
     @cached_property
     def _above(self) -> list[Path]:
-        return [] if self._given else list(self._folder.resolve().parents[:3])
+        return [] if self.given else list(self._folder.resolve().parents[:3])
 
     @cached_property
     def _split_folders(self) -> list[Path]:
@@ -120,8 +142,8 @@ class ImageFinder:
     @cached_property
     def _index(self) -> dict[str, list[Path]]:
         """By name, by stem, and by a stem whose leading zeros a spreadsheet has dropped."""
-        patterns = ["**/*"] if self._given else ["*", "[!.]*/*", "images/**/*", "../images/**/*"]
-        if self._in_annotations and not self._given:
+        patterns = ["**/*"] if self.given else ["*", "[!.]*/*", "[Ii]mages/**/*", "../[Ii]mages/**/*"]
+        if self._in_annotations and not self.given:
             patterns.append("../[!.]*/*")
         files = [
             file for pattern in (["*"] if self._split_folders else patterns) for file in self._folder.glob(pattern)

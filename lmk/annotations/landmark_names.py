@@ -71,7 +71,8 @@ def evened(labels: LabelFile, keep_uneven: bool) -> tuple[list[Record], list[str
     """The records that fit the usual scheme, with their points as lists; its names; and a message for each other one.
 
     Args:
-        keep_uneven: the others stay too, with every landmark missing and their own points among their details.
+        keep_uneven: the others stay too, with every landmark missing and their own points among their details. One
+            that miscounts its own points is damaged, and never stays.
     """
     sound = [record for record in labels.records if not record.miscount]
     require(
@@ -98,14 +99,17 @@ def evened(labels: LabelFile, keep_uneven: bool) -> tuple[list[Record], list[str
     for record in labels.records:
         if id(record) in fits:
             kept.append(_in_order(record, names))
-            continue
-        count = f"{len(record.points)} points, where the others have {len(names)}"
-        uneven += [f"{record.place}: {record.miscount or count}"] * bool(record.points or not keep_uneven)
-        if keep_uneven:
+        elif keep_uneven and not record.miscount:
             own = record.points.values() if isinstance(record.points, dict) else record.points
             details = replace(record.details, uneven=tuple(own), occluded=())
             kept.append(replace(record, points=[MISSING] * len(names), details=details))
+        else:
+            uneven.append(f"{record.place}: {record.miscount or count_fault(len(record.points), len(names))}")
     return kept, names, uneven
+
+
+def count_fault(count: int, usual: int) -> str:
+    return f"{count} points, where the others have {usual}"
 
 
 def _in_order(record: Record, names: list[str]) -> Record:

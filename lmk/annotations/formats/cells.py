@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from lmk.annotations.formats.text import NUMBER, coordinate, plain_spaces
-from lmk.errors import LmkError, require
+from lmk.errors import LmkError
 
 T = TypeVar("T")
 
@@ -18,6 +18,7 @@ FORMULA = ("=", "+", "-", "@", "\t", "\r")  # a spreadsheet would run a cell tha
 _EMPTY = frozenset({"", ".", "na", "n/a", "#n/a", "null", "none", "missing", "-", "?"})
 _NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 _TITLE_LINES = 100
+_GROUPED = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _THOUSANDS = re.compile(r"-?[1-9]([.,])\d{3}")  # from ten thousand on, it is no place in an image
 
 
@@ -35,19 +36,21 @@ class Table:
         """From the first line whose cells, parted one way or another, ``understand`` makes something of."""
         for start in range(min(len(lines), _TITLE_LINES)):
             for delimiter in sorted(",;\t", key=lambda each: (each == ",", -lines[start].count(each))):
-                _, cells = next(cls(path, lines[: start + 1], start, delimiter).rows(), ("", []))
+                try:  # a quoted cell may run on over further lines
+                    cells = _stripped(next(_reader(lines[start : start + _TITLE_LINES], delimiter)))
+                except csv.Error:
+                    continue
                 if len(cells) > 1 and (header := understand(cells)) is not None:
                     return cls(path, lines, start, delimiter), header
         return None
 
     def rows(self) -> Iterator[tuple[str, list[str]]]:
         """The header and each row that is not empty, with its place."""
-        lines = (line + "\n" for line in self.lines[self.start :])
-        reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
+        reader, name = _reader(self.lines[self.start :], self.delimiter), str(self.path)
         try:
             for row in reader:
-                if any(cells := [plain_spaces(cell).strip() for cell in row]):
-                    yield f"{self.path}, line {self.start + reader.line_num}", cells
+                if any(cells := _stripped(row)):
+                    yield f"{name}, line {self.start + reader.line_num}", cells
         except csv.Error as error:
             raise LmkError(f"{self.path}, line {self.start + reader.line_num}: not a CSV table ({error})") from error
 
@@ -55,30 +58,53 @@ class Table:
         """The rows under the header, each as wide as it is. A header that comes again is passed over."""
         rows = self.rows()
         heads = [cells for _, (_, cells) in zip(range(headers), rows, strict=False)]
-        width = len(heads[0]) if heads else None
+        width = len(heads[0]) if heads else 0
+        least = max(index for index, cell in enumerate(heads[-1]) if cell) + 1 if heads else 0
         for place, cells in rows:
             width = width or len(cells)
-            least = max(index for index, cell in enumerate(heads[-1]) if cell) + 1 if heads else width
-            fits = len(cells) >= least and not any(cells[width:])
-            require(fits, f"{place}: {len(cells)} values under {width} columns; give one for each")
+            if len(cells) < (least or width) or any(cells[width:]):
+                raise LmkError(f"{place}: {len(cells)} values under {width} columns; give one for each")
             if cells not in heads:
                 yield place, cells + [""] * (width - len(cells))
 
     def number(self, cell: str, place: str) -> float:
-        grouped = self.delimiter == "," and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell)
-        if grouped or ((match := _THOUSANDS.fullmatch(cell)) and match[1] not in self._decimal_marks):
+        if cell[-4:-3] in (".", ",") and self._may_be_thousands(cell):
             cure = "save the numbers with a decimal point, and no mark for thousands"
             raise LmkError(f"{place}: {cell!r} may be thousands or a decimal; {cure}")
         return math.nan if cell.lower() in _EMPTY else coordinate(cell, place)
 
+    def _may_be_thousands(self, cell: str) -> bool:
+        if self.delimiter == "," and _GROUPED.fullmatch(cell):
+            return True
+        if not (match := _THOUSANDS.fullmatch(cell)):
+            return False
+        return (
+            not self._has_decimal_comma if match[1] == "," else not self._has_decimal_point and self._has_decimal_comma
+        )
+
     @cached_property
-    def _decimal_marks(self) -> set[str]:
-        """Those of the numbers that leave no doubt."""
-        cells = [cell for _, row in self.rows() for cell in row if is_number(cell) and not _THOUSANDS.fullmatch(cell)]
-        return {mark for mark in ".," if any(mark in cell for cell in cells)} or {"."}
+    def _has_decimal_point(self) -> bool:
+        return self._shows(".")
+
+    @cached_property
+    def _has_decimal_comma(self) -> bool:
+        return self._shows(",")
+
+    def _shows(self, mark: str) -> bool:
+        """In a number that leaves no doubt."""
+        cells = (cell for _, row in self.rows() for cell in row if mark in cell)
+        return any(is_number(cell) and not _THOUSANDS.fullmatch(cell) for cell in cells)
 
     def point(self, cells: list[str], columns: Sequence[int], place: str) -> tuple[float, float]:
         return self.number(cells[columns[0]], place), self.number(cells[columns[1]], place)
+
+
+def _reader(lines: list[str], delimiter: str) -> Any:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def _stripped(row: list[str]) -> list[str]:
+    return [(cell if cell.isascii() else plain_spaces(cell)).strip() for cell in row]
 
 
 def is_number(cell: str) -> bool:

@@ -1,7 +1,8 @@
 """What the columns of a table of landmarks hold, from their names and, for the image's, from their cells."""
 
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from lmk.annotations.formats.cells import from_text
@@ -15,11 +16,11 @@ _LANDMARKS_TOO = "lm", "label", "name", "index"
 _INSTANCES = "instance", "instanceid", "object", "objectid"
 _BOXES = ("boxx0", "boxy0", "boxx1", "boxy1"), ("xmin", "ymin", "xmax", "ymax"), ("left", "top", "right", "bottom")
 _STYLES = (  # nose_x, nose (x) or noseX; and x1 or x_nose
-    re.compile(r"(?P<name>.+?)(?P<gap>[ _.:-]?)\(?(?P<axis>[xyz])\)?", re.IGNORECASE | re.DOTALL),
-    re.compile(r"(?P<axis>[xyz])(?P<gap>[ _.:-]?)(?P<name>.+)", re.IGNORECASE | re.DOTALL),
+    re.compile(r"(?P<name>.+?)(?P<gap>\r\n|[\s_.:-]?)\(?(?P<axis>[xyz])\)?", re.IGNORECASE | re.DOTALL),
+    re.compile(r"(?P<axis>[xyz])(?P<gap>\r\n|[\s_.:-]?)(?P<name>.+)", re.IGNORECASE | re.DOTALL),
 )
-_UNIT = re.compile(r"[ _]*[(\[](px|pixels?)[)\]]$|[ _](px|pixels?)$", re.IGNORECASE)
-_OTHER_UNIT = re.compile(r".*[ _(\[](mm|cm|um|µm|μm|microns?|inch|inches|%)[)\]]?", re.IGNORECASE | re.DOTALL)
+_UNIT = re.compile(r"[\s_]*[(\[](px|pixels?)[)\]]$|[\s_](px|pixels?)$", re.IGNORECASE)
+_OTHER_UNIT = re.compile(r".*[\s_(\[](mm|cm|um|µm|μm|microns?|inch|inches|%)[)\]]?", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Columns:
     placed_by: int | None = None
     individual: int | None = None
     predicted: bool = False  # each point has an expected error
+    ordered: bool = False  # the points come in the order of their columns, even if their names are numbers
     in_mm: bool = False
     morphoj: bool = False
 
@@ -74,8 +76,10 @@ def coordinate_columns(cells: list[str], place: str) -> Columns | None:
     if unit := next((cells[x] for x, _ in points.values() if _OTHER_UNIT.fullmatch(cells[x])), None):
         raise LmkError(f"{place}: {unit!r} is not in pixels; give the coordinates in the image's pixels")
     others = {column: cell for column, cell in enumerate(cells) if column not in taken}
+    # As we write them. x1, y1 state a point's place themselves, and 1, 10, 11, 2 is a program's sorting.
+    ordered = all(cells[x] == f"{name}_x" for name, (x, _) in points.items()) and not _sorted_as_text(points)
     predicted = bool(errors) and "score" in keys and errors <= set(cells)
-    return Columns(points, others, box, predicted=predicted, morphoj=bool(raw)) if points else None
+    return Columns(points, others, box, predicted=predicted, ordered=ordered, morphoj=bool(raw)) if points else None
 
 
 def with_roles(columns: Columns, names_image: Callable[[int], bool]) -> Columns:
@@ -100,8 +104,12 @@ def with_roles(columns: Columns, names_image: Callable[[int], bool]) -> Columns:
     return replace(columns, others=others, image=image, specimen=specimen, scale=scale, in_mm=in_mm)
 
 
+def _sorted_as_text(names: Collection[str]) -> bool:
+    return len(names) > 9 and list(names) in (sorted(names), sorted(names, key=lambda name: f"{name}_"))
+
+
 def _key(heading: str) -> str:
-    return re.sub(r"[ _.-]", "", heading.lower())
+    return re.sub(r"[\s_.-]", "", heading.lower())
 
 
 def _pairs(cells: dict[int, str], place: str) -> dict[str, tuple[int, int]]:
@@ -110,12 +118,14 @@ def _pairs(cells: dict[int, str], place: str) -> dict[str, tuple[int, int]]:
     for style in _STYLES:
         axes: dict[str, dict[str, list[int]]] = {}
         names, plain = dict[str, str](), set()
-        for column, cell in cells.items():
-            if match := style.fullmatch(cell):
-                key = match["name"].casefold()
-                axes.setdefault(key, {}).setdefault(match["axis"].lower(), []).append(column)
-                names.setdefault(key, match["name"])
-                plain |= {key} if match["gap"] or key.isdecimal() else set()  # unlike "sex" or "year"
+        matches = {column: match for column, cell in cells.items() if (match := style.fullmatch(cell))}
+        uses = Counter((match["name"].casefold(), match["axis"].lower()) for match in matches.values())
+        for column, match in matches.items():
+            key, axis = match["name"].casefold(), match["axis"].lower()
+            key = match["name"] if uses[key, axis] > 1 else key  # Nose_x goes with nose_y, but N and n are two points
+            axes.setdefault(key, {}).setdefault(axis, []).append(column)
+            names.setdefault(key, match["name"])
+            plain |= {key} if match["gap"] or key.isdecimal() else set()  # unlike "sex" or "year"
         readings.append((sum({"x", "y"} <= set(each) for each in axes.values()), axes, names, plain))
     count, axes, names, plain = max(readings, key=lambda reading: reading[0])
     pairs = {}

@@ -46,6 +46,7 @@ def read(table: Table) -> LabelFile:
     if len(columns) > 1 and "single" in columns:
         del columns["single"]
         labels.unread.add("unique body parts")
+    labels.names = list(dict.fromkeys(part for parts in columns.values() for part in parts))
     for place, cells in table.body(len(heads)):
         image = "/".join(cells[: axes.index("x")])  # newer versions give each folder a column
         for individual, parts in columns.items():

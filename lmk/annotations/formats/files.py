@@ -13,6 +13,7 @@ from lmk.annotations.formats import (
     labelme,
     pts,
     slicer,
+    stereomorph,
     table,
     tps,
     wflw,
@@ -41,31 +42,31 @@ def read_labels(path: Path, images: Path | None) -> LabelFile:
         return _read_folder(path, images)
     if path.suffix.lower() == ".pts":
         return pts.read(_entries(path.parent), path, beside=images is None)
-    return (path.suffix.lower() == ".txt" and yolo.read_part(path)) or _read_file(path, images)[1]
+    return (path.suffix.lower() == ".txt" and yolo.read_part(path)) or _read_file(path, ImageFinder(path, images))[1]
 
 
 def list_images(path: Path) -> list[Record]:
     """Of a TPS or COCO file, labelled or not."""
     if path.suffix.lower() == ".tps":
-        return tps.read(path).records
+        return tps.read(path, read_lines(path), ImageFinder(path, None)).records
     with expecting(path, "COCO"):
         return coco.list_images(path, read_json(path))
 
 
-def _read_file(path: Path, images: Path | None) -> tuple[str, LabelFile]:
+def _read_file(path: Path, finder: ImageFinder) -> tuple[str, LabelFile]:
     """Its format's name too."""
-    kind, reader = _reader(path, images)
+    kind, reader = _reader(path, finder)
     with expecting(path, kind):
         return kind, reader()
 
 
-def _reader(path: Path, images: Path | None) -> tuple[str, Callable[[], LabelFile]]:
-    suffix, finder = path.suffix.lower(), ImageFinder(path, images)
+def _reader(path: Path, finder: ImageFinder) -> tuple[str, Callable[[], LabelFile]]:
+    suffix = path.suffix.lower()
     if suffix in (".ods", ".numbers", ".h5") or (suffix == ".xls" and _is_binary_workbook(path)):
         raise NotAnnotations(f"{path}: lmk does not read this kind of table; save it as .xlsx or CSV")
     require(suffix in SUFFIXES, f"{path}: not an annotation file; give one of {', '.join(SUFFIXES)}, or a folder")
     if suffix == ".json":
-        return _json_reader(path, read_json(path))
+        return _json_reader(path, read_json(path), finder)
     if suffix == ".xml":
         root = parse_xml(path, imglab.escaped(read_text(path)))
         if root.tag not in ("dataset", "annotations"):
@@ -75,15 +76,17 @@ def _reader(path: Path, images: Path | None) -> tuple[str, Callable[[], LabelFil
     if suffix in (".yaml", ".yml"):
         return (
             "YOLO pose",
-            lambda: _read_project(path.parent, images) if deeplabcut.is_config(path) else yolo.read(path),
+            lambda: _read_project(path.parent, finder.given) if deeplabcut.is_config(path) else yolo.read(path),
         )
     if suffix in (".xlsx", ".xlsm"):
         return "table", lambda: _read_workbook(path, finder)
     lines = read_lines(path)
     if suffix == ".fcsv":
         return "Slicer", lambda: slicer.read_fcsv(path, lines)
+    if stereomorph.is_shapes(lines):
+        return "StereoMorph", lambda: stereomorph.read(path, lines)
     if suffix == ".tps" or tps.is_tps(lines):
-        return "TPS", lambda: tps.read(path)
+        return "TPS", lambda: tps.read(path, lines, finder)
     if wflw.is_list(lines):
         return "WFLW", lambda: wflw.read(path, lines)
     return "table", lambda: table.read(path, lines, finder)
@@ -94,13 +97,13 @@ def _is_binary_workbook(path: Path) -> bool:
         return file.read(4) in _CONTAINERS
 
 
-def _json_reader(path: Path, document: Any) -> tuple[str, Callable[[], LabelFile]]:
+def _json_reader(path: Path, document: Any, finder: ImageFinder) -> tuple[str, Callable[[], LabelFile]]:
     first = document[0] if isinstance(document, list) and document else document
     keys = set(first) if isinstance(first, dict) else set()
     if {"images", "annotations"} <= keys:
         return "COCO", lambda: coco.read(path, document)
     if "shapes" in keys:
-        return "LabelMe", lambda: labelme.read(path, document)
+        return "LabelMe", lambda: labelme.read(path, document, finder)
     if "markups" in keys:
         return "Slicer", lambda: slicer.read_json(path, document)
     if {"data", "annotations"} <= keys:
@@ -158,18 +161,20 @@ def _annotation_files(
 ) -> tuple[dict[str, LabelFile | None], dict[str, LmkError]]:
     """The ``.pts`` files count as one, unread as yet, and so do those of any format that has a file for each image."""
     found, faults = dict[str, LabelFile | None](), dict[str, LmkError]()
+    finder: ImageFinder | None = None
+    firsts = dict[str, str]()  # by format: the file under whose name they all go
     for file in entries:
         if file.suffix.lower() == ".pts":
             found["*.pts"] = None
         elif file.suffix.lower() in SUFFIXES and file.name.lower() != BOX_TABLE and not file.is_dir():
             try:
-                kind, labels = _read_file(file, images)
+                kind, labels = _read_file(file, finder := finder.beside(file) if finder else ImageFinder(file, images))
             except NotAnnotations:
                 continue
             except LmkError as error:
                 found[file.name], faults[file.name] = None, error
                 continue
-            whole = found.setdefault(f"{kind} files" if labels.per_image else file.name, labels)
+            whole = found.setdefault(firsts.setdefault(kind, file.name) if labels.per_image else file.name, labels)
             if whole and whole is not labels:
                 whole.extend(labels)
     labelled = {name: each for name, each in found.items() if not each or each.records}  # unlike COCO's captions
@@ -182,7 +187,7 @@ def _read_project(folder: Path, images: Path | None) -> LabelFile:
     labels, without = LabelFile(top, is_table=True), []
     for video in filter(Path.is_dir, _entries(top)):
         if file := deeplabcut.table_of(video):
-            part = _read_file(file, images)[1]
+            part = _read_file(file, ImageFinder(file, images))[1]
             for record in part.records:  # the name that the table gives its folder may be an old one
                 record.image = f"{top.name}/{video.name}/" + record.image.replace("\\", "/").rpartition("/")[2]
             labels.extend(part)

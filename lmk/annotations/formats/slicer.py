@@ -20,6 +20,14 @@ from lmk_runtime.images import is_dicom
 
 _SIGNS = {"LPS": 1, "1": 1, "RAS": -1, "0": -1}
 _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
+# The tags from which ITK takes a DICOM file's spacing, by the end of its SOP class. Without them, it takes 1 mm.
+_STORAGE = "1.2.840.10008.5.1.4.1.1."
+_SPACING_TAGS: tuple[tuple[str, list[str]], ...] = (
+    (r"1(\.[123](\.1)?)?|12\.[123]", ["ImagerPixelSpacing"]),  # radiographs, mammograms and fluoroscopy
+    (r"7", ["PixelSpacing", "NominalScannedPixelSpacing"]),  # secondary captures
+    (r"481\.1", ["ImagePlanePixelSpacing"]),  # radiotherapy
+    (r"7\.[1-4]|12\.1\.1|77\.1\.(1|[24]\.1|5\.[12])", []),  # multi-frame captures, endoscopy and fundus photos
+)
 _FLAT = 0.01  # mm
 
 _ControlPoint = tuple[str, list[float] | None]  # its label, and its position if it was placed
@@ -94,7 +102,9 @@ def _dicom_geometry(image: Path) -> tuple[np.ndarray, np.ndarray]:
     import pydicom
 
     tags = pydicom.dcmread(image, stop_before_pixels=True, force=True)
-    down, across = tags.get("PixelSpacing") or tags.get("ImagerPixelSpacing") or (1, 1)
+    kind = str(tags.get("SOPClassUID") or tags.file_meta.get("MediaStorageSOPClassUID")).removeprefix(_STORAGE)
+    keys = next((keys for kinds, keys in _SPACING_TAGS if re.fullmatch(kinds, kind)), ["PixelSpacing"])
+    down, across = next(filter(None, map(tags.get, keys)), (1, 1))
     axes = np.array(tags.get("ImageOrientationPatient") or (1, 0, 0, 0, 1, 0), float)
     axial = np.allclose(abs(axes), (1, 0, 0, 0, 1, 0), atol=1e-3)
     require(axial, f"{image}: not an axial slice, so its markups cannot be laid on it; label a PNG of it")

@@ -47,7 +47,8 @@ def read(path: Path, lines: list[str], finder: ImageFinder) -> LabelFile:
     labels = LabelFile(path, is_table=True, one_instance=not columns.box, per_image=columns.image is None)
     labels.unit = "mm" if columns.in_mm else labels.unit
     if others := list(columns.others.values()):
-        labels.unread.add(f"the columns {', '.join(others[:6])}{', …' * (len(others) > 6)}")
+        labels.unread.add(f"the columns {' '.join(', '.join(others[:6]).split())}{', …' * (len(others) > 6)}")
+    labels.names = list(columns.points) if columns.ordered else None
     labels.may_point_up = columns.morphoj
     if (image := columns.image) is not None and rows and (is_image_name(name := rows[0][1][image]) or finder.has(name)):
         summaries = {cells[image] for _, cells in rows if cells[image].lower().rstrip(" :") in _SUMMARIES}

@@ -1,5 +1,6 @@
 """What the readers of text formats share."""
 
+import io
 import json
 import math
 import re
@@ -16,13 +17,25 @@ from lmk_runtime.images import SUFFIXES
 MAX_BYTES = 512 << 20
 MAX_DEPTH = 100
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan", re.IGNORECASE | re.ASCII)
+_PLAIN_NUMBER = re.compile(r"-?[0-9]{1,9}(?:\.[0-9]{,50})?")
+_SPACES = dict.fromkeys([*range(32), 0xA0, 0x202F], " ")
 _LONGEST_NUMBER = 64
 _LARGEST = 1e9
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 
 
 def read_text(path: Path) -> str:
-    """UTF-8, UTF-16 with its mark, or Windows' own encoding. Every line ends in a line feed."""
+    """Every line ends in a line feed."""
+    return re.sub("\r\n?", "\n", _decoded(path))
+
+
+def read_lines(path: Path) -> list[str]:
+    """With their own ends, which a table's quoted cell may hold."""
+    return list(io.StringIO(_decoded(path), newline=""))
+
+
+def _decoded(path: Path) -> str:
+    """From UTF-8, UTF-16 with its mark, or Windows' own encoding."""
     from charset_normalizer import from_path
 
     try:
@@ -32,11 +45,7 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise LmkError(f"{path}: cannot read it ({error.strerror})") from error
     require("\0" not in text, f"{path}: not a text file; save it as UTF-8 text")
-    return re.sub("\r\n?", "\n", text)
-
-
-def read_lines(path: Path) -> list[str]:
-    return read_text(path).split("\n")
+    return text
 
 
 def read_json(path: Path) -> Any:
@@ -90,7 +99,10 @@ def coordinate(value: str | float, place: str) -> float:
     >>> coordinate("12,5", "line 1")
     12.5
     """
-    text = str(value).strip().replace("−", "-")
+    text = str(value)
+    if _PLAIN_NUMBER.fullmatch(text):  # as nearly all are, and a large file has millions
+        return float(text)
+    text = text.strip().replace("−", "-")
     if len(text) <= _LONGEST_NUMBER and NUMBER.fullmatch(text):
         number = float(text.replace(",", "."))
         if not abs(number) > _LARGEST:
@@ -117,5 +129,5 @@ def plain_spaces(text: str) -> str:
 
 
 def match_key(name: str) -> str:
-    """Equal for file names that differ only in case, in their kind of space, or in how accents are stored."""
-    return plain_spaces(unicodedata.normalize("NFC", name)).casefold()
+    """Equal for file names that differ only in case, in their kind of white space, or in how accents are stored."""
+    return unicodedata.normalize("NFC", name).translate(_SPACES).casefold()

@@ -11,10 +11,12 @@ import numpy as np
 
 from lmk.annotations.formats.instances import Header, Instances, rounded
 from lmk.annotations.formats.records import MISSING, Details, LabelFile, NotAnnotations, Point, Record, refuse_3d
-from lmk.annotations.formats.text import coordinate, number_fields, read_lines
+from lmk.annotations.formats.text import coordinate, number_fields
+from lmk.annotations.image_finder import ImageFinder
 from lmk.errors import first_of, require
 
 _KEYWORD = re.compile(r"\s*([A-Za-z][A-Za-z0-9]*)\s*=(.*)")
+_PLAIN_PAIR = re.compile(r"([0-9]{1,9}(?:\.[0-9]{,50})?) ([0-9]{1,9}(?:\.[0-9]{,50})?)\s*")
 _POLYLINES = "CURVES", "OUTLINES"
 _TEXTS = "IMAGE", "ID", "SCALE", "COMMENT"
 _MODEL_PLACED = "[placed by a model]"  # in the comment, which tpsDig keeps and geomorph passes over
@@ -33,13 +35,17 @@ def is_tps(lines: Sequence[str]) -> bool:
     return any(re.match(r"\s*lm3?\s*=", line, re.IGNORECASE) for line in lines)
 
 
-def read(path: Path) -> LabelFile:
-    lines, specimens, unread, skipping = read_lines(path), list[_Specimen](), set[str](), True
+def read(path: Path, lines: Sequence[str], finder: ImageFinder) -> LabelFile:
+    specimens, unread, skipping = list[_Specimen](), set[str](), True
     kind = "CURVES"  # what the next POINTS are
     if not is_tps(lines):
         raise NotAnnotations(f"{path}: no LM= line, with which each specimen of a TPS file begins")
+    name = str(path)
     for number, line in enumerate(lines, 1):
-        place, keyword = f"{path}, line {number}", _KEYWORD.match(line)
+        if not skipping and (pair := _PLAIN_PAIR.fullmatch(line)):  # nearly every line, in a fraction of the time
+            specimens[-1].groups[-1][2].append((float(pair[1]), float(pair[2])))
+            continue
+        place, keyword = f"{name}, line {number}", _KEYWORD.match(line)
         if keyword:
             key, value = keyword[1].upper(), keyword[2].strip()
             if key == "LM3":
@@ -66,9 +72,12 @@ def read(path: Path) -> LabelFile:
                 raise refuse_3d(place)
             require(len(values) % 2 == 0, f"{place}: {len(values)} values, where a point has two; write it as 'x y'")
             pairs = zip(values[::2], values[1::2], strict=True)
-            specimens[-1].groups[-1][2].extend(MISSING if pair == (-1, -1) else pair for pair in pairs)
+            specimens[-1].groups[-1][2].extend(MISSING if each == (-1, -1) else each for each in pairs)
     records = [_record(path, specimen) for specimen in specimens]
     labels = LabelFile(path, records, first_number=1, y_up=True, one_instance=True, unread=unread)
+    if len(records) == 1 and not records[0].image and finder.has(path.stem):
+        records[0].image = path.stem
+    labels.per_image = len(records) == 1 or {record.image for record in records} == {records[0].image or None}
     both = zip(records, specimens, strict=True)
     if empty := [record.place for record, each in both if "SCALE" in each.texts and math.isnan(record.scale)]:
         labels.notes.append(f"{first_of(empty)}: SCALE has no value, or is 0, so the specimen has no scale")

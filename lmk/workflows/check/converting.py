@@ -20,10 +20,7 @@ def convert(
     require(not same, f"{target}: this is the input, and converting may lose some of it; choose another name")
     to_tps = output_format(target) == ".tps"
     found = read(keep_all=to_tps and not skip_uneven)
-    if any(each.uneven for each in found.labels.details):
-        warn(f"{first_of(found.uneven)}; it is written as it is, and --skip-uneven would leave it out")
-    else:
-        require_even(found, skip_uneven)
+    require_even(found, skip_uneven)
     if found.faulty:
         warn(first_of(found.faulty))
     warn_of_notes(found)

@@ -71,3 +71,30 @@ def test_a_folder_is_one_set_and_millimetres_become_pixels(tmp_path):
 def test_a_fault_is_named(saved, name, text, message):
     with pytest.raises(lmk.LmkError, match=message):
         lmk.read_annotations(saved(name, text))
+
+
+@pytest.mark.parametrize(
+    ("kind", "spacing"),
+    [
+        ("1", 0.3),
+        ("1.1", 0.3),
+        ("1.2.1", 0.3),
+        ("12.2", 0.3),
+        ("2", 0.27),
+        ("7", 0.27),
+        ("481.1", 0.5),
+        ("77.1.5.1", 1),
+    ],
+)
+def test_a_dicom_files_class_picks_its_spacing(tmp_path, kind, spacing):
+    """These are what SimpleITK gives such files. The scale is still the one that is calibrated to the patient."""
+    tags = Dataset()
+    tags.file_meta, tags.SOPClassUID = FileMetaDataset(), f"1.2.840.10008.5.1.4.1.1.{kind}"
+    tags.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+    tags.set_pixel_data(np.zeros((40, 50), np.uint8), "MONOCHROME2", 8)
+    tags.PixelSpacing, tags.ImagerPixelSpacing, tags.ImagePlanePixelSpacing = [0.27] * 2, [0.3] * 2, [0.5] * 2
+    tags.save_as(tmp_path / "e.dcm", enforce_file_format=True)
+    (tmp_path / "e.mrk.json").write_text(markups(POINTS * spacing))
+    data = lmk.read_annotations(tmp_path)
+    np.testing.assert_allclose(data.points, [POINTS], atol=1e-4)
+    assert data.pixel_size.item() == pytest.approx(0.27)
