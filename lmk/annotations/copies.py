@@ -14,6 +14,7 @@ _NEAR = 0.1  # between two keys, in deviations of the grey values
 _CLOSE_SIDES = 16, 128  # of the thumbnails that decide. They must show that a small animal has moved
 _CLOSE_CELL = 4  # pixels of the smaller image, at least, which evens out what resizing and compression leave
 _SAME = 0.1  # of the range of the grey values: the most by which copies differ, anywhere
+_SAME_RESIZED = 0.2  # crude resizing moves edges, and two frames of one video never differ in size
 
 
 def originals(images: Sequence[ImageLike], small: Sequence[Thumbnail]) -> list[int]:
@@ -27,9 +28,11 @@ def originals(images: Sequence[ImageLike], small: Sequence[Thumbnail]) -> list[i
         return thumbnail(images[row], side).pixels
 
     def is_copy(row: int, other: int) -> bool:
-        side = int(np.clip(min(small[row].shorter_side, small[other].shorter_side) // _CLOSE_CELL, *_CLOSE_SIDES))
-        coarse = side < SIDE or _match(small[row].pixels, small[other].pixels)
-        return coarse and _match(close(row, side), close(other, side))
+        sides = small[row].shorter_side, small[other].shorter_side
+        side = int(np.clip(min(sides) // _CLOSE_CELL, *_CLOSE_SIDES))
+        tolerance = _SAME if sides[0] == sides[1] else _SAME_RESIZED
+        coarse = side < SIDE or _match(small[row].pixels, small[other].pixels, tolerance)
+        return coarse and _match(close(row, side), close(other, side), tolerance)
 
     firsts = list(range(len(images)))
     for row, earlier in sorted(_candidates(small).items()):
@@ -68,8 +71,8 @@ def _key(pixels: np.ndarray) -> np.ndarray:
     return (amounts + amounts.T)[_UPPER]
 
 
-def _match(one: np.ndarray, other: np.ndarray) -> bool:
+def _match(one: np.ndarray, other: np.ndarray, tolerance: float) -> bool:
     one, other = one.astype(np.float32), other.astype(np.float32)
-    limit = _SAME * np.ptp(one)
+    limit = tolerance * np.ptp(one)
     views = (each[::down, ::across] for each in (other, other.T) for down in (1, -1) for across in (1, -1))
     return any(np.abs(one - view).max() < limit for view in views)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ _APART = 0.75  # in both: a cut between two shots
 _STILL = 0.27  # deviations of the grey values: pictures this alike are from one fixed camera
 _FEWEST, _SIGNIFICANT = 6, 3.0  # images of a series; standard errors
 _HIT_RATE = 0.75  # how often a video's neighbours are near,
-_LEAST_CHANCE = 0.15  # and how often separate specimens are, if they were photographed in batches
+_LEAST_CHANCE = 0.25  # and how often separate specimens are, if they were photographed in batches
 _EVIDENCE = 5.0  # the log odds that a run needs, beyond those of the places where it could begin
 _PAIRS = 2000
 
@@ -67,8 +67,9 @@ def find_sequences(pictures: np.ndarray, shapes: np.ndarray, series: Sequence[Ha
         part = slice(start, start := start + len(list(members)))
         if part.stop - part.start >= _FEWEST and _is_video(_Distances.of(pictures[part], shapes[part])):
             linked[part.start : part.stop - 1] = True
-    edges = np.flatnonzero(np.diff(linked, prepend=False, append=False)).reshape(-1, 2)
     cuts = np.r_[True, ~(distances.steps < _APART * distances.usual).any(0)]
+    linked &= ~cuts[1:] | [one == other for one, other in pairwise(series)]
+    edges = np.flatnonzero(np.diff(linked, prepend=False, append=False)).reshape(-1, 2)
     return Sequences([slice(first, last + 1) for first, last in edges.tolist()], cuts)
 
 

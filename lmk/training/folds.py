@@ -22,11 +22,10 @@ class Folds:
         own = torch.zeros(int(groups.max()) + 1, dtype=torch.bool)
         own[groups if examples.model_labelled is None else groups[~examples.model_labelled]] = True
         used = min(count, int(own.sum()))
-        drawn = torch.zeros(len(own), dtype=torch.long).index_put_(
-            (groups,), grouping.stretches([1 / used] * (used - 1))
-        )
+        stretches = grouping.stretches([1 / used] * (used - 1))
+        drawn = torch.zeros(len(own), dtype=torch.long).index_put_((groups,), stretches)
         photos, order = own & (drawn < 0), torch.randperm(int(own.sum()), generator=generator)
-        drawn[photos] = order[order < photos.sum()] % count
+        drawn[photos] = (order[order < photos.sum()] + (drawn >= 0).sum()) % used  # after the frames: none stays empty
         numbers = torch.where(own, (drawn - examples.validation_fold) % used, 1 + torch.arange(len(own)) % (count - 1))
         return cls(numbers[groups])
 
