@@ -1,70 +1,85 @@
-"""Shapes apart from their position, size and turn."""
+"""Shapes apart from their position, size and turn. In NumPy, so that checking labels need not wait for torch."""
 
-import torch
-from torch import Tensor
+import numpy as np
+from numpy.typing import ArrayLike
 
 _ROUNDS = 5
 
 
-def superimposed(shapes: Tensor, target: Tensor) -> Tensor:
+def as_complex(points: ArrayLike) -> np.ndarray:
+    """Of ``(…, 2)``, which may be a tensor on the CPU."""
+    return np.ascontiguousarray(np.asarray(points), float).view(complex)[..., 0]
+
+
+def as_real(shapes: np.ndarray) -> np.ndarray:
+    return np.stack([shapes.real, shapes.imag], -1)
+
+
+@np.errstate(invalid="ignore")
+def known_mean(values: np.ndarray, axis: int | None = -1) -> np.ndarray:
+    """Of those that are not NaN. Unlike ``np.nanmean``, it gives NaN for none without a warning."""
+    return np.nansum(values, axis) / (~np.isnan(values)).sum(axis)
+
+
+def known_median(values: np.ndarray) -> np.ndarray:
+    """Likewise, along the first axis. Of an even count, it is the lower of the middle two."""
+    if np.iscomplexobj(values):
+        return known_median(values.real) + 1j * known_median(values.imag)
+    middle = ((~np.isnan(values)).sum(0, keepdims=True) - 1) // 2
+    return np.take_along_axis(np.sort(values, 0), middle, 0)[0]
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def superimposed(shapes: np.ndarray, target: np.ndarray) -> np.ndarray:
     """``(…, K)`` complex shapes, each moved, scaled and turned onto a target by its points that are not NaN."""
-    known = (shapes + target).isfinite()
+    known = np.isfinite(shapes + target)
 
-    def centred(points: Tensor) -> tuple[Tensor, Tensor]:
-        centre = torch.where(known, points, 0).sum(-1, keepdim=True) / known.sum(-1, keepdim=True)
-        return points - centre, centre
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.where(known, values, 0).sum(-1, keepdims=True)
 
-    (shapes, _), (target, centre) = centred(shapes), centred(target)
-    used = torch.where(known, shapes, 0)
-    turn = (used.conj() * torch.where(known, target, 0)).sum(-1, keepdim=True) / used.abs().square().sum(
-        -1, keepdim=True
-    )
-    return shapes * turn + centre
+    count = known.sum(-1, keepdims=True)
+    shapes, centre = shapes - total(shapes) / count, total(target) / count
+    return shapes * (total(shapes.conj() * (target - centre)) / total(abs(shapes) ** 2)) + centre
 
 
-def as_complex(points: Tensor) -> Tensor:
-    return torch.view_as_complex(points.double().contiguous())
-
-
-def medoid(shapes: Tensor) -> Tensor:
+def medoid(shapes: np.ndarray) -> np.ndarray:
     """``(K,)``: a typical one of ``(N, K)`` complex shapes, of centroid size 1."""
-    complete = shapes.isfinite().sum(1)
-    fullest = shapes[complete == complete.max()][:32]
-    misfits = (
-        (superimposed(fullest[:, None], unit_size(fullest)) - unit_size(fullest)).abs().nanmean(2).nanmedian(0).values
-    )
-    return unit_size(fullest[misfits.nan_to_num(torch.inf).argmin()])
+    complete = np.isfinite(shapes).sum(1)
+    fullest = unit_size(shapes[complete == complete.max()][:32])
+    misfits = known_median(known_mean(abs(superimposed(fullest[:, None], fullest) - fullest)))
+    return fullest[np.nan_to_num(misfits, nan=np.inf).argmin()]
 
 
-def consensus(shapes: Tensor) -> Tensor:
+def consensus(shapes: np.ndarray) -> np.ndarray:
     """``(K,)``: the median of ``(N, K)`` complex shapes after generalised Procrustes analysis, of centroid size 1."""
     middle = medoid(shapes)  # since the first may be wrong
     for _ in range(_ROUNDS):
-        middle = unit_size(as_complex(torch.view_as_real(superimposed(shapes, middle)).nanmedian(0).values))
+        middle = unit_size(known_median(superimposed(shapes, middle)))
     return middle
 
 
-def is_reflected(shapes: Tensor, target: Tensor) -> Tensor:
+def is_reflected(shapes: np.ndarray, target: np.ndarray) -> np.ndarray:
     """``(N, 1)``: whether each complex shape's mirror image fits the target twice as well as it does."""
-    plain, mirrored = ((superimposed(each, target) - target).abs().nanmean(1) for each in (shapes, shapes.conj()))
+    plain, mirrored = (known_mean(abs(superimposed(each, target) - target)) for each in (shapes, shapes.conj()))
     return (2 * mirrored < plain)[:, None]
 
 
-def procrustes_share(predicted: Tensor, truth: Tensor, population: Tensor) -> float:
+def procrustes_share(predicted: ArrayLike, truth: ArrayLike, population: ArrayLike) -> float:
     """The mean squared Procrustes distance of ``(n, K, 2)`` predictions from their labels, as a share of that of
     ``(N, K, 2)`` specimens from their consensus. NaN where shapes do not vary.
     """
     others, given, found = map(as_complex, (population, truth, predicted))
-    others = others.conj().where(is_reflected(others, medoid(others)), others)  # handedness is no variation
+    others = np.where(is_reflected(others, medoid(others)), others.conj(), others)  # handedness is no variation
     middle = consensus(others)
-    given, found = (each.conj().where(is_reflected(given, middle), each) for each in (given, found))
+    given, found = (np.where(is_reflected(given, middle), each.conj(), each) for each in (given, found))
     labels = superimposed(given, middle)
-    error = (superimposed(found, labels) - labels).abs().square().nanmean()
-    variation = (superimposed(others, middle) - middle).abs().square().nanmean()
+    error = known_mean(abs(superimposed(found, labels) - labels) ** 2, None)
+    variation = known_mean(abs(superimposed(others, middle) - middle) ** 2, None)
     return float(error / variation) if variation > 1e-12 else float("nan")
 
 
-def unit_size(shapes: Tensor) -> Tensor:
+@np.errstate(invalid="ignore", divide="ignore")
+def unit_size(shapes: np.ndarray) -> np.ndarray:
     """Complex shapes, centred, and scaled to a centroid size of 1."""
-    centred = shapes - torch.complex(shapes.real.nanmean(-1, keepdim=True), shapes.imag.nanmean(-1, keepdim=True))
-    return centred / centred.abs().square().nansum(-1, keepdim=True).sqrt()
+    centred = shapes - known_mean(shapes)[..., None]
+    return centred / np.sqrt(np.nansum(abs(centred) ** 2, -1, keepdims=True))

@@ -32,16 +32,17 @@ _TIMES, _FALSE_ALARMS = 2.0, 0.002  # the given labels' gain; the level of the t
 
 def is_upside_down(images: Sequence[Any], points: np.ndarray) -> bool:
     """Of N instances with ``(N, K, 2)`` points. Images that cannot be read say nothing."""
-    from scipy.special import stdtrit  # slow to import
-
     own, control = _likeness(images, points)
     if (count := own.shape[1]) < _FEWEST:
         return False
     given, flipped = own - control
-    lead = flipped - given
-    clear = lead.mean() > stdtrit(count - 1, 1 - _FALSE_ALARMS) * lead.std(ddof=1) / math.sqrt(count)
     least = max(_LEAST_GAIN, _NOISE / math.sqrt(count * min(points.shape[1], _MOST_POINTS)), _TIMES * given.mean())
-    return bool(clear and flipped.mean() > least and own[1].mean() > own[0].mean())
+    if not (flipped.mean() > least and own[1].mean() > own[0].mean()):
+        return False
+    from scipy.special import stdtrit  # slow to import, and sound labels seldom get here
+
+    lead = flipped - given
+    return bool(lead.mean() > stdtrit(count - 1, 1 - _FALSE_ALARMS) * lead.std(ddof=1) / math.sqrt(count))
 
 
 def _likeness(images: Sequence[Any], points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -81,13 +82,19 @@ class _Picture:
 
     def patches(self, shape: np.ndarray, turn: complex, flip: bool) -> np.ndarray:
         """``(K, samples)`` with a mean of 0 and a length near 1, or zeros where a patch is blank or has no point."""
-        from scipy.ndimage import map_coordinates  # slow to import
-
         grey = self._grey[::-1] if flip else self._grey
         places = np.nan_to_num(shape.real * grey.shape[1] + 1j * shape.imag * grey.shape[0])[:, None] + turn * _GRID
-        patches = map_coordinates(grey, [places.imag - 0.5, places.real - 0.5], order=1, mode="nearest")
+        patches = _sampled(grey, places.real - 0.5, places.imag - 0.5)
         patches = (patches - patches.mean(1, keepdims=True)) * np.isfinite(shape)[:, None]
         return patches / (np.linalg.norm(patches, axis=1, keepdims=True) + 0.2 * grey.std() + 1e-9)
+
+
+def _sampled(grey: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Bilinearly, with the edge repeated. Importing SciPy's would take longer than all of ``lmk check``."""
+    x, y = x.clip(0, grey.shape[1] - 1), y.clip(0, grey.shape[0] - 1)
+    (left, right), (top, bottom) = ((each.astype(int), np.ceil(each).astype(int)) for each in (x, y))
+    upper, lower = (grey[row, left] + (x - left) * (grey[row, right] - grey[row, left]) for row in (top, bottom))
+    return upper + (y - top) * (lower - upper)
 
 
 def _turns(shapes: np.ndarray) -> np.ndarray:

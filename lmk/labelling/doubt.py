@@ -4,6 +4,7 @@ import numpy as np
 
 from lmk.annotations.store.cells import Cells, instances_of
 from lmk.annotations.store.database import StoreTransaction
+from lmk.morphometry import as_complex, known_mean, superimposed
 
 NOTHING_FOUND = 1e6  # the doubt of an image in which the model places no point
 
@@ -42,13 +43,9 @@ def shape_misfits(points: np.ndarray, known: np.ndarray) -> np.ndarray:
         points: ``(K, 2)``, which may hold NaN.
         known: ``(N, K, 2)`` accepted shapes. They may be moved, scaled, rotated and mirrored.
     """
-    import torch  # the server does without it
-
-    from lmk.morphometry import as_complex, superimposed
-
-    target, shapes = as_complex(torch.from_numpy(points)), as_complex(torch.from_numpy(known))
-    misfits = (superimposed(torch.cat([shapes, shapes.conj()]), target) - target).abs()
-    return misfits[misfits.nanmean(1).nan_to_num(torch.inf).argmin()].nan_to_num().numpy()
+    target, shapes = as_complex(points), as_complex(known)
+    misfits = abs(superimposed(np.vstack([shapes, shapes.conj()]), target) - target)
+    return np.nan_to_num(misfits[np.nan_to_num(known_mean(misfits), nan=np.inf).argmin()])
 
 
 def _size(instance: Cells) -> float:

@@ -3,36 +3,33 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import torch
+import numpy as np
 
-from lmk.annotations.annotations import Annotations
-from lmk.annotations.label_set import short_names
+from lmk.annotations.label_set import LabelSet, short_names
 from lmk.errors import LmkError, require
 from lmk.io.files import drafted
-from lmk.io.images import to_tensor
 from lmk.report.tiles import GREEN, MOST_NUMBERED, PINK, Tile, TileSheet, tile_size
+from lmk_runtime.images import to_array
 
 
-def write_contact_sheet(
-    path: Path, data: Annotations, marks: Mapping[int, tuple[Sequence[int], str]], y_up: bool
-) -> None:
+def write_contact_sheet(path: Path, data: LabelSet, marks: Mapping[int, tuple[Sequence[int], str]], y_up: bool) -> None:
     """``marks`` gives each row to show its doubtful points and a remark. Without its image, a shape stands alone."""
     require(path.suffix.lower() == ".png", f"{path}: the contact sheet is a PNG; give it that suffix")
     sheet, size, names = TileSheet(data.scheme), tile_size(data.points[list(marks)]), short_names(data)
     for row, (doubtful, remark) in marks.items():
         try:
-            image = to_tensor(data.images[row])
+            image = to_array(data.images[row])
         except LmkError:
             image, remark = None, "no image" + f"; {remark}" * bool(remark)
-        points = data.points[row].clone()
+        points = data.points[row].copy()
         if y_up:
-            points[:, 1] = (0 if image is None else image.shape[1] - 1) - points[:, 1]
-        tile, wrong = Tile(image, points, size), torch.isin(torch.arange(len(points)), torch.tensor(doubtful))
+            points[:, 1] = (0 if image is None else len(image) - 1) - points[:, 1]
+        tile, wrong = Tile(image, points, size), np.isin(np.arange(len(points)), doubtful)
         tile.dots(points[~wrong], GREEN)
         tile.dots(points[wrong], PINK)
         sheet.number(tile, points, doubtful[:MOST_NUMBERED], PINK)
         if len(points) <= MOST_NUMBERED:
-            sheet.number(tile, points, (~wrong).nonzero()[:, 0].tolist(), GREEN)
+            sheet.number(tile, points, np.flatnonzero(~wrong).tolist(), GREEN)
         sheet.add(tile, names[row], remark)
     with drafted(path) as file:
         sheet.picture("Labels in green, and doubtful ones in pink").save(file, "PNG", compress_level=1)

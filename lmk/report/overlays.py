@@ -7,10 +7,10 @@ from torch import Tensor
 
 from lmk.annotations.annotations import Annotations
 from lmk.geometry import bounding_boxes, box_centre
-from lmk.io.images import to_tensor
 from lmk.report.accuracy import Accuracy
 from lmk.report.tables import with_pixels
 from lmk.report.tiles import GREEN, MOST_NUMBERED, PINK, Tile, TileSheet, tile_size
+from lmk_runtime.images import to_array
 
 _CASES, _WORST_POINTS = 6, 8
 _MOST_SHOWN = 400
@@ -23,7 +23,7 @@ def extreme_cases(data: Annotations, points: Tensor, accuracy: Accuracy, worst: 
     both = torch.cat([data.points[rows], points[rows]], 1)
     sheet, size = TileSheet(data.scheme), tile_size(both)
     for row, shown in zip(rows, both, strict=True):
-        labelled, predicted, tile = data.points[row], points[row], Tile(to_tensor(data.images[row]), shown, size)
+        labelled, predicted, tile = data.points[row], points[row], Tile(to_array(data.images[row]), shown, size)
         for outline in data.scheme.outlines:
             tile.line(predicted[list(outline)], GREEN)
         for ends in torch.stack([labelled, predicted], 1):

@@ -5,14 +5,15 @@ import math
 import textwrap
 from collections.abc import Iterable
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 
-import torch
-from matplotlib.font_manager import findfont
+import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
-from torch import Tensor
 
-from lmk.geometry import bounding_boxes, box_centre
-from lmk.io.images import to_picture
+from lmk.annotations.formats.instances import extents
+from lmk.morphometry import known_median
 from lmk.scheme import Scheme
 
 PINK, GREEN = "#ff7fb0", "#26ff6e"
@@ -27,53 +28,57 @@ _ASPECTS = 0.5, 1.2  # a tile's height, in widths
 _BACKGROUND = "#404040"
 
 
-def tile_size(points: Tensor) -> tuple[int, int]:
+def tile_size(points: ArrayLike) -> tuple[int, int]:
     """The width and height that suit ``(N, P, 2)`` points."""
-    boxes = bounding_boxes(points)
-    width, height = (boxes[:, 2:] - boxes[:, :2] + 1).unbind(1)
-    return _WIDTH, round(_WIDTH * float((1.1 * height / width).nanmedian().nan_to_num(1).clamp(*_ASPECTS)))
+    boxes = extents(np.asarray(points))
+    width, height = (boxes[:, 2:] - boxes[:, :2] + 1).T
+    return _WIDTH, round(_WIDTH * float(np.nan_to_num(known_median(1.1 * height / width), nan=1).clip(*_ASPECTS)))
 
 
 class Tile:
     """The part of an image that holds some ``(P, 2)`` points. It is drawn on in the image's coordinates."""
 
-    def __init__(self, image: Tensor | None, points: Tensor, size: tuple[int, int]) -> None:
-        box, canvas = bounding_boxes(points[None]).double(), torch.tensor(size) * _FINER
-        self._scale = float((canvas / (_MARGIN * (box[0, 2:] - box[0, :2])).clamp(min=_LEAST_VIEW)).min())
-        self._corner = box_centre(box)[0] - canvas / self._scale / 2
+    def __init__(self, image: np.ndarray | None, points: ArrayLike, size: tuple[int, int]) -> None:
+        points, canvas = np.asarray(points), np.array(size) * _FINER
+        start, end = extents(points[None]).astype(float).reshape(2, 2)
+        self._scale = float((canvas / (_MARGIN * (end - start)).clip(_LEAST_VIEW)).min())
+        self._corner = (start + end - canvas / self._scale) / 2
         self._picture = Image.new("RGB", tuple(canvas.tolist()), _BACKGROUND)
         self._pen, self._taken = ImageDraw.Draw(self._picture), list[tuple[complex, float]]()
         self._dot = _DOT * _FINER * (1 if len(points) <= 2 * MOST_NUMBERED else 0.7)
         if image is None:
             return
-        edges = torch.stack([self._corner, self._corner + canvas / self._scale]) + 0.5
-        edges = edges.clamp(min=0).minimum(torch.tensor(image.shape[:0:-1])).round()
-        (left, top), (right, bottom) = edges.long().tolist()
-        (x0, y0), (x1, y1) = ((edges - 0.5 - self._corner) * self._scale).round().long().tolist()
+        edges = np.nan_to_num(np.stack([self._corner, self._corner + canvas / self._scale]) + 0.5)
+        edges = edges.clip(0, image.shape[1::-1]).round()
+        (left, top), (right, bottom) = edges.astype(int).tolist()
+        (x0, y0), (x1, y1) = np.nan_to_num((edges - 0.5 - self._corner) * self._scale).round().astype(int).tolist()
         if x0 < x1 and y0 < y1:
-            part = to_picture(image[:, top:bottom, left:right])
+            pixels = image[top:bottom, left:right]
+            pixels = pixels if pixels.dtype == np.uint8 else (pixels * 255).round().astype(np.uint8)
+            part = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
             self._picture.paste(part.resize((x1 - x0, y1 - y0), Image.Resampling.BILINEAR, reducing_gap=2), (x0, y0))
 
-    def _placed(self, points: Tensor) -> list[tuple[float, float]]:
+    def _placed(self, points: ArrayLike) -> list[tuple[float, float]]:
         """Without the missing ones."""
-        return [(x, y) for x, y in ((points - self._corner) * self._scale - 0.5).tolist() if math.isfinite(x + y)]
+        spots = (np.asarray(points) - self._corner) * self._scale - 0.5
+        return [(x, y) for x, y in spots.tolist() if math.isfinite(x + y)]
 
-    def line(self, points: Tensor, colour: str, edged: bool = False) -> None:
+    def line(self, points: ArrayLike, colour: str, edged: bool = False) -> None:
         """An edged one shows on any background."""
-        if len(spots := self._placed(points)) == len(points):
+        if len(spots := self._placed(points)) == len(np.asarray(points)):
             for fill, width in [("black", 7), (colour, 3)] if edged else [(colour, 2)]:
                 self._pen.line(spots, fill, width)
 
-    def dots(self, points: Tensor, colour: str, size: float = 1) -> None:
+    def dots(self, points: ArrayLike, colour: str, size: float = 1) -> None:
         for spot in self._placed(points):
             self._pen.circle(spot, self._dot * size, colour, "black")
             self._taken.append((complex(*spot), self._dot * size))
 
-    def label(self, point: Tensor, text: str, colour: str) -> None:
+    def label(self, point: ArrayLike, text: str, colour: str) -> None:
         """Beside the point, on the side with the most room."""
-        font = _font(_DIGITS * _FINER, "bold")
+        font = _font(_DIGITS * _FINER, bold=True)
         radius = max(font.getlength(text), font.size * 0.8) / 2
-        for spot in (complex(*each) for each in self._placed(point[None])):
+        for spot in (complex(*each) for each in self._placed(np.asarray(point)[None])):
             near = [(place, size) for place, size in self._taken if abs(place - spot) < 8 * radius]
 
             def room(place: complex, near: list[tuple[complex, float]] = near) -> float:
@@ -96,9 +101,9 @@ class TileSheet:
         self._scheme, self._numbered = scheme, set[int]()
         self._tiles: list[tuple[Image.Image, str, list[str]]] = []
 
-    def number(self, tile: Tile, points: Tensor, which: Iterable[int], colour: str) -> None:
+    def number(self, tile: Tile, points: ArrayLike, which: Iterable[int], colour: str) -> None:
         for k in which:
-            tile.label(points[k], self._scheme.names[k] if self._scheme.is_numbered else str(k), colour)
+            tile.label(np.asarray(points)[k], self._scheme.names[k] if self._scheme.is_numbered else str(k), colour)
             self._numbered.add(k)
 
     def add(self, tile: Tile, name: str, remark: str) -> None:
@@ -128,8 +133,11 @@ class TileSheet:
 
 
 @cache
-def _font(size: int, weight: str = "normal") -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(findfont(f"DejaVu Sans:weight={weight}"), size)
+def _font(size: int, bold: bool = False) -> ImageFont.FreeTypeFont:
+    """The one that comes with matplotlib, which is slow to import."""
+    package = find_spec("matplotlib")
+    folder = Path(str(package and package.origin)).parent / "mpl-data/fonts/ttf"
+    return ImageFont.truetype(folder / f"DejaVuSans{'-Bold' * bold}.ttf", size)
 
 
 def _printable(text: str) -> str:

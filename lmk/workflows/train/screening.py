@@ -63,7 +63,7 @@ def _reflected(points: Tensor) -> Tensor:
     """``(N,)``: which shapes are mirror images of a typical one."""
     if points.shape[1] < FEWEST_POINTS:
         return torch.zeros(len(points), dtype=torch.bool)
-    return is_reflected(as_complex(points), medoid(as_complex(points)))[:, 0]
+    return torch.from_numpy(is_reflected(as_complex(points), medoid(as_complex(points)))[:, 0])
 
 
 def _require_right_way_up(data: Annotations, split: str) -> None:
