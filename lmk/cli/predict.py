@@ -62,6 +62,8 @@ def _summary(tally: "Tally", places: str, stopped: bool) -> Iterator[str]:
     if others := tally.passed_over.total():
         kinds = describe_kinds(tally.passed_over)
         yield f"Skipped {counted(others, 'other file')}, of no kind that lmk reads as an image or a video: {kinds}"
+    if tally.own:
+        yield f"Skipped {counted(tally.own, 'file')} that lmk had written there: drawings, or copies beside labels"
     if tally.files > 1 and tally.least_certain:
         yield "Least certain, with the expected error in pixels:"
         yield from (f"  {name}: {error:.1f}" for error, name in tally.least_certain)
@@ -71,3 +73,5 @@ def _summary(tally: "Tally", places: str, stopped: bool) -> Iterator[str]:
         yield f"error: {counted(tally.undrawn, 'drawing')} could not be written"
     if stopped:
         yield f"interrupted after {tally.files} of {counted(tally.given, 'file')}; what was found until then is kept"
+    if tally.can_resume:
+        yield "Run the same command again to go on from there"

@@ -1,28 +1,56 @@
-"""Progress in the terminal."""
+"""Progress on standard error: bars in a terminal, and now and then a line in a file or a pipe."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import timedelta
+from time import monotonic
 from typing import Any
 
 from lmk.progress import Observer, Progress
 
+_LINE_EVERY = 30  # seconds
+
 
 @contextmanager
 def progress_bar() -> Iterator[Observer]:
-    """An observer that draws a bar for each task, on standard error. Nothing is drawn into a file or a pipe."""
-    display, tasks, shown = None, dict[str, Any](), sys.stderr.isatty()
-
-    def observe(event: object) -> None:
-        nonlocal display
-        if shown and isinstance(event, Progress) and event.total > 1:
-            display = display or stack.enter_context(_display())
-            if event.task not in tasks:
-                tasks[event.task] = display.add_task(event.task, total=event.total)
-            display.update(tasks[event.task], completed=event.done, total=event.total)
-
+    """An observer that shows each task's progress. A total of 0 is an unknown one."""
     with ExitStack() as stack:
+        show = _Bars(stack) if sys.stderr.isatty() else _Lines()
+
+        def observe(event: object) -> None:
+            if isinstance(event, Progress) and (event.total or event.done) > 1:
+                show(event)
+
         yield observe
+
+
+class _Bars:
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack, self._tasks = stack, dict[str, Any]()
+        self._display: Any = None
+
+    def __call__(self, event: Progress) -> None:
+        self._display = self._display or self._stack.enter_context(_display())
+        if event.task not in self._tasks:
+            self._tasks[event.task] = self._display.add_task(event.task, total=None)
+        self._display.update(self._tasks[event.task], completed=event.done, total=event.total or None)
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._since: dict[str, tuple[float, int]] = {}  # each task's time and steps, at its start or its last line
+
+    def __call__(self, event: Progress) -> None:
+        now = monotonic()
+        then, done = self._since.setdefault(event.task, (now, event.done))
+        if event.done < done:  # it has begun anew
+            self._since[event.task] = now, event.done
+        elif now - then >= _LINE_EVERY and event.done > done:
+            left = timedelta(seconds=round(max(event.total - event.done, 0) * (now - then) / (event.done - done)))
+            rest = f" of {event.total}, about {left} left" if event.total else ""
+            print(f"{event.task}: {event.done}{rest}", file=sys.stderr, flush=True)
+            self._since[event.task] = now, event.done
 
 
 def _display() -> Any:
@@ -33,6 +61,7 @@ def _display() -> Any:
     return bars.Progress(
         *columns,
         bars.TimeElapsedColumn(),
+        bars.TimeRemainingColumn(),
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=sys.stdout.isatty(),

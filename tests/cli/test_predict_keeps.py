@@ -1,6 +1,7 @@
 """``lmk predict`` loses nothing: no label, no row, and no file without a word."""
 
 import csv
+import errno
 import json
 import os
 import signal
@@ -14,7 +15,7 @@ import tifffile
 from PIL import Image
 
 from lmk.cli.main import main
-from lmk.workflows.predict import source_prediction
+from lmk.io import video
 from tests.support.image_files import dicom_of
 from tests.support.samples import ROOT
 from tests.support.video_files import write_video
@@ -66,6 +67,34 @@ def test_copies_beside_pts_files_do_not_pile_up(predict, output):
     assert predict("p", "--output", output)[0] == 0
     before = names_in("p")
     assert "3 instances in 2 files" in predict("p", "--output", output)[1] and names_in("p") == before
+
+
+def test_nothing_that_lmk_wrote_into_a_folder_is_predicted(predict):
+    Image.fromarray(np.hstack([FACE, FACE])).save("p/pair.png")
+    assert predict("p", "--output", "p/points")[0] == predict("p", "--output", "p/yolo/data.yaml")[0] == 0
+    write_video("p/clip.mp4", [FACE], "libx264")
+    assert predict("p", "--draw", "p/drawn")[0] == 0
+    for name in "lmk-labels/frames/clip.mp4/f.png", "run/pictures/worst.png", "pictures/mine.png":
+        Path("p", name).parent.mkdir(parents=True)
+        Image.fromarray(FACE).save(Path("p", name))
+    Path("p/lmk-labels/labels.sqlite").touch(), Path("p/run/metrics.json").touch()
+    Path("p/drawn").rename("p/moved")
+    assert "Skipped 8 files that lmk had written" in predict("p", "--output", "o.csv")[1]
+    assert {row["image"] for row in rows()} == {"p/a.jpg", "p/clip.mp4", "p/pair.png", "p/pictures/mine.png"}
+    assert "in 1 file" in predict("p/lmk-labels/frames")[1] and "in 3 files" in predict("p/moved")[1]
+
+
+@pytest.mark.parametrize("frames", [2, 150])
+def test_a_full_disk_is_named_as_the_cause_of_a_missing_drawing(predict, frames):
+    resource = pytest.importorskip("resource")
+    write_video("p/clip.mp4", list(np.random.default_rng(0).integers(0, 256, (frames, 128, 128, 3), np.uint8)), "mjpeg")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
+    try:
+        status, said = predict("p", "--draw", "d")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert status == 1 and said.count(f"cannot write it ({os.strerror(errno.EFBIG)})") == 2 and names_in("d") == []
 
 
 def test_whatever_is_wrong_with_an_input_it_is_named_and_the_rest_is_kept(predict):
@@ -147,7 +176,7 @@ def test_an_interrupted_run_keeps_its_rows_and_the_older_output(predict, monkeyp
     write_video("p/clip.mp4", [FACE] * 8, "libx264")
     Image.fromarray(FACE).save("p/z.jpg")
     predict("p", "--output", "o.json")
-    whole, read_frames = Path("o.json").read_bytes(), source_prediction.video.read_frames
+    whole, read_frames = Path("o.json").read_bytes(), video.read_frames
 
     def interrupted(path):
         for count, frame in enumerate(read_frames(path), 1):
@@ -155,7 +184,7 @@ def test_an_interrupted_run_keeps_its_rows_and_the_older_output(predict, monkeyp
                 os.kill(os.getpid(), number)
             yield frame
 
-    monkeypatch.setattr(source_prediction.video, "read_frames", interrupted)
+    monkeypatch.setattr(video, "read_frames", interrupted)
     status, said = predict("p", "--output", "o.json", "--draw", "d")
     assert status == 128 + number and "interrupted after 2 of 3 files" in said
     assert [each.get("frame") for each in json.loads(Path("o.json").read_bytes())["annotations"]] == [None, 0, 1, 2]

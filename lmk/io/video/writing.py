@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from lmk.io.drawings import MARK
 from lmk.io.files import drafted
 from lmk.io.video.frame import Frame, samples
 
@@ -52,7 +53,9 @@ def frame_writer(path: Path) -> Iterator[Callable[[Frame, Iterable[Overlay]], No
         picture.pts, picture.time_base = stamp, Fraction(1, _TICKS)
         container.mux(container.streams.video[0].encode(picture))
 
-    with drafted(path) as file, av.open(file, "w", format="mp4") as container:
+    # FFmpeg opens the draft itself, since PyAV would hide the cause if writing to a file object failed.
+    with drafted(path) as draft, av.open(f"file:{draft.name}", "w", format="mp4") as container:
+        container.metadata["comment"] = MARK
         yield write
         for stream in container.streams.video:
             container.mux(stream.encode(None))

@@ -12,14 +12,19 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
+import lmk
 from lmk.annotations.formats import table
 from lmk.annotations.formats.instances import Header, Instances, warn_of_scales
 from lmk.annotations.formats.writers import output_format, write_instances
 from lmk.errors import LmkError, require, warn
 from lmk.io.backups import disown
 from lmk.io.files import as_path
+from lmk.machine import usable_cores
 from lmk.progress import Observer, Progress
 from lmk.workflows.predict.face_measures import MEASURES, measured, require_face68
+from lmk.workflows.predict.journal import Journal, identity
 from lmk.workflows.predict.predictor import Predictor, open_predictor
 from lmk.workflows.predict.source_prediction import Outcome, Trouble, no_instances, predict_source
 from lmk.workflows.predict.sources import (
@@ -32,8 +37,9 @@ from lmk.workflows.predict.sources import (
 )
 from lmk_runtime.images import is_dicom
 from lmk_runtime.options import Search, check_tracking
+from lmk_runtime.paths import find_model
 
-_THREADS = 4  # at most; each holds a decoded photo
+_THREADS = 8  # at most; each holds a decoded photo
 _LEAST_CERTAIN = 10
 _HOLD_FRAMES = _HOLD_MEASURES = ".csv", ".json"
 
@@ -59,7 +65,9 @@ class Tally:
     unread: int = 0  # files, in whole or in part
     undrawn: int = 0
     passed_over: Counter[str] = field(default_factory=Counter)  # the folders' other files, by suffix
+    own: int = 0  # the folders' drawings and copies, which lmk wrote
     scaled: bool = False
+    can_resume: bool = False
     least_certain: list[tuple[float, str]] = field(default_factory=list)  # expected errors in pixels, largest first
 
     def add(self, instances: Instances) -> None:
@@ -67,7 +75,8 @@ class Tally:
         self.scaled |= math.isfinite(instances.scales[0])
         if instances.time is None and instances.expected_errors is not None:
             name = str(instances.image) + f", frame {instances.frame}" * (instances.frame is not None)
-            more = [(error, name) for error in instances.expected_errors.mean(1).tolist() if math.isfinite(error)]
+            known = (errors[np.isfinite(errors)] for errors in instances.expected_errors)  # a hidden point has none
+            more = [(float(errors.mean()), name) for errors in known if len(errors)]
             self.least_certain = heapq.nlargest(_LEAST_CERTAIN, self.least_certain + more)
 
 
@@ -92,15 +101,21 @@ def run_prediction(job: PredictJob, observer: Observer, stop: threading.Event) -
         require_face68(predictor.scheme, job.model)
         header = replace(header, measures=MEASURES)
 
-    run = _Run(predictor, listing, drawings, observer, stop, output)
-    with closing(run.instances()) as instances:
-        found = map(measured, instances) if job.measure else instances
-        if output:
-            write_instances(found, header, output)
-        elif folder:
-            deque(found, 0)
-        else:
-            table.write(found, header, sys.stdout)
+    settings = repr((lmk.__version__, identity(find_model(job.model)), job.search, job.smoothing))
+    journal, finished = Journal(output if any(source.is_video for source in sources) else None, settings), False
+    run = _Run(predictor, listing, drawings, observer, stop, output, journal)
+    try:
+        with closing(run.instances()) as instances:
+            found = map(measured, instances) if job.measure else instances
+            if output:
+                write_instances(found, header, output)
+            elif folder:
+                deque(found, 0)
+            else:
+                table.write(found, header, sys.stdout)
+        finished = not stop.is_set()
+    finally:
+        run.tally.can_resume = journal.close(keep=not finished)
     if kind == ".tps" and not run.tally.scaled:
         warn(f"{output} has no scale, so its coordinates are in pixels; set each specimen's SCALE, as in tpsDig")
     return run.tally
@@ -149,10 +164,12 @@ class _Run:
     observer: Observer
     stop: threading.Event
     output: Path | None
+    journal: Journal
 
     def __post_init__(self) -> None:
         faults = len(self.listing.faults)
         self.tally = Tally(len(self.listing.sources) + faults, unread=faults, passed_over=self.listing.passed_over)
+        self.tally.own = self.listing.own
 
     def instances(self) -> Generator[Instances, None, None]:
         """It raises only if there is nothing to write, so that an older output then stays."""
@@ -175,11 +192,11 @@ class _Run:
 
     def _outcomes(self) -> Generator[tuple[Source, Iterable[Outcome]], None, None]:
         """In order. Threads work ahead on the photos; videos and stacks, which may be long, wait for their turn."""
-        sources, threads = iter(self.listing.sources), max(min(os.cpu_count() or 1, _THREADS), 2)
+        sources, threads = iter(self.listing.sources), min(usable_cores(), _THREADS)
         pool, waiting = ThreadPoolExecutor(threads), deque[tuple[Source, Future[list[Outcome]] | None]]()
 
         def work(source: Source) -> Generator[Outcome, None, None]:
-            return predict_source(self.predictor, source, self.drawings.get(source, []))
+            return predict_source(self.predictor, source, self.drawings.get(source, []), self.journal)
 
         try:
             while True:

@@ -11,14 +11,15 @@ import numpy as np
 
 from lmk.annotations.formats.instances import Instances
 from lmk.errors import LmkError
-from lmk.io import video
-from lmk.io.files import drafted
+from lmk.io.drawings import save_drawing
 from lmk.progress import Progress
 from lmk.workflows.predict.film import Film
+from lmk.workflows.predict.following import followed
+from lmk.workflows.predict.journal import Journal
 from lmk.workflows.predict.predictor import Predictor
 from lmk.workflows.predict.sources import Source
 from lmk_runtime.images import ImageFile
-from lmk_runtime.results import Prediction
+from lmk_runtime.results import Prediction, Tracked
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,15 @@ class Trouble:
 Outcome = Instances | Progress | Trouble
 
 
-def predict_source(predictor: Predictor, source: Source, drawings: list[Path]) -> Generator[Outcome, None, None]:
+def predict_source(
+    predictor: Predictor, source: Source, drawings: list[Path], journal: Journal
+) -> Generator[Outcome, None, None]:
     """Closing it early leaves a video's drawing whole, as far as it got."""
     try:
-        yield from (_of_video if source.is_video else _of_image)(predictor, source, drawings)
+        if source.is_video:
+            yield from _of_video(predictor, source, drawings, journal)
+        else:
+            yield from _of_image(predictor, source, drawings)
     except Exception as error:  # the other files' rows must still be written
         yield Trouble("unread", _named(source.path, error))
 
@@ -53,13 +59,13 @@ def _of_image(predictor: Predictor, source: Source, drawings: list[Path]) -> Ite
             source = replace(source, scale=file.spacing())
         for frame in range(source.frames):
             try:
-                pixels = file.read(frame)
+                pixels = file.read(frame, getattr(predictor, "colour", True) or bool(drawings))
             except LmkError as error:
                 yield Trouble("unread", str(error))
                 continue
             with _predicting(source):
                 found = predictor.find(pixels)
-            yield replace(_instances(source, pixels, found), frame=frame if source.frames > 1 else None)
+            yield replace(_instances(source, pixels.shape[:2], found), frame=frame if source.frames > 1 else None)
             if drawings:
                 yield from _draw_picture(predictor, pixels, found, drawings[frame])
             if source.frames > 1:
@@ -75,23 +81,25 @@ def _draw_picture(predictor: Predictor, pixels: np.ndarray, found: Prediction, p
     from lmk.report.drawing import draw
 
     try:
-        picture = draw(pixels, found, predictor.scheme, predictor.searches)
-        with drafted(path) as file:
-            picture.save(file, "PNG" if path.suffix.lower() == ".png" else "JPEG", quality=92, compress_level=3)
+        save_drawing(draw(pixels, found, predictor.scheme, predictor.searches), path)
     except Exception as error:
         yield Trouble("undrawn", _named(path, error))
 
 
-def _of_video(predictor: Predictor, source: Source, drawings: list[Path]) -> Iterator[Outcome]:
-    follow, film = predictor.new_tracker(), Film(predictor, drawings[0]) if drawings else None
+def _of_video(predictor: Predictor, source: Source, drawings: list[Path], journal: Journal) -> Iterator[Outcome]:
+    track, film, total = predictor.new_tracker(), Film(predictor, drawings[0]) if drawings else None, 0
+
+    def follow(pixels: np.ndarray, time: float) -> Tracked:
+        with _predicting(source):
+            return track(pixels, time)
+
     try:
-        for number, frame in enumerate(video.read_frames(source.path)):
-            with _predicting(source):
-                found = follow(pixels := frame.pixels, frame.time)
-            if film:
-                film.add(frame, found)
-            yield replace(_instances(source, pixels, found), ids=found.ids, frame=number, time=frame.time)
-            yield Progress("frames", number + 1, frame.total)
+        for entry, frame in followed(source.path, follow, getattr(predictor, "colour", True), journal, bool(film)):
+            if film and frame:
+                film.add(frame, entry.found)
+            instances = _instances(source, entry.size, entry.found)
+            yield replace(instances, ids=entry.found.ids, frame=entry.number, time=entry.time)
+            yield Progress("frames", entry.number + 1, total := frame.total if frame else total)
     finally:
         if film:
             film.finish()
@@ -99,12 +107,11 @@ def _of_video(predictor: Predictor, source: Source, drawings: list[Path]) -> Ite
         yield Trouble("undrawn", _named(drawings[0], film.fault))
 
 
-def _instances(source: Source, pixels: np.ndarray | None, found: Prediction) -> Instances:
+def _instances(source: Source, size: tuple[int, int] | None, found: Prediction) -> Instances:
     rows = max(len(found.points), 1)  # a TPS file also lists a specimen in which nothing was found
     details = [source.details] * rows
     if rows > 1 and source.details.specimen and not source.listed:
         details = [replace(source.details, specimen=f"{source.details.specimen}_{row + 1}") for row in range(rows)]
-    size = None if pixels is None else (pixels.shape[0], pixels.shape[1])
     scales = [source.scale] * rows
     return Instances(source.path, size, found.points, found.boxes, details, scales, found.scores, found.expected_errors)
 

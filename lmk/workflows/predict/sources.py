@@ -10,9 +10,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lmk.annotations.formats.records import Details
+from lmk.annotations.store.database import DATABASE
 from lmk.errors import LmkError, require
 from lmk.io import backups, video
+from lmk.io.drawings import is_drawing
 from lmk.io.files import as_path, require_writable
+from lmk.workflows.predict import journal
+from lmk.workflows.runs import METRICS_FILE, PICTURES_FOLDER
 from lmk_runtime.images import ImageFile, is_image_file
 from lmk_runtime.images.files import JPEG_SUFFIXES
 
@@ -35,6 +39,7 @@ class Listing:
     sources: list[Source] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)  # of the inputs that could not be listed
     passed_over: Counter[str] = field(default_factory=Counter)  # what else the folders hold, by suffix
+    own: int = 0  # how many drawings and copies they hold, which lmk wrote
 
 
 def list_sources(names: Sequence[str], output: Path | None, drawings: Path | None) -> Listing:
@@ -123,17 +128,20 @@ def _add_folder(listing: Listing, folder: Path, output: Path | None, drawings: P
 
     for parent, folders, files in os.walk(folder, onerror=unlisted):
         here = Path(parent).resolve()
-        folders[:] = [name for name in folders if not name.startswith(".") and here / name != drawn]
+        folders[:] = [name for name in folders if here / name != drawn and _is_users(here / name)]
         others["linked folder"] += sum(os.path.islink(here / name) for name in folders)
         for file in (Path(parent, name) for name in files if not name.startswith(".") and here / name != written):
             if (moving := video.is_video(file)) or is_image_file(file):
                 found.append(Source(file, file.relative_to(folder), moving))
-            elif file.suffix != backups.SUFFIX:
+            elif file.suffix not in (backups.SUFFIX, journal.SUFFIX):
                 others[file.suffix.lower() or "with no suffix"] += 1
     only = f", only {describe_kinds(+others)}" if +others else ""
     require(found, f"{folder}: no images or videos here{only}; give a folder that holds some")
     found.sort(key=lambda source: source.path)
-    listing.sources += _without_copies(found, output) if output and output.is_dir() else found
+    # A folder of nothing but drawings was given on purpose.
+    originals = _without_copies([source for source in found if not is_drawing(source.path)], written) or found
+    listing.sources += originals
+    listing.own += len(found) - len(originals)
     listing.passed_over += others
 
 
@@ -145,17 +153,29 @@ def describe_kinds(counts: Counter[str], most: int = 6) -> str:
     return ", ".join([f"{count} {kind}" for kind, count in counts.most_common(most)] + ["…"] * (len(counts) > most))
 
 
-def _without_copies(sources: list[Source], output: Path) -> list[Source]:
-    """Each ``.pts`` file that an earlier run wrote got a copy of its photo. Predicting that would copy it again."""
-    by_stem, folder = defaultdict[str, list[Path]](list), output.resolve()
+def _is_users(folder: Path) -> bool:
+    """Not a hidden one, the work folder of ``lmk label``, or a run's pictures."""
+    of_a_run = folder.name == PICTURES_FOLDER and os.path.isfile(folder.with_name(METRICS_FILE))
+    return not (folder.name.startswith(".") or os.path.isfile(folder / DATABASE) or of_a_run)
+
+
+def _without_copies(sources: list[Source], output: Path | None) -> list[Source]:
+    """Each ``.pts`` or YOLO file that lmk wrote got a copy of its photo, which would be predicted a second time."""
+    by_stem = defaultdict[str, list[Path]](list)
     for source in sources:
         by_stem[source.path.stem].append(source.path)
 
+    def likeness_to_a_copy(file: Path) -> int:
+        in_yolo = Path(*("labels" if part == "images" else part for part in file.parts)).with_suffix(".txt")
+        labelled = os.path.isfile(file.with_suffix(".pts")) or ("images" in file.parts and os.path.isfile(in_yolo))
+        return labelled and 1 + (file.parent.resolve() == output)
+
     def is_copy(file: Path) -> bool:
-        if file.parent.resolve() != folder or not os.path.isfile(file.with_suffix(".pts")):
+        numbered = _NUMBERED_COPY.fullmatch(file.stem)
+        shorter = by_stem[numbered[1]] if numbered else []
+        if (len(by_stem[file.stem]) == 1 and not shorter) or not (likeness := likeness_to_a_copy(file)):
             return False
-        originals = [other for other in by_stem[file.stem] if other.parent.resolve() != folder]
-        originals += by_stem[numbered[1]] if (numbered := _NUMBERED_COPY.fullmatch(file.stem)) else []
+        originals = shorter + [other for other in by_stem[file.stem] if likeness_to_a_copy(other) < likeness]
         return any(all(map(os.path.isfile, (file, other))) and filecmp.cmp(file, other, False) for other in originals)
 
     return [source for source in sources if not is_copy(source.path)]

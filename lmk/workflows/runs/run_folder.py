@@ -24,9 +24,9 @@ from lmk.report.accuracy import Accuracy
 from lmk.report.board import Board
 from lmk.workflows.config.settings import Job
 from lmk.workflows.evaluate.scoring import Scored
+from lmk.workflows.runs import METRICS_FILE, PICTURES_FOLDER
 from lmk_runtime.paths import MODEL_FILE
 
-METRICS_FILE = "metrics.json"
 _LOCK_FILE = ".lock"
 
 
@@ -66,7 +66,7 @@ def write_results(folder: Path, board: Board, splits: Mapping[str, Scored]) -> N
     """The pictures, each point's and each image's error, and last of all ``metrics.json``."""
 
     def publish(name: str, figure: Figure | Image.Image) -> None:
-        write_atomically(folder / "pictures" / f"{name.replace('/', '_')}.png", board.figure(name, figure))
+        write_atomically(folder / PICTURES_FOLDER / f"{name.replace('/', '_')}.png", board.figure(name, figure))
 
     publish("curves", charts.curves({split: scored.result for split, scored in splits.items()}))
     for split, scored in splits.items():
