@@ -43,6 +43,7 @@ nav:
       - method/neural-cascade.md
       - method/locator.md
       - method/specimens.md
+      - method/splits.md
       - method/sparsified-regression.md
       - method/shape-space-pruning.md
       - method/paper-map.md
