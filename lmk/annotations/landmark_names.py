@@ -8,6 +8,7 @@ import numpy as np
 
 from lmk.annotations.face_schemes import FACE9, FACE68, FACE98, recognise
 from lmk.annotations.formats.records import MAX_LANDMARKS, MISSING, LabelFile, Point, Record
+from lmk.annotations.mirror_names import pairs_by_name
 from lmk.errors import LmkError, require
 from lmk.scheme import Scheme
 
@@ -127,7 +128,7 @@ def scheme_of(labels: LabelFile, names: list[str], points: np.ndarray) -> Scheme
         names = [str(int(name)) for name in names]
     outlines = [line for line in labels.outlines if 0 <= min(line) <= max(line) < len(names)]
     try:
-        scheme = Scheme(names, outlines=outlines, mirror_pairs=labels.mirror_pairs)
+        scheme = Scheme(names, outlines=outlines, mirror_pairs=labels.mirror_pairs or pairs_by_name(names))
     except LmkError as error:
         raise LmkError(f"{labels.source}: {error}") from error
     known = next((each for each in (FACE68, FACE98, FACE9) if each.names == scheme.names), None)

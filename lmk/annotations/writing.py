@@ -15,6 +15,7 @@ from lmk.annotations.formats.orientation import Orientation
 from lmk.annotations.formats.records import EDGE, MISSING, Details
 from lmk.annotations.formats.writers import output_format, write_instances
 from lmk.annotations.label_set import LabelSet
+from lmk.annotations.mirror_names import pairs_by_name
 from lmk.annotations.photos import rows_by_image
 from lmk.errors import require
 from lmk.io.files import PathLike, as_path
@@ -30,6 +31,9 @@ _KEEPS = {
     ".tps": {"ID", "SCALE", "comments", "curves", "OUTLINES", "uneven"},
     ".xml": {"boxes", "names", "categories"},
     ".pts": {"boxes"},
+    ".slp": {"names", "outlines", "mirror pairs", "individual", "video"},
+    ".nwb": {"names", "outlines", "individual", "video"},
+    ".h5": {"names", "individual"},
 }
 _NEEDS_BOXES = ".json", ".yaml", ".xml", ".pts"
 _IN_WORDS = {
@@ -41,11 +45,13 @@ _IN_WORDS = {
     "coco": "COCO's ids, areas and other fields, such as segmentations and scores",
     "uneven": "the points of specimens that have another count of them",
     "individual": "the individuals' names",
+    "video": "the video: it names copies of the frames, in lmk's cache folder",
 }
 
 
 def write_annotations(data: "Annotations", path: PathLike) -> list[str]:
-    """Write COCO (``.json``), ``.csv``, ``.tps``, dlib's ``.xml``, YOLO pose (``.yaml``), or a folder of ``.pts``.
+    """Write COCO (``.json``), ``.csv``, ``.tps``, dlib's ``.xml``, YOLO pose (``.yaml``), SLEAP's ``.slp``,
+    DeepLabCut's ``.h5``, or a folder of ``.pts``.
 
     A file that was there, and that lmk did not write, is kept as a numbered backup.
 
@@ -73,7 +79,9 @@ def write_labels(data: LabelSet, path: Path, y_up: bool = False) -> list[str]:
         "boxes": boxed,
         "names": not data.scheme.is_numbered,
         "outlines": data.scheme.outlines,
-        "mirror pairs": data.scheme.mirror_pairs,
+        "mirror pairs": set(map(frozenset, data.scheme.mirror_pairs))
+        - set(map(frozenset, pairs_by_name(data.scheme.names))),
+        "video": any(each.video_frame for each in details),
         "ID": any(each.specimen for each in details),
         "SCALE": np.isfinite(data.scales).any(),
         "occlusion": any(each.occluded for each in details),

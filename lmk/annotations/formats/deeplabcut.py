@@ -4,7 +4,7 @@ from collections import defaultdict
 from itertools import islice
 from pathlib import Path
 
-from lmk.annotations.formats.cells import Table
+from lmk.annotations.formats.cells import Table, from_text
 from lmk.annotations.formats.records import Details, LabelFile, Record, refuse_3d
 from lmk.annotations.formats.text import read_text, read_yaml
 from lmk.errors import require
@@ -19,7 +19,8 @@ def is_config(path: Path) -> bool:
 
 def table_of(video: Path) -> Path | None:
     """Of several, the one of the scorer whom the project's ``config.yaml`` names."""
-    files, config = sorted(video.glob("CollectedData_*.csv")), video.resolve().parents[1] / "config.yaml"
+    files = sorted(video.glob("CollectedData_*.csv")) or sorted(video.glob("CollectedData_*.h5"))
+    config = video.resolve().parents[1] / "config.yaml"
     if len(files) > 1 and config.is_file() and isinstance(settings := read_yaml(config), dict):
         files = [file for file in files if file.stem == f"CollectedData_{settings.get('scorer')}"] or files
     require(len(files) < 2, f"{video}: holds the labels of several scorers; keep one file, or give its path")
@@ -42,7 +43,10 @@ def read(table: Table) -> LabelFile:
     for column, axis in enumerate(axes):
         if axis == "x":
             require(axes[column + 1 : column + 2] == ["y"], f"{table.path}: no y follows the x in column {column + 1}")
-            columns[heads.get("individuals", heads["scorer"])[column]][heads["bodyparts"][column]] = column
+            individual, part = (
+                from_text(each[column]) for each in (heads.get("individuals", heads["scorer"]), heads["bodyparts"])
+            )
+            columns[individual][part] = column
     if len(columns) > 1 and "single" in columns:
         del columns["single"]
         labels.unread.add("unique body parts")
@@ -52,6 +56,8 @@ def read(table: Table) -> LabelFile:
         for individual, parts in columns.items():
             points = {part: table.point(cells, (x, x + 1), place) for part, x in parts.items()}
             name = individual if "individuals" in heads else None
-            details = Details(model_placed="likelihood" in axes, individual=name)  # only predictions have one
+            likelihoods = [cells[x + 2] for x in parts.values() if axes[x + 2 : x + 3] == ["likelihood"]]
+            by_model = any(likelihoods)  # only predictions have one
+            details = Details(model_placed=by_model, individual=name)
             labels.records.append(Record(place, image, points, details=details))
     return labels

@@ -8,10 +8,12 @@ from lmk.annotations.formats import (
     coco,
     cvat,
     deeplabcut,
+    deeplabcut_tables,
     imglab,
     label_studio,
     labelme,
     pts,
+    sleap,
     slicer,
     stereomorph,
     table,
@@ -30,6 +32,7 @@ from lmk.errors import LmkError, first_of, require
 
 SUFFIXES = ".pts", ".tps", ".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".json", ".xml", ".yaml", ".yml", ".fcsv"
 _SECOND_CHOICES = ".xlsx", ".xlsm", ".xls", ".yaml", ".yml"
+_LAST_CHOICES = ".slp", ".h5"  # slow to read and in need of an extra, so a folder's are tried only if it has no others
 _CONTAINERS = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"  # ImageJ also gives the suffix .xls to plain text
 
 
@@ -62,9 +65,16 @@ def _read_file(path: Path, finder: ImageFinder) -> tuple[str, LabelFile]:
 
 def _reader(path: Path, finder: ImageFinder) -> tuple[str, Callable[[], LabelFile]]:
     suffix = path.suffix.lower()
-    if suffix in (".ods", ".numbers", ".h5") or (suffix == ".xls" and _is_binary_workbook(path)):
+    if suffix == ".slp":
+        return "SLEAP", lambda: sleap.read(path, finder.given)
+    if suffix == ".h5":
+        return "DeepLabCut", lambda: deeplabcut.read(deeplabcut_tables.read_h5(path))
+    if suffix in (".ods", ".numbers") or (suffix == ".xls" and _is_binary_workbook(path)):
         raise NotAnnotations(f"{path}: lmk does not read this kind of table; save it as .xlsx or CSV")
-    require(suffix in SUFFIXES, f"{path}: not an annotation file; give one of {', '.join(SUFFIXES)}, or a folder")
+    require(
+        suffix in SUFFIXES,
+        f"{path}: not an annotation file; give one of {', '.join(SUFFIXES + _LAST_CHOICES)}, or a folder",
+    )
     if suffix == ".json":
         return _json_reader(path, read_json(path), finder)
     if suffix == ".xml":
@@ -151,6 +161,11 @@ def _read_folder(folder: Path, images: Path | None) -> LabelFile:
         return _read_folder(folder / "annotations", images)
     if (folder / WORK_FOLDER / DATABASE).is_file():
         return read_store(folder / WORK_FOLDER)
+    if last := [entry for entry in entries if entry.suffix.lower() in _LAST_CHOICES]:
+        require(
+            len(last) == 1, f"{folder}: holds several files that may be labels ({first_of(last)}); give one of them"
+        )
+        return read_labels(last[0], images)
     inner = ", ".join([entry.name for entry in entries if entry.is_dir()][:5])
     cure = f"give one of the folders in it ({inner})" if inner else "give the file that holds the labels"
     raise LmkError(f"{folder}: no .pts files here, and no other annotation file; {cure}")
@@ -184,18 +199,15 @@ def _annotation_files(
 def _read_project(folder: Path, images: Path | None) -> LabelFile:
     """DeepLabCut's, with a table in the folder of each video."""
     top = folder / deeplabcut.FOLDER if (folder / deeplabcut.FOLDER).is_dir() else folder.resolve()
-    labels, without = LabelFile(top, is_table=True), []
+    labels = LabelFile(top, is_table=True)
     for video in filter(Path.is_dir, _entries(top)):
         if file := deeplabcut.table_of(video):
             part = _read_file(file, ImageFinder(file, images))[1]
             for record in part.records:  # the name that the table gives its folder may be an old one
                 record.image = f"{top.name}/{video.name}/" + record.image.replace("\\", "/").rpartition("/")[2]
             labels.extend(part)
-        elif any(video.glob("CollectedData_*.h5")):
-            without.append(video)
     cure = "have DeepLabCut save its labels as CollectedData_*.csv"
     require(labels.records, f"{top}: no table of labels in its folders; {cure}")
-    labels.notes += [f"{first_of(without)} is left out, since lmk reads no .h5; {cure}"] * bool(without)
     return labels
 
 

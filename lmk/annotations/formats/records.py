@@ -51,6 +51,7 @@ class Details:
     coco: CocoEntries | None = None
     model_placed: bool = False  # and no person has accepted its points
     individual: str | None = None  # which animal it is, such as "female"
+    video_frame: tuple[Path, int] | None = None  # of which its image is a copy
     uneven: tuple[Point, ...] = ()  # its points, if their count is not the scheme's, so that none can be named
 
     @property

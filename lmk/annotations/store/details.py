@@ -5,7 +5,7 @@ from typing import Any
 
 from lmk.annotations.formats.records import CocoEntries, Details, Polylines
 
-_STORED_ELSEWHERE = "size", "has_box", "model_placed"
+_STORED_ELSEWHERE = "size", "has_box", "model_placed", "video_frame"
 
 
 def details_as_json(details: Details) -> dict[str, Any]:
