@@ -1,6 +1,5 @@
 # The locator, and the confidence head that confirms its detections.
 locator:
-  kind: null  # convolutional, unless a key of the boosted kind is changed
   network:
     proposal: [16, 16, 48, 64]
     refinement: [16, 32, 48, 64, 96]
@@ -11,16 +10,6 @@ locator:
     noise: 0.7
     photometric: {blur: 1.6, gamma: 0.6, noise: 0.02, occlusion: 0.25, shadows: 0.15, face_coverings: 0.0, downscale: 0.0}
     thresholds: [0.42, 0.1, 0.2]
-  # The rest are for the boosted kind.
-  window: 25
-  side: 18
-  levels: [8, 16, 24, 40, 60, 80, 100, 120, 140]
-  features: 2500
-  smoothing: 0.002
-  recall: 0.975
-  samples: 12000
-  jitter: {shift: 0.04, scale: 0.13, rotation: 20, shear: 0.04}
-  photometric: {blur: 2.5, gamma: 0.5, noise: 0.03, occlusion: 0.15}
 confidence:
   samples: 10000
   negatives: 14000

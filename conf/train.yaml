@@ -1,5 +1,4 @@
 defaults:
-  - optional aliases: released
   - _job
   - _self_
   - data: synthetic

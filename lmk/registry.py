@@ -8,13 +8,13 @@ from lmk.errors import LmkError, require
 
 T = TypeVar("T")
 
-_OURS = {
+BUILT_IN_NAMES = {
     "descriptor": ("hog",),
     "head": ("linear", "projected", "neural"),
     "model": ("linear", "sparse", "sdm", "pruning", "fast", "accurate", "hybrid", "finetune", "deep", "auto"),
     "data": ("synthetic", "300w", "lfpw", "face9", "isbi", "custom"),
 }
-_added: dict[str, dict[str, Any]] = {kind: {} for kind in _OURS}
+_added: dict[str, dict[str, Any]] = {kind: {} for kind in BUILT_IN_NAMES}
 
 
 class Unregistered(LmkError):
@@ -28,8 +28,9 @@ def register(kind: str, name: str) -> Callable[[T], T]:
         kind: ``model`` for a subclass of ``lmk.Method``, ``data`` for one of ``lmk.DataSet``, or else ``descriptor`` or
             ``head`` for a part of a cascade's stages.
     """
-    require(kind in _OURS, f"lmk.register({kind!r}, …): the kinds are {', '.join(_OURS)}")
-    require(isinstance(name, str) and name and name not in _OURS[kind], f"{name!r}: give the {kind} a name of its own")
+    require(kind in BUILT_IN_NAMES, f"lmk.register({kind!r}, …): the kinds are {', '.join(BUILT_IN_NAMES)}")
+    is_new = isinstance(name, str) and name and name not in BUILT_IN_NAMES[kind]
+    require(is_new, f"{name!r}: give the {kind} a name of its own")
 
     def add(part: T) -> T:
         _added[kind][name] = part

@@ -2,6 +2,7 @@ import ast
 import subprocess
 import sys
 from collections import Counter
+from graphlib import TopologicalSorter
 
 import lmk
 from tests.support.samples import ROOT
@@ -16,7 +17,6 @@ ROWS = [
     ["boosting", "training"],
     ["augment"],
     ["features"],
-    ["data"],
     ["datasets", "teachers"],
     ["annotations"],
     ["io"],
@@ -25,7 +25,7 @@ ROWS = [
     ["core"],
     ["backend", "progress", "registry"],
     ["machine"],
-    ["aliases", "errors"],
+    ["aliases", "errors", "renamed_keys"],
 ]
 DEPTH = {room: depth for depth, row in enumerate(ROWS) for room in row}
 
@@ -46,6 +46,14 @@ def test_rooms_import_only_downward():
     assert len(edges) > 100
     for file, room, other in edges:
         assert room in ("__init__", other) or DEPTH[other] > DEPTH[room], f"{file} imports {other}"
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions count too."""
+    order = TopologicalSorter()
+    for file, _, name in imports_by_room():
+        order.add(file, *(ROOT.joinpath(*each).with_suffix(".py") for each in (name, name[:-1]) if each))
+    order.prepare()
 
 
 def test_nothing_below_workflows_knows_hydra():

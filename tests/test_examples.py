@@ -14,10 +14,9 @@ from matplotlib import cbook
 from PIL import Image
 
 import lmk
-from lmk.aliases import CONFIG_KEYS, released_key
 from lmk.cli.main import main
 from lmk.datasets.sets import Custom
-from lmk.workflows.config.keys import method_keys
+from lmk.workflows.config.settings import method_keys
 from tests.support.manual import examples_of, run
 from tests.support.samples import QUICK, QUICK_FINETUNE, ROOT, write_folder
 
@@ -114,7 +113,6 @@ def test_the_reference_names_every_config_key_and_public_name():
     assert [key for key in keys if not re.search(rf"[.`]{key.rpartition('.')[2]}`", page) and key[-4:] != "name"] == [
         "pruning.stages"  # which each choice of pruning= sets
     ]
-    assert all(f"| `{key}` | `{released_key(key)}` |" in page for key in CONFIG_KEYS)
     assert [name for name in lmk.__all__ if f"::: lmk.{name}\n" not in api] == []
 
 

@@ -12,7 +12,7 @@ import torch
 import lmk
 from lmk.augment.transfers import upload
 from tests.support.device_waits import WaitCounter
-from tests.support.samples import QUICK, QUICK_HYBRID, QUICK_NETWORKS, QUICK_PRUNING
+from tests.support.samples import QUICK, QUICK_HYBRID, QUICK_NEURAL, QUICK_PRUNING
 from tests.support.simulated_device import DEVICE, SimulatedDevice, Violation
 from tests.support.specimens import specimens
 
@@ -118,15 +118,13 @@ def test_networks_and_the_locator_train_on_the_device(faces, new_faces, counter)
         "model.optimizer={epochs:1,cutmix:0.5}",
         "model.augmentation={truncation:0.2,photometric:{shadows:0.2,downscale:0.2}}",
     ]
-    tiny += ["model.locator.levels=[3]", "model.locator.samples=64", "pruning=s1", "model.pruner.s1.levels=[3]"]
+    tiny += ["model.locates=false", "pruning=s1", "model.pruner.s1.levels=[3]"]
     with counter:
         model = lmk.train(faces[:12], "hybrid", device=DEVICE, overrides=QUICK_HYBRID + tiny)
         assert counter.products > 50 and counter.waits <= 180
         assert all(buffer.device == DEVICE for buffer in model.buffers())
         assert model.predict(new_faces.images[0], new_faces.boxes[0])[0].expected_errors.isfinite().all()
-    minings = counter.steps.pop("mining for that")
-    assert sum(minings) == len(counter.steps["pyramid to mine"]) + len(minings)  # one a batch, and one for the count
-    assert counter.most().keys() >= {*NEURAL_STEPS, "boosting a locator's level"} and not any(counter.most().values())
+    assert counter.most().keys() >= set(NEURAL_STEPS) and not any(counter.most().values())
 
 
 def test_a_convolutional_locator_trains_and_searches_on_a_full_device(faces, counter, monkeypatch):
@@ -135,12 +133,12 @@ def test_a_convolutional_locator_trains_and_searches_on_a_full_device(faces, cou
     fill_the_device(monkeypatch)
     monkeypatch.setattr("lmk.locate.convolutional.training._FEWEST_ROUNDS", 2)
     with counter:
-        model = lmk.train(faces[:12], "fast", device=DEVICE, overrides=QUICK_NETWORKS + tiny)
+        model = lmk.train(faces[:12], "fast", device=DEVICE, overrides=QUICK_NEURAL + tiny)
         assert counter.waits <= 210
         assert all(buffer.device == DEVICE for buffer in model.buffers())
         (found,) = model.predict(faces.images[0], min_size=80, threshold=0, rotation="any")
     assert len(found.points) and found.points.isfinite().all()
-    never = *NEURAL_STEPS, "rendering samples", "mining", "a locator network's round"
+    never = *NEURAL_STEPS, "rendering samples", "mining", "training the locator", "a locator network's round"
     once = "reading images", "mining for it", "keeping its negatives"
     assert counter.most() == dict.fromkeys(never, 0) | dict.fromkeys(once, 1)
 

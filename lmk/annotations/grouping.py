@@ -44,7 +44,7 @@ class Grouping:
             tested: ``(N,)``, the instances that may be held out, unless all may. Only these can make a sequence.
         """
         groups, small = _with_copies(images, source_photos(images).numpy())
-        order = [row for row in _in_name_order(images) if tested is None or tested[row]]
+        order = [row for row in in_name_order(images) if tested is None or tested[row]]
         rows = np.array(order)[np.sort(np.unique(groups[order], return_index=True)[1])]  # one of each group
         pictures, series = np.stack([small[row].pixels.ravel() for row in rows]), [_series(images[row]) for row in rows]
         runs, cuts = find_sequences(pictures, points[rows].numpy(), series)
@@ -114,7 +114,7 @@ def _with_copies(images: Sequence[ImageLike], photos: np.ndarray) -> tuple[np.nd
 
     keys = [os.fspath(each) if isinstance(each, str | os.PathLike) else id(each) for each in images]
     firsts, places = dict[object, tuple[int, int]](), np.zeros(len(images), int)
-    for row in _in_name_order(images):
+    for row in in_name_order(images):
         places[row] = firsts.setdefault(keys[row], (len(firsts), row))[0]
     rows = np.array([row for _, row in firsts.values()])
     small = thumbnails(distinct := [images[row] for row in rows])
@@ -123,7 +123,7 @@ def _with_copies(images: Sequence[ImageLike], photos: np.ndarray) -> tuple[np.nd
     return csgraph.connected_components(links, directed=False)[1][photos], [small[place] for place in places]
 
 
-def _in_name_order(images: Sequence[ImageLike]) -> list[int]:
+def in_name_order(images: Sequence[ImageLike]) -> list[int]:
     """Images in memory stay as they are."""
     rows = range(len(images))
     return sorted(rows, key=lambda row: _natural(str(images[row]))) if all(map(is_path, images)) else list(rows)

@@ -1,6 +1,6 @@
 """Real AdaBoost (Schapire and Singer), with look-up tables (LUTs) as weak learners."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,14 +19,6 @@ _BINNED_DEVIATIONS = 2.5  # the bins reach this far on both sides of a feature's
 class BoostedLevel(NamedTuple):
     learners: Learners
     losses: Tensor  # (T,): the exponential loss after each learner, as a share of the loss before the first
-
-
-class Processes(Protocol):
-    """What boosting needs of ``Distributed``."""
-
-    def share(self, rows: Tensor) -> Tensor: ...
-    def gathered(self, own: Tensor, count: int) -> Tensor: ...
-    def all_reduce(self, tensor: Tensor) -> Tensor: ...
 
 
 def weighted_histograms(bins: Tensor, weights: Tensor) -> Tensor:
@@ -58,7 +50,6 @@ def boost(
     features: Tensor,
     rounds: int,
     smoothing: float,
-    processes: Processes | None = None,
 ) -> BoostedLevel:
     """Add ``rounds`` learners. Each round scores every feature, and takes the one that lowers the loss most.
 
@@ -67,17 +58,14 @@ def boost(
         log_weights: ``(n,)`` for each. Both classes get the same total weight.
         features: ``(F, 2, 4)``, to choose from.
         smoothing: added to each bin's weight of both classes, to keep a nearly empty bin's score small.
-        processes: each bins and sums its share of the patches. The sums are integers, so the result is that of one.
     """
     sample = torch.cat([patch_responses(each[:: 1 + len(each) // 512], features) for each in patches], 1)
     scale = BINS / (2 * _BINNED_DEVIATIONS * sample.std(1) + 1e-3)
     binning = torch.stack([scale, BINS / 2 - sample.mean(1) * scale], 1)
-    bins = [_binned(processes.share(each) if processes else each, features, binning) for each in patches]
+    bins = [_binned(each, features, binning) for each in patches]
 
     def histograms(own: Tensor, weights: Tensor) -> Tensor:
-        whole = (weights * _WEIGHT_UNIT).round().long()
-        sums = weighted_histograms(own, processes.share(whole) if processes else whole)
-        return (processes.all_reduce(sums) if processes else sums) / _WEIGHT_UNIT
+        return weighted_histograms(own, (weights * _WEIGHT_UNIT).round().long()) / _WEIGHT_UNIT
 
     weights = [each.softmax(0) for each in log_weights]
     chosen, tables, shrinkages = [], [], []
@@ -85,7 +73,6 @@ def boost(
         positive, negative = map(histograms, bins, weights)
         best, table = fit_lut(positive, negative, smoothing)
         fallen = [each[best][0] for each in bins]
-        fallen = list(map(processes.gathered, fallen, map(len, weights))) if processes else fallen
         weights = [
             weight * (sign * table)[each.long()].exp()
             for sign, weight, each in zip((-1, 1), weights, fallen, strict=True)

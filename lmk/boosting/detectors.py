@@ -10,7 +10,8 @@ from lmk import core
 from lmk.augment.transfers import upload
 from lmk.backend import kernels_for
 from lmk.errors import require
-from lmk.features.haar import inverse_contrast, responses
+from lmk.features.haar import integral_images, inverse_contrast, random_features, responses
+from lmk.features.kernels.twins import Twins
 
 BINS = 16
 MAX_WINDOW = 127  # whose sum of squares fits in 31 bits
@@ -94,9 +95,7 @@ class Detectors(nn.Module):
             core.boosted_scan(*grids, *cascades, *spans, scores.flatten(0, 2))
             return scores
         if kernels == "triton":
-            from lmk.boosting.kernels import scan_triton
-
-            return scan_triton.scan(self, integrals, origins, spans)
+            return SCAN(integrals.device, self, integrals, origins, spans)
         return self.scan_reference(integrals, origins, spans)
 
     def scan_reference(self, integrals: Tensor, origins: Tensor, spans: tuple[int, int]) -> Tensor:
@@ -120,3 +119,16 @@ class Detectors(nn.Module):
             alive, start = alive & (scores >= self.thresholds[:, level, None]), start + count
             scores -= REJECTION * ~alive
         return scores.unflatten(2, spans)
+
+
+def _examples(generator: torch.Generator) -> list[tuple]:
+    """Two cascades, of which the second rejects every window at once."""
+    grey = torch.randint(0, 256, (2, 20, 30), generator=generator, dtype=torch.uint8)
+    features = random_features(10, 11, generator).view(2, 5, 2, 4)
+    tables = torch.randn(2, 5, BINS, generator=generator, dtype=torch.float32)
+    binning, thresholds = tables.new_tensor([9.0, 7.7]).expand(2, 5, 2), tables.new_tensor([[0.0, 0.5], [99, 0]])
+    detectors = Detectors(11, [2, 3], features, binning, tables, thresholds)
+    return [(detectors, integral_images(grey), torch.tensor([[0, 3], [4, 1]]), (5, 16))]
+
+
+SCAN = Twins("boosted scan", "lmk.boosting.kernels.scan_triton.launch_scan", Detectors.scan_reference, _examples, 1e-3)

@@ -12,8 +12,8 @@ from lmk.errors import LmkError
 class Parser(argparse.ArgumentParser):
     """Its errors take one line, as all others do."""
 
-    def __init__(self, command: str, description: str) -> None:
-        super().__init__(f"lmk {command}", description=description, allow_abbrev=False)
+    def __init__(self, command: str, description: str, add_help: bool = True) -> None:
+        super().__init__(f"lmk {command}", description=description, add_help=add_help, allow_abbrev=False)
 
     def add_imports(self) -> None:
         meaning = "your package, if it registers parts of the model"

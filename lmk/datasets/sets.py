@@ -81,12 +81,11 @@ class Custom(SemiSupervised):
     y_up: bool
     curves: bool
     skip_uneven: bool
-    # Users' own YAML may be older than the keys below.
-    images: str | None = None
-    skip_absent: bool = False
-    exclude: Any = None  # a name, or a list of them
-    test_share: float | None = None
-    seed: int = 0
+    images: str | None
+    skip_absent: bool
+    exclude: Any  # a name, or a list of them
+    test_share: float | None
+    seed: int
 
     def __post_init__(self) -> None:
         sized = self.pixel_size is None or 0 < self.pixel_size < math.inf

@@ -1,6 +1,6 @@
 """What the pruning trainer can be told. The values stand in ``conf/model/pruning.yaml`` and ``conf/pruning``."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from lmk.augment.photometric import Photometric
 from lmk.boosting.detectors import MAX_WINDOW
@@ -36,7 +36,7 @@ class StructureSettings:
     max_iterations: int  # or after this many iterations
     carries: list[float]  # weights to try on the last stage's scores
     recall: float  # it sets the radius: the share of the true shapes that must lie within it,
-    per_landmark: bool = field(default=True, kw_only=True)  # or of the landmarks that must keep a good candidate
+    per_landmark: bool  # or of the landmarks that must keep a good candidate
 
     def check(self, key: str) -> None:
         require_within(f"{key}.regularisation", self.regularisation, 1e-9, 1e3)

@@ -1,7 +1,7 @@
 """What each cascade trainer can be told. The values stand in ``conf/model`` and ``conf/sparsity``."""
 
 import math
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from lmk.augment.photometric import Photometric
@@ -63,12 +63,9 @@ class LinearSettings(ClosedFormSettings):
 
 @dataclass(frozen=True)
 class PaperSettings(ClosedFormSettings):
-    """A config of the first release lacks the keys that have a default here."""
-
-    _: KW_ONLY
-    precision: str = "float32"  # of the covariance
-    align: bool = True  # whether each stage first turns and scales the shape to fit the mean shape
-    scatter: bool = True  # whether initial shapes are shifted at least as far as the labels scatter in their boxes
+    precision: str  # of the covariance
+    align: bool  # whether each stage first turns and scales the shape to fit the mean shape
+    scatter: bool  # whether initial shapes are shifted at least as far as the labels scatter in their boxes
 
     def _check_ridges(self) -> None:
         require(self.precision in ("float32", "float64"), f"model.precision={self.precision}: give float32 or float64")
@@ -89,7 +86,7 @@ class SdmSettings(PaperSettings):
 @dataclass(frozen=True)
 class SparseSettings(PaperSettings):
     thetas: list[list[float]]  # for each stage, those to try
-    mixing_folds: int = 1  # the mixing weights are cross-validated over this many parts of the validation fold
+    mixing_folds: int  # the mixing weights are cross-validated over this many parts of the validation fold
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -177,8 +174,7 @@ class NeuralSettings(CascadeSettings):
     crop: int  # and in pixels
     augmentation: Augmentation
     optimizer: OptimizerSettings
-    _: KW_ONLY
-    regularisation: list[float] = field(default_factory=list)  # the share of it that each of the first stages gets
+    regularisation: list[float]  # the share of it that each of the first stages gets
 
     def __post_init__(self) -> None:
         super().__post_init__()

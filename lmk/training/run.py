@@ -9,7 +9,6 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from lmk.aliases import from_stored_names, to_stored_names
 from lmk.augment.transfers import is_out_of_memory, upload
 from lmk.backend import full_precision
 from lmk.errors import LmkError
@@ -66,15 +65,14 @@ class Run:
             }
             result = self.distributed.broadcast(result | {_GENERATOR: generator.get_state()})
             if path:
-                write_atomically(path, safetensors.torch.save(to_stored_names(result)))
+                write_atomically(path, safetensors.torch.save(result))
         generator.set_state(result.pop(_GENERATOR))
         return {key: upload(value, self.device) for key, value in result.items()}
 
 
 def _read(path: Path) -> Tensors:
     try:
-        stored = from_stored_names(safetensors.torch.load(path.read_bytes()))
-        return {key: value.clone() for key, value in stored.items()}
+        return {key: value.clone() for key, value in safetensors.torch.load(path.read_bytes()).items()}
     except safetensors.SafetensorError as error:
         raise LmkError(f"{path}: a damaged checkpoint; delete it, and resume again") from error
 

@@ -5,7 +5,7 @@ from PIL import Image
 
 import lmk
 from lmk.cli.main import main
-from lmk.datasets.sets import Custom
+from tests.support.samples import custom_set
 
 DEEPLABCUT = "scorer,s,s\nbodyparts,nose,nose\ncoords,x,y\nlabeled-data\\{}\\0.png,{},6\n"
 
@@ -94,7 +94,7 @@ def test_naming_the_folder_of_images(put, tmp_path):
     assert found(tmp_path / "l.json") == [image]
     put("study/labels/a.png")
     assert found(path, images=folder) == found(put("study/pts/a.pts", "{\n1 2\n}").parent, images=folder) == [image]
-    custom = Custom("custom", None, None, str(path), None, None, None, False, False, False, images=str(folder))
+    custom = custom_set(train=str(path), images=str(folder))
     assert custom.training_split().images == [image]
     with pytest.raises(lmk.LmkError, match="no such folder of images"):
         found(path, images=tmp_path / "nowhere")

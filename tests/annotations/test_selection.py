@@ -4,7 +4,7 @@ import torch
 from PIL import Image
 
 import lmk
-from lmk.datasets.sets import Custom
+from tests.support.samples import custom_set
 
 
 @pytest.fixture
@@ -58,32 +58,29 @@ def test_an_excluded_specimen_cannot_stop_the_reading(study):
     assert len(lmk.read_annotations(study, exclude=["Käfer 4.png", "Käfer 5.png"])) == 8
 
 
-def custom(**keys):
-    """As a YAML file gives it that lacks the newer keys."""
-    older = dict.fromkeys(["root", "terms", "train", "test", "scheme", "pixel_size"])
-    return Custom(**older | {"name": "custom", "y_up": False, "curves": False, "skip_uneven": False} | keys)
-
-
 def test_an_excluded_name_may_be_in_either_split(study):
     data = lmk.read_annotations(study)
     paths = {"train": study.with_name("a.csv"), "test": study.with_name("b.csv")}
     lmk.write_annotations(data[:6], paths["train"])
     lmk.write_annotations(data[6:], paths["test"])
-    source = custom(**paths, exclude=["Käfer 1", "Käfer 8"])
+    source = custom_set(**paths, exclude=["Käfer 1", "Käfer 8"])
     assert numbers(source.training_split()) == [0, 2, 3, 4, 5] and numbers(source.test_splits()["test"]) == [6, 7, 9]
     with pytest.raises(lmk.LmkError, match="named Käfer 11"):
-        custom(**paths, exclude="Käfer 11").training_split()
+        custom_set(**paths, exclude="Käfer 11").training_split()
     with pytest.raises(lmk.LmkError, match="named Käfer 1 "):
-        custom(test=paths["test"], exclude="Käfer 1").test_splits()
+        custom_set(test=paths["test"], exclude="Käfer 1").test_splits()
 
 
 def test_the_held_out_share_is_pythons(study):
-    source, (train, test) = custom(train=study, test_share=0.3, seed=4), lmk.read_annotations(study).split(0.3, seed=4)
+    source, (train, test) = (
+        custom_set(train=study, test_share=0.3, seed=4),
+        lmk.read_annotations(study).split(0.3, seed=4),
+    )
     assert (numbers(source.training_split()), numbers(source.test_splits()["test"])) == (numbers(train), numbers(test))
     assert len(test) == 3 and sorted(numbers(train) + numbers(test)) == list(range(10))
     for keys in {"test_share": 20}, {"test_share": 0.2, "test": study}:
         with pytest.raises(lmk.LmkError, match="test_share"):
-            custom(train=study, **keys)
+            custom_set(train=study, **keys)
 
 
 def test_a_split_keeps_photos_whole_and_survives_changes_to_the_set():

@@ -64,5 +64,5 @@ def test_it_has_sound_settings_for_each_kind_of_model():
     kinds = {file.stem for file in config_folder().glob("model/*.yaml")}
     assert set(training.KINDS) == kinds - {"finetune", "auto"}
     for kind, overrides in training.KINDS.items():
-        job = read_job(TrainJob, compose_config("train", [f"model={kind}", *overrides]), overrides)
+        job = read_job(TrainJob, compose_config("train", [f"model={kind}", *overrides]))
         assert job.model["name"] == kind and model_settings(job)

@@ -13,6 +13,7 @@ from PIL import Image
 import lmk
 from lmk.cli.main import main
 from lmk.datasets import synthetic
+from tests.support.samples import QUICK_NEURAL
 
 SMALL = ["model.initial_shapes.at_least=1500", "device=cpu"]
 
@@ -117,7 +118,7 @@ def test_several_instances_in_an_image_train_a_locator(faces, new_faces):
     data = lmk.Annotations(
         [pair for pair in pairs for _ in range(2)], faces.points + shifts[:, None], faces.boxes + shifts.repeat(1, 2)
     )
-    finding = ["model.locator={levels:[6,12,20],features:200,samples:600}", "model.initial_shapes.at_least=1500"]
+    finding = [*(each for each in QUICK_NEURAL if ".locator." in each), "model.initial_shapes.at_least=1500"]
     finding += [
         "model.confidence={samples:400,negatives:500,local_width:6,width:32,optimizer:{batch_size:64,dimensions:24}}"
     ]

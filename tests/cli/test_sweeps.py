@@ -78,7 +78,7 @@ def test_runs_take_the_gpus_in_turn(monkeypatch):
 @pytest.mark.parametrize("file", sorted(config_folder().glob("experiment/sparsity-*.yaml")), ids=lambda file: file.stem)
 def test_a_papers_experiment_sweeps_variants_over_seeds(file, monkeypatch):
     jobs = []
-    monkeypatch.setattr("lmk.cli.jobs._train", jobs.append)
+    monkeypatch.setattr("lmk.cli.job_tasks.train", jobs.append)
     monkeypatch.setattr(Sweeper, "validate_batch_is_legal", lambda *_: None)  # the launcher composes them all again
     assert main(["train", f"experiment={file.stem}", "output=sweep"]) == 0
     variants = {(job.model.name, str(job.sparsity), str(job.model.ridges)) for job in jobs}

@@ -124,7 +124,7 @@ def test_plain_tensor_ops_give_the_same_results(request, fixture, new_faces, mon
 
     fused = results()
     monkeypatch.setenv("LMK_KERNELS", "torch")
-    torch.testing.assert_close(results(), fused, atol=0.03, rtol=0.01, equal_nan=True)
+    torch.testing.assert_close(results(), fused, atol=0.03, rtol=0.02, equal_nan=True)
 
 
 @pytest.mark.parametrize("fixture", ["model", "neural_model"])

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import yaml
 from PIL import Image
 
+from lmk.datasets.sets import Custom
 from lmk.geometry import affine
 
 ROOT = Path(__file__).parents[2]
@@ -31,7 +33,7 @@ QUICK_NEURAL = [
 ]
 QUICK_NEURAL += [
     "model.widths=[48,48,48]",
-    "model.samples=[700,500,500]",
+    "model.samples=[1000,800,800]",
     "model.optimizer={dimensions:24,epochs:8,mixup:0,cutmix:0,noise:0.1,dropout:0.1}",
     "model.optimizer.batch_size=64",
 ]
@@ -39,9 +41,8 @@ QUICK_NEURAL += [
     "model.confidence={samples:600,negatives:1200,local_width:6,width:32,optimizer:{batch_size:64,dimensions:24}}",
     "model.optimizer.lr=0.006",
 ]
-QUICK_NETWORKS = [*QUICK_NEURAL, "model.locator.network={samples:5000,lr:0.1,noise:0.1,refinement:[16,16,16,32,32]}"]
-QUICK_NETWORKS += ["model.locator.network.photometric={blur:0.5,occlusion:0,shadows:0}"]
-QUICK_NEURAL += ["model.locator.levels=[6,12,20]", "model.locator.features=200", "model.locator.samples=600"]
+QUICK_NEURAL += ["model.locator.network={samples:5000,lr:0.1,noise:0.1,refinement:[16,16,16,32,32]}"]
+QUICK_NEURAL += ["model.locator.network.photometric={blur:0.5,occlusion:0,shadows:0}"]
 QUICK_FINETUNE = [
     "model.samples=100",
     "model.patches=[0.3]",
@@ -50,6 +51,11 @@ QUICK_FINETUNE = [
 ]
 QUICK_FINETUNE += ["model.confidence={samples:120,negatives:120,width:16,optimizer:{batch_size:64,dimensions:16}}"]
 QUICK_HYBRID = [*QUICK_NEURAL, "model.anchors=5", *(each.replace("model.", "model.pruner.") for each in QUICK_PRUNING)]
+
+
+def custom_set(**keys):
+    """``data=custom`` with these keys."""
+    return Custom(**yaml.safe_load((ROOT / "conf/data/custom.yaml").read_bytes()) | keys)
 
 
 def pts_text(points):

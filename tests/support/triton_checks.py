@@ -15,7 +15,7 @@ from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
 import lmk
-from lmk.boosting.kernels.twins import SCAN
+from lmk.boosting.detectors import SCAN
 from lmk.errors import LmkWarning
 from lmk.features.crops import CUT, HALVE
 from lmk.features.hog import HOG

@@ -15,8 +15,11 @@ import torch
 import lmk
 from lmk.augment import row_store
 from lmk.cli.main import main
+from lmk.locate.boosted.locator import BoostedLocator
+from lmk.renamed_keys import current_key
 from lmk.training import run as run_module
 from lmk.training.run import under
+from lmk.workflows.config.keys import override_values
 from tests.support import shared_training
 from tests.support.samples import QUICK, QUICK_FINETUNE, QUICK_HYBRID, QUICK_NEURAL, QUICK_PRUNING, ROOT
 
@@ -89,19 +92,31 @@ def spots(landmarks):
     return lmk.Annotations(images, points[:, :landmarks], np.tile([8, 8, 56, 56], (12, 1)))
 
 
-@pytest.mark.parametrize(("resume", "epochs"), [("true", 12), ("false", 11)])
-def test_a_released_run_of_a_bundled_models_recipe_goes_on_with_that_recipe(resume, epochs, tmp_path, monkeypatch):
-    folder, jobs = shutil.copytree(STORED / "v1-hybrid", tmp_path / "run"), []
-    monkeypatch.setattr("lmk.cli.jobs._train", jobs.append)
-    assert main(["train", "experiment=face68", f"output={folder}", f"resume={resume}"]) == 0
-    assert (jobs[0].model.folds, jobs[0].model.optimizer.epochs) == (16, epochs)
+def stored_run(name, tmp_path):
+    """A copy of its folder, and its job after the changelog's upgrade steps."""
+    job = json.loads((STORED / "jobs.json").read_text())[name]
+    typed = {current_key(key): value for key, value in override_values(job["overrides"]).items()}
+    kept = [
+        f"{key}={value}" for key, value in typed.items() if not key.startswith("model.locator.") or ".network." in key
+    ]
+    return shutil.copytree(STORED / name, tmp_path / name), job, [*kept, "resume=true"]
+
+
+def test_an_earlier_releases_run_keeps_its_settings_through_a_second_break(tmp_path, monkeypatch):
+    (folder, job, _), data = stored_run("v1-hybrid", tmp_path), spots(3)
+    (folder / "checkpoints/s3.safetensors").unlink()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        written = break_after_each_checkpoint(patch)
+        lmk.train(data, "hybrid", device="cpu", output=folder, overrides=["resume=true"])
+    model = lmk.train(data, "hybrid", device="cpu", output=folder, overrides=["resume=true"])
+    assert written == ["s3"] and model.origin["optimizer"]["epochs"] == 4 and isinstance(model.locator, BoostedLocator)
+    np.testing.assert_allclose(model.predict(data.images[0], data.boxes[0])[0].points[0], job["points"], atol=0.5)
 
 
 @pytest.mark.parametrize("name", sorted(folder.name for folder in STORED.iterdir() if folder.is_dir()))
 def test_checkpoints_of_every_format_version_resume_to_the_model_that_they_did(name, tmp_path, monkeypatch):
-    job = json.loads((STORED / "jobs.json").read_text())[name]
-    data, folder = spots(job["landmarks"]), shutil.copytree(STORED / name, tmp_path / name)
-    options = [*job["overrides"], "resume=true"]
+    folder, job, options = stored_run(name, tmp_path)
+    data = spots(job["landmarks"])
     with pytest.raises(lmk.LmkError, match=r"began with model\.initial_shapes\.shift="):
         lmk.train(data, job["model"], output=folder, overrides=[*options, "model.initial_shapes.shift=0.2"])
     monkeypatch.setattr(run_module, "write_atomically", lambda *_: pytest.fail("a stored stage was trained again"))
@@ -117,16 +132,12 @@ def test_crops_on_disk_give_the_same_model(faces, model, monkeypatch):
     assert opened
 
 
-TINY_DETECTION = ["model.confidence={samples:60,negatives:60}", "model.locator={levels:[3,3],samples:200}"]
-TINY_NETWORKS = [
-    "model.locates=true",
-    TINY_DETECTION[0],
-    "model.locator.network={samples:600,refinement:[16,16,16,16,16]}",
-]
+TINY_DETECTION = ["model.locates=true", "model.confidence={samples:60,negatives:60}"]
+TINY_DETECTION += ["model.locator.network={samples:600,refinement:[16,16,16,16,16]}"]
 # Closed-form trainers sum the same samples in another order. Each process of a neural one draws samples of its own.
 # The tensors with the prefix are the same bit for bit.
 SHARED = {
-    "linear": ([*QUICK, "model.initial_shapes.per_image=24", *TINY_NETWORKS], 0.02, "locator."),
+    "linear": ([*QUICK, "model.initial_shapes.per_image=24", *TINY_DETECTION], 0.02, "locator."),
     "sparse": (["model=sparse", *PAPER], 0.02, None),
     "sdm": (["model=sdm", *PAPER[:3], "model.patches=[0.5]"], 0.02, None),
     "fast": (["model=fast", *QUICK_NEURAL, *TINY_DETECTION], 0.25, "locator."),

@@ -5,7 +5,6 @@ import triton.language as tl
 from torch import Tensor
 
 from lmk.boosting import detectors as definition
-from lmk.boosting.kernels.twins import SCAN
 from lmk.features import haar
 from lmk.features.kernels.hog_triton import clamp
 from lmk.features.kernels.twins import launch
@@ -15,11 +14,6 @@ _WINDOWS = tl.constexpr(_AT_ONCE)
 _BINS = tl.constexpr(definition.BINS)
 _REJECTION = tl.constexpr(definition.REJECTION)
 _VARIANCE_FLOOR = tl.constexpr(haar.VARIANCE_FLOOR)
-
-
-def scan(detectors: definition.Detectors, integrals: Tensor, origins: Tensor, spans: tuple[int, int]) -> Tensor:
-    """With the kernel if it works on this device, and else with the tensor ops."""
-    return SCAN(integrals.device, detectors, integrals, origins, spans)
 
 
 def launch_scan(detectors: definition.Detectors, integrals: Tensor, origins: Tensor, spans: tuple[int, int]) -> Tensor:

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lmk.aliases import TENSOR_NAMES
 from lmk.geometry import affine, box_side
 from lmk.progress import Progress
 from lmk.regression.cascade import Cascade
@@ -24,7 +23,6 @@ from lmk.training.run import Run, Tensors
 
 # Mean errors, in shape sizes. Up to the first, the object counts as found; from the second on, as not there.
 _FOUND, _LOST = 0.08, 0.16
-_CHECKPOINT = TENSOR_NAMES["confidence_head"]
 _LOST_WEIGHT = 0.1  # of such a sample, in learning the errors
 _NEGATIVE_SCALES = 0.25, 1.3
 _NEGATIVE_REACH = 1.1  # box sides
@@ -56,7 +54,7 @@ def train_confidence_head(
 
     with run.computing():
         augmenter = Augmenter(examples, cascade.crop, settings.augmentation, validated.rows, run, cache_room)
-        fitted = run.checkpointed(_CHECKPOINT, generator, fit)
+        fitted = run.checkpointed("confidence", generator, fit)
         cascade.confidence_head = MLPHead.of(fitted)
         calibrate(cascade, augmenter, validated)
 

@@ -12,8 +12,7 @@ from lmk.augment.photometric import degraded, gaussians
 from lmk.augment.warps import warp
 from lmk.backend import kernels_for
 from lmk.boosting.adaboost import weighted_histograms
-from lmk.boosting.detectors import BINS, Detectors
-from lmk.boosting.kernels.twins import SCAN
+from lmk.boosting.detectors import BINS, SCAN, Detectors
 from lmk.features import haar, lbp
 from lmk.features.constants import LATTICE
 from lmk.features.crops import CUT, HALVE, cut, halve

@@ -38,9 +38,8 @@ _NEURAL = [
     "model.confidence={samples:300,negatives:300,local_width:6,width:32,optimizer:{batch_size:64,dimensions:24}}",
 ]
 _NETWORKS = "model.locator.network={samples:2000,refinement:[16,16,16,32,32]}"
-_BOOSTED = "model.locator={kind:boosted,levels:[6,12],features:200,samples:300}"
 
-# The settings that make each kind small. Between them, they train both kinds of locator.
+# The settings that make each kind small.
 KINDS = {
     "linear": _CLOSED_FORM,
     "sparse": [*_CLOSED_FORM, "sparsity.theta=[1,0.6,0]"],
@@ -49,7 +48,7 @@ KINDS = {
     "fast": [*_NEURAL, _NETWORKS],
     "accurate": [*_NEURAL, "model.locates=false"],
     "deep": [*_CLOSED_FORM, "model.heatmap={resolution:32,views:60,samples:200,width:48,steps:300,batch_size:128}"],
-    "hybrid": [*_NEURAL, _BOOSTED, "model.anchors=5", *(f"model.pruner.{each}" for each in _PRUNER)],
+    "hybrid": [*_NEURAL, _NETWORKS, "model.anchors=5", *(f"model.pruner.{each}" for each in _PRUNER)],
 }
 
 

@@ -1,37 +1,42 @@
 """Composing a config from ``conf/`` with Hydra, and saying in one line why that failed."""
 
-import os
 import re
-import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
-from functools import cache
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any, cast
 
+import yaml
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.plugins import Plugins
 from hydra.errors import ConfigCompositionException, HydraException, MissingConfigException, OverrideParseException
-from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, InterpolationKeyError, OmegaConfBaseException
 
 import lmk
 from lmk.errors import LmkError
 from lmk.registry import all_registered, import_packages
-from lmk.workflows.config.aliases import aliases, has_released_name, placeholders
-from lmk.workflows.config.keys import flattened, nested, override_values
+from lmk.renamed_keys import current_key
+from lmk.workflows.config.keys import flattened, override_values
 
 # Each group, and what its choices go with.
 _GROUPS: dict[str, list[str]] = {"data": [], "model": [], "sparsity": ["model=sparse"], "pruning": ["model=pruning"]}
 _TRAINING_GROUPS = "model", "sparsity", "pruning", "experiment"
-_FOLDER_FLAGS = "-cd", "-cp", "--config-dir", "--config-path"
-_COMMENT = re.compile(r"(^|\s)#[^\n{]*$", re.MULTILINE)  # with a brace, it may be quoted text that interpolates
+_BOOSTED_KEYS = (
+    "kind",
+    "window",
+    "side",
+    "levels",
+    "features",
+    "smoothing",
+    "recall",
+    "samples",
+    "jitter",
+    "photometric",
+)
 REFERENCE = "docs/reference/configuration.md"
 _hydra_lock = threading.Lock()
 
@@ -42,10 +47,10 @@ def config_folder() -> Path:
     return package / "conf" if (package / "conf").is_dir() else package.parent / "conf"
 
 
-def compose_config(name: str, overrides: Sequence[str], with_aliases: bool = True) -> DictConfig:
+def compose_config(name: str, overrides: Sequence[str]) -> DictConfig:
     """What the command would get. A caller's own Hydra application is set aside meanwhile."""
     with one_line_errors(name, overrides), _hydra_lock:
-        store_configs(overrides, with_aliases)
+        store_configs(overrides)
         outer, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
         try:
             with initialize_config_dir(str(config_folder()), version_base="1.3"):
@@ -68,38 +73,14 @@ def with_finetuning(overrides: Sequence[str]) -> list[str]:
     return [*kept[:place], "model=finetune", *kept[place:]]  # among the overrides, wherever the flags stand
 
 
-def store_configs(overrides: Sequence[str], with_aliases: bool = True) -> None:
-    """Tell Hydra of what ``conf/`` does not hold: the aliases, and the models that users' packages register."""
+def store_configs(overrides: Sequence[str]) -> None:
+    """Tell Hydra of what ``conf/`` does not hold: the models that users' packages register."""
     store = ConfigStore.instance()
     imports = override_values([each for each in overrides if "imports" in each]).get("imports")  # parsing is slow
     import_packages(map(str, imports) if isinstance(imports, list) else ())
     for name, kind in all_registered("model").items():
         defaults = cast(dict[str, Any], OmegaConf.to_container(OmegaConf.structured(kind.Settings)))
         store.store(name, {"name": name, **defaults}, group="model")
-    store.repo.pop("aliases", None)
-    if with_aliases and _may_need_aliases(overrides):
-        store.store("released", nested(placeholders()), group="aliases", package="_global_")
-
-
-def _may_need_aliases(overrides: Sequence[str]) -> bool:
-    """They double the time that composing takes, so they are left out where no config can hold a released key."""
-    files = (_COMMENT.sub("", file.read_text("utf-8", "replace")) for file in _config_files())
-    stored = _stored_configs({group: each for group, each in ConfigStore.instance().repo.items() if group != "hydra"})
-    text = "\n".join([*overrides, *files, *stored])
-    flagged = any(each.startswith(_FOLDER_FLAGS) for each in sys.argv)  # where Hydra reads them, too
-    elsewhere = flagged or "searchpath" in text or Plugins.instance().discover(SearchPathPlugin)
-    return bool(elsewhere) or has_released_name(text)
-
-
-def _config_files() -> Iterator[Path]:
-    """Users of a checkout add their own, perhaps in a linked folder."""
-    for folder, _, names in os.walk(config_folder(), followlinks=True):
-        yield from (path for name in names if (path := Path(folder, name)).suffix == ".yaml" and path.is_file())
-
-
-def _stored_configs(group: Mapping[str, Any]) -> Iterator[str]:
-    for each in group.values():
-        yield from _stored_configs(each) if isinstance(each, dict) else [str(each.node)]
 
 
 @contextmanager
@@ -124,55 +105,56 @@ def _explain(error: Exception, command: str, overrides: Sequence[str]) -> str:
         # Of the two commands, only train has these groups.
         if command == "eval" and (misplaced := [key for key in override_values(overrides) if key in _TRAINING_GROUPS]):
             return unknown_key(misplaced[0])
+    if isinstance(error, InterpolationKeyError) and (key := re.search("'(.+?)' not found", str(error))):
+        return unknown_key(key[1])
     reason = f": {first_line(error.__cause__)}" if error.__cause__ else ""
     return f"{first_line(error)}{reason}; see {REFERENCE}"
 
 
 def unknown_key(key: str) -> str:
     """The message for a key that the chosen config lacks."""
-    owners, current = _owners_of_keys(), aliases().get(key, key)
+    owners, current = _owners_of_keys(), current_key(key)
     if having := dict.fromkeys(owner for each in owners if _is_within(each, current) for owner in owners[each]):
+        if current != key:
+            return f"{key}: this key has been renamed; write {current}"
         return f"{key}: not an option here; it goes with {' or '.join(having)}"
-    near = get_close_matches(key, [*owners, *aliases()], 1)
-    return f"{key}: no such option; " + (
-        f"did you mean {aliases().get(near[0], near[0])}?" if near else "--help lists them"
-    )
+    if any(_is_within(current, f"model.locator.{name}") for name in _BOOSTED_KEYS):
+        cure = f"leave it out, or use model.locator.network.{'samples' if current.endswith('samples') else 'KEY'}"
+        return f"{key}: a key of the boosted locator, which lmk no longer trains; {cure}"
+    near = get_close_matches(current, owners, 1)
+    return f"{key}: no such option; " + (f"did you mean {near[0]}?" if near else "--help lists them")
 
 
 def _is_within(key: str, group: str) -> bool:
     return f"{key}.".startswith(f"{group}.")
 
 
-def _keys_by_choice() -> dict[str, list[str]]:
-    """Composing is slow, so each config takes one choice from every group."""
-    files = (sorted((config_folder() / group).glob("*.yaml")) for group in _GROUPS)
-    keys: dict[str, list[str]] = {}
-    for together in zip_longest(*files):
-        choices = {file.parent.name: f"{file.parent.name}={file.stem}" for file in together if file}
-        values = _values("train", list(choices.values()))
-        for group, choice in choices.items():
-            keys[" ".join([*_GROUPS[group], choice])] = list(flattened(values[group], f"{group}."))
-    return dict(sorted(keys.items()))
-
-
-@cache
 def _owners_of_keys() -> dict[str, list[str]]:
     """Every key in ``conf/``, and the commands or choices that have it."""
-    keys_by_owner = {
-        f"lmk {command}": list(
-            flattened({key: None if key in _GROUPS else value for key, value in _values(command).items()})
-        )
-        for command in ("train", "eval")
-    }
+    keys = {f"lmk {command}": _keys_in(config_folder() / f"{command}.yaml", "") for command in ("train", "eval")}
+    for group, needs in _GROUPS.items():
+        for file in sorted((config_folder() / group).glob("*.yaml")):
+            keys[" ".join([*needs, f"{group}={file.stem}"])] = _keys_in(file, f"{group}.")
     owners: dict[str, list[str]] = {}
-    for owner, keys in (keys_by_owner | _keys_by_choice()).items():
-        for key in keys:
+    for owner, own in keys.items():
+        for key in own:
             owners.setdefault(key, []).append(owner)
     return owners
 
 
-def _values(command: str, overrides: Sequence[str] = ()) -> dict[str, Any]:
-    return cast(dict[str, Any], OmegaConf.to_container(compose_config(command, overrides, with_aliases=False)))
+def _keys_in(file: Path, prefix: str) -> list[str]:
+    """With those of the files that it builds on. Having Hydra compose every choice would take a second."""
+    text, keys = file.read_bytes(), []
+    values, prefix = yaml.safe_load(text) or {}, "" if text.startswith(b"# @package _global_") else prefix
+    for default in values.pop("defaults", []):
+        if isinstance(default, dict):
+            keys += [group for group in default if group in _TRAINING_GROUPS or group == "data"]
+        elif default != "_self_":
+            name, _, package = default.partition("@")
+            base = config_folder() / name[1:] if name.startswith("/") else file.parent / name
+            keys += _keys_in(base.with_suffix(".yaml"), prefix if package in ("", "_here_") else f"{prefix}{package}.")
+    values.pop("hydra", None)
+    return [*keys, *flattened(values, prefix)]
 
 
 def first_line(error: BaseException) -> str:

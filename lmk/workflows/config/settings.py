@@ -1,10 +1,9 @@
 """From a composed config to checked settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, TypeVar, cast
 
-import yaml
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
@@ -13,19 +12,17 @@ from lmk.datasets.face_sets import Lfpw, ThreeHundredW
 from lmk.datasets.isbi import Isbi
 from lmk.datasets.sets import Custom, DataSet, Synthetic
 from lmk.errors import LmkError, require
-from lmk.locate.settings import BoostingSettings
 from lmk.pruning.settings import PruningSettings
 from lmk.registry import import_packages, registered
 from lmk.regression.finetuning.settings import FinetuneSettings
 from lmk.regression.settings import SparseSettings
-from lmk.workflows.config.aliases import resolved
-from lmk.workflows.config.composition import REFERENCE, config_folder, first_line, one_line_errors, unknown_key
-from lmk.workflows.config.keys import GreedySparsity, PruningStages, SparsitySchedule
+from lmk.workflows.config.composition import REFERENCE, first_line, one_line_errors, unknown_key
 from lmk.workflows.evaluate.scoring import MetricSettings
-from lmk.workflows.train.trainers import DetectionSettings, HybridSettings, model_kinds
+from lmk.workflows.train.trainers import BUILT_IN, AutoSettings, HybridSettings, model_kinds
 
 T = TypeVar("T")
 
+_DERIVED = "model.thetas", "model.stages", "model.pruner.stages", "model.pruner.folds"  # fields that are no keys
 _DATA_SETS: dict[str, type[DataSet]] = {
     "synthetic": Synthetic,
     "300w": ThreeHundredW,
@@ -54,7 +51,7 @@ class TrainJob(Job):
     seed: int
     resume: bool
     memory: float  # GB
-    init: str | None = None  # users' own YAML may be older than this key
+    init: str | None
 
     def __post_init__(self) -> None:
         require(0 <= self.seed < 2**63, f"seed={self.seed}: give a number from 0 to 2**63 - 1")
@@ -67,9 +64,41 @@ class EvalJob(Job):
     predictions: str | None
 
 
-def read_job(kind: type[T], config: DictConfig, overrides: Sequence[str] = ()) -> T:
+@dataclass(frozen=True)
+class SparsitySchedule:
+    name: str
+    theta: Any  # one number for all stages, or a list with one for each
+
+
+@dataclass(frozen=True)
+class GreedySparsity:
+    name: str
+    grid: list[float]
+
+
+@dataclass(frozen=True)
+class PruningStages:
+    name: str
+    stages: int
+
+
+def method_keys() -> list[str]:
+    """Every key that some choice of ``model=``, ``sparsity=`` or ``pruning=`` has."""
+
+    def keys(kind: Any, key: str) -> list[str]:
+        if not is_dataclass(kind):
+            return [key]
+        return [each for field in fields(kind) for each in keys(field.type, f"{key}.{field.name}")]
+
+    models = [*(kind.settings for kind in BUILT_IN.values()), AutoSettings]
+    groups = {"model": models, "sparsity": (SparsitySchedule, GreedySparsity), "pruning": (PruningStages,)}
+    found = (key for group, kinds in groups.items() for kind in kinds for key in keys(kind, group))
+    return [key for key in dict.fromkeys(["model.name", *found]) if key not in _DERIVED]
+
+
+def read_job(kind: type[T], config: DictConfig) -> T:
     with one_line_errors():
-        return _checked(kind, resolved(config, overrides), "")
+        return _checked(kind, cast(dict[str, Any], OmegaConf.to_container(config, resolve=True)), "")
 
 
 def data_set(job: Job) -> DataSet:
@@ -81,7 +110,8 @@ def data_set(job: Job) -> DataSet:
 
 def model_settings(job: TrainJob) -> Any:
     import_packages(job.imports)
-    kind = _chosen(model_kinds(), job.model, "model").settings
+    kinds = {name: kind.settings for name, kind in model_kinds().items()} | {"auto": AutoSettings}
+    kind = _chosen(kinds, job.model, "model")
     values = {key: value for key, value in job.model.items() if key != "name"}
     if job.init is None:
         require(kind is not FinetuneSettings, "model=finetune: say which model to start from, such as init=face68")
@@ -98,18 +128,7 @@ def model_settings(job: TrainJob) -> Any:
         values["stages"] = _stages(job.pruning)
     elif kind is HybridSettings and isinstance(values.get("pruner"), dict):
         values["pruner"] = values["pruner"] | {"stages": _stages(job.pruning), "folds": values.get("folds")}
-    if issubclass(kind, DetectionSettings) and isinstance(values.get("locator"), dict):
-        values["locator"] = values["locator"] | {"kind": _locator_kind(values["locator"])}
     return _checked(kind, values, "model.")
-
-
-def _locator_kind(locator: dict[str, Any]) -> Any:
-    """The first release had only the boosted kind, so whoever changes one of its keys means that kind."""
-    if locator.get("kind") is not None:
-        return locator["kind"]
-    defaults = yaml.safe_load((config_folder() / "_finding.yaml").read_bytes())["locator"]
-    changed = any(locator.get(field.name) != defaults[field.name] for field in fields(BoostingSettings))
-    return "boosted" if changed else "convolutional"
 
 
 def _stages(pruning: Any) -> int:

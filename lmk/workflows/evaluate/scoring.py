@@ -36,7 +36,7 @@ class MetricSettings:
     threshold: float | None
     remove_offsets: bool
     locate: bool
-    rotation: str = "upright"  # users' own YAML may be older than this key
+    rotation: str
 
     def __post_init__(self) -> None:
         require(self.rotation in ROTATIONS, f"metrics.rotation={self.rotation}: give upright or any")

@@ -1,11 +1,10 @@
 """A run's checkpoints, and whether a job may go on from them."""
 
 import json
-import re
 import shutil
 import zlib
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,12 @@ import yaml
 
 from lmk.annotations.annotations import Annotations
 from lmk.errors import LmkError, require
-from lmk.io.files import PathLike, as_path, write_atomically
-from lmk.workflows.config.aliases import with_current_keys
-from lmk.workflows.config.keys import flattened
+from lmk.io.files import as_path, write_atomically
+from lmk.training.examples import Examples
+from lmk.workflows.config.keys import flattened, nested, override_values
 from lmk.workflows.config.settings import TrainJob
+from lmk.workflows.runs.migrations import VERSION, current_settings, grouping_of_version_1, migrate_checkpoints
 
-VERSION = 1  # of the checkpoints' format
 _FOLDER, _RECORD = "checkpoints", "job.json"
 _FREE = "output", "overwrite", "resume", "device", "data.root"  # they say nothing of the model
 
@@ -30,32 +29,20 @@ def prepare(folder: Path, job: TrainJob, data: Annotations, init: int | None = N
         init: the checksum of the initial model, if there is one.
     """
     place, boxes = folder / _FOLDER, b"" if data.boxes is None else data.boxes.numpy().tobytes()
-    record = {
+    record: dict[str, Any] = {
         "version": VERSION,
         "settings": defining_settings(asdict(job)),
         "labels": zlib.crc32(data.points.numpy().tobytes() + boxes),
         "init": init,
     }
-    for draft in (each for part in (folder, place, folder / "pictures") for each in part.glob(".*.part")):  # of a kill
-        draft.unlink()
-    if job.resume and (place / _RECORD).is_file():
-        try:
-            before = json.loads((place / _RECORD).read_bytes())
-            require(
-                before["version"] <= VERSION,
-                f"{place}: of version {before['version']}, and this lmk reads {VERSION}; upgrade lmk",
-            )
-            _require_same(folder, defining_settings(before["settings"]), defining_settings(asdict(job)))
-            require(
-                before["labels"] == record["labels"],
-                f"{folder}: its run began on other labels; start anew, without resume=true",
-            )
-            require(
-                before.get("init") == init,
-                f"{folder}: its run began from other weights than init has now; start anew, without resume=true",
-            )
-        except (ValueError, LookupError, TypeError) as error:
-            raise LmkError(f"{place / _RECORD}: damaged; start anew, without resume=true") from error
+    if job.resume and (before := _record(folder)):
+        _require_same(folder, before["settings"], record["settings"])
+        cure = "start anew, without resume=true"
+        require(before.get("labels") == record["labels"], f"{folder}: its run began on other labels; {cure}")
+        require(before.get("init") == init, f"{folder}: its run began from other weights than init has now; {cure}")
+        if before["version"] < VERSION:
+            migrate_checkpoints(place, before["settings"])
+            write_atomically(place / _RECORD, json.dumps(record | {"migrated": True}).encode())
     else:
         discard(folder)
         require(not any(place.glob("*")), f"{place}: holds files that are not lmk's checkpoints; choose another output")
@@ -63,14 +50,36 @@ def prepare(folder: Path, job: TrainJob, data: Annotations, init: int | None = N
     return place
 
 
-def with_released_recipe(overrides: Sequence[str], output: PathLike | None) -> list[str]:
-    """The bundled models' recipes have changed, but a run of the first release must end as it began."""
-    if not output or "resume=true" not in map(str.lower, overrides):
-        return list(overrides)
-    record = as_path(output) / _FOLDER / _RECORD
-    if not (record.is_file() and b'"model.descent.' in record.read_bytes()):  # only that release wrote such keys
-        return list(overrides)
-    return [re.sub(r"^experiment=(face68(-fast)?)$", r"experiment=released/\1", each) for each in overrides]
+def as_begun(job: TrainJob, overrides: Sequence[str]) -> TrainJob:
+    """Defaults and recipes change between releases. So an earlier one's run keeps each setting that is not typed."""
+    if not (before := _earlier_releases_record(job)) or not isinstance(job.model, dict):
+        return job
+    now, began, typed = flattened(job.model, "model."), before["settings"], override_values(overrides)
+    if began.get("model.name") != now.get("model.name"):
+        return job
+    return replace(job, **nested({key: now[key] if key in typed else began.get(key, now[key]) for key in now}))
+
+
+def split_as_begun(job: TrainJob, examples: Examples) -> Examples:
+    return replace(examples, grouping=grouping_of_version_1(examples)) if _earlier_releases_record(job) else examples
+
+
+def _earlier_releases_record(job: TrainJob) -> dict[str, Any] | None:
+    record = _record(as_path(job.output)) if job.resume else None
+    return record if record and (record["version"] < VERSION or record.get("migrated")) else None
+
+
+def _record(folder: Path) -> dict[str, Any] | None:
+    """What an unfinished run wrote of itself when it began."""
+    if not (path := folder / _FOLDER / _RECORD).is_file():
+        return None
+    try:
+        record = json.loads(path.read_bytes())
+        version = record["version"]
+        require(version <= VERSION, f"{path.parent}: of version {version}, and this lmk reads {VERSION}; upgrade lmk")
+        return {**record, "settings": defining_settings(record["settings"])}
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise LmkError(f"{path}: damaged; start anew, without resume=true") from error
 
 
 def discard(folder: Path) -> None:
@@ -93,7 +102,7 @@ def unfinished(sweep: Path) -> list[Path]:
 
 def defining_settings(job: dict[str, Any]) -> dict[str, Any]:
     """Flat, under their current keys, and without those that may change between attempts."""
-    return {key: value for key, value in with_current_keys(flattened(job)).items() if key not in _FREE}
+    return {key: value for key, value in current_settings(flattened(job)).items() if key not in _FREE}
 
 
 def _require_same(folder: Path, before: dict[str, Any], now: dict[str, Any]) -> None:

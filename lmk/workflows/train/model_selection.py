@@ -94,7 +94,7 @@ def _candidates(examples: Examples, settings: AutoSettings) -> list[_Candidate]:
         name, *overrides = shlex.split(text) or [""]
         require(name not in ("auto", "finetune"), f"model.candidates: {name} cannot be one; name models such as linear")
         options = [f"model={name}", "data=custom", f"model.folds={settings.folds}", *overrides]
-        chosen = model_settings(read_job(TrainJob, compose_config("train", options), overrides))
+        chosen = model_settings(read_job(TrainJob, compose_config("train", options)))
         if isinstance(chosen, DeepSettings) and not settings.candidates:
             try:
                 pretrained_backbone(chosen.heatmap.backbone)

@@ -53,7 +53,7 @@ class DetectionSettings:
 
 @dataclass(frozen=True)
 class LinearModelSettings(DetectionSettings, LinearSettings):
-    any_pose: bool | None = None  # users' own YAML may be older than this key
+    any_pose: bool | None
 
 
 @dataclass(frozen=True)
@@ -130,12 +130,6 @@ def _train_deep(examples: Examples, settings: DeepSettings, run: Run) -> Trained
     return Trained(method, None, stages[0].rows, stages, search)
 
 
-def _train_auto(examples: Examples, settings: AutoSettings, run: Run) -> Trained:
-    from lmk.workflows.train.model_selection import select_model  # which composes configs, and so needs this module
-
-    return select_model(examples, settings, run)
-
-
 def _train_paper_cascade(train: Callable[..., Any], examples: Examples, settings: Any, run: Run) -> Trained:
     examples = examples.mirroring(settings.initial_shapes.mirror)
     cascade, stages = train(examples, settings, run)
@@ -194,7 +188,6 @@ BUILT_IN = {
     "hybrid": ModelKind(HybridSettings, _train_hybrid),
     "finetune": ModelKind(FinetuneSettings, _train_finetuned),
     "deep": ModelKind(DeepSettings, _train_deep),
-    "auto": ModelKind(AutoSettings, _train_auto),
 }
 
 

@@ -30,22 +30,17 @@ from lmk.training.distributed import Distributed, init_distributed
 from lmk.training.examples import Examples, Validation
 from lmk.training.imputation import imputed
 from lmk.training.run import Run
-from lmk.workflows.config.aliases import with_released_keys
 from lmk.workflows.config.composition import compose_config, with_finetuning
-from lmk.workflows.config.keys import flattened, method_keys
-from lmk.workflows.config.settings import (
-    TrainJob,
-    data_set,
-    model_settings,
-    read_job,
-)
+from lmk.workflows.config.keys import flattened
+from lmk.workflows.config.settings import TrainJob, data_set, method_keys, model_settings, read_job
 from lmk.workflows.evaluate.scoring import Scored, normaliser_for, score, score_splits, shared_points
 from lmk.workflows.runs import resuming, run_folder
 from lmk.workflows.train.expectation import expectation
 from lmk.workflows.train.initial_model import InitialModel
 from lmk.workflows.train.model_labelling import with_model_labels
+from lmk.workflows.train.model_selection import select_model
 from lmk.workflows.train.screening import screened
-from lmk.workflows.train.trainers import BUILT_IN, model_kinds
+from lmk.workflows.train.trainers import model_kinds
 
 _SET_BY_ARGUMENTS = ("data", "device", "output", "seed")
 
@@ -81,9 +76,9 @@ def train(
     for override in overrides:
         key = override.partition("=")[0].partition(".")[0].lstrip("+~")
         require(key not in _SET_BY_ARGUMENTS, f"{override}: pass {key} as an argument of lmk.train")
-    overrides = resuming.with_released_recipe(overrides, output)
     options = [f"model={model}", "data=custom", *overrides, *["init=given"] * (init is not None)]
-    job = read_job(TrainJob, compose_config("train", with_finetuning(options)), overrides)
+    job = read_job(TrainJob, compose_config("train", with_finetuning(options)))
+    job = resuming.as_begun(replace(job, output=str(output)), overrides) if output else job
     settings, source = model_settings(job), job.init if init is None else init
     initial = None if source is None else InitialModel.of(source, data)
     job = replace(job, device=str(resolve_device(device)), seed=operator.index(seed), output=str(output))
@@ -145,6 +140,7 @@ def _train(
     require_images(data)
     data = screened(data, splits, "exclude" in job.data)
     examples, name = _examples(data), job.model["name"]
+    examples = resuming.split_as_begun(job, examples)
     checkpoints = folder and resuming.prepare(folder, job, data, init.checksum if init else None)
 
     with Board(folder) if folder else nullcontext() as board:
@@ -155,10 +151,11 @@ def _train(
                 board.observe(event, data.scheme)
 
         run = Run(resolve_device(job.device), job.seed, job.memory * 2**30, observe, checkpoints, distributed)
-        trained = model_kinds()[name].train(examples, settings, run, *[init] * bool(init))
+        trainer = select_model if name == "auto" else model_kinds()[name].train
+        trained = trainer(examples, settings, run, *[init] * bool(init))
         method, locator, rows, stages, pose_search, selection, cross_validated = trained
         origin = {"lmk": lmk.__version__, "model": name, "seed": job.seed, "instances": len(data)}
-        origin |= with_released_keys(asdict(settings)) if name in BUILT_IN else asdict(settings)
+        origin |= asdict(settings)
         origin |= {"model_labelled": count} if (count := int(is_model_labelled(data).sum())) else {}
         origin |= {"init": init.origin} if init else {}
         origin |= {"selection": selection} if selection else {}

@@ -17,7 +17,7 @@ RECIPE = "model.ridges=[0]", "model.precision=float64", "model.align=false", "mo
 
 @cache
 def settings(*overrides, model="sparse"):
-    return model_settings(read_job(TrainJob, compose_config("train", [f"model={model}", *overrides]), overrides))
+    return model_settings(read_job(TrainJob, compose_config("train", [f"model={model}", *overrides])))
 
 
 def with_ridge(ridge, model="sparse"):

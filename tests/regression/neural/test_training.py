@@ -10,7 +10,7 @@ from tests.support.samples import QUICK_NEURAL
 
 def test_wrong_guesses_at_missing_points_teach_nothing(faces):
     options = ["model=fast", *QUICK_NEURAL, "model.samples=[400,400,400]", "model.augmentation.pose_deformation=0"]
-    settings = model_settings(read_job(TrainJob, compose_config("train", options), options))
+    settings = model_settings(read_job(TrainJob, compose_config("train", options)))
     known, guessed = torch.ones(faces.points.shape[:2], dtype=torch.bool), faces.points.clone()
     known[:40, 0] = False
     guessed[:40, 0, 1] += 8

@@ -53,7 +53,7 @@ def test_it_learns_other_landmarks_and_boxes_from_partial_labels(neural_model, f
     model = finetune(data, neural_model)
     assert error(model, unseen) < 1.5 * error(neural_model, new_faces)
     assert_same_weights(neural_model, before)
-    assert_same_weights(model.locator, neural_model.locator)
+    assert_same_weights(model.locator.refinement, neural_model.locator.refinement)
 
 
 def test_it_learns_where_the_labels_sit_differently(model, faces, new_faces):

@@ -12,15 +12,15 @@ from PIL import Image
 
 import lmk
 from lmk.cli.main import main
-from lmk.datasets.sets import Custom
+from lmk.renamed_keys import with_current_keys
 from lmk.training.examples import Validation
 from lmk.training.folds import Folds
-from lmk.workflows.config.aliases import with_released_keys
 from lmk.workflows.config.composition import compose_config
+from lmk.workflows.config.keys import flattened
 from lmk.workflows.config.settings import TrainJob, model_settings, read_job
 from lmk.workflows.train import trainers, training
 from lmk.workflows.train.model_labelling import LABELS_FILE, label_photos, load_teacher, with_model_labels
-from tests.support.samples import QUICK_NETWORKS, ROOT, collage, write_folder
+from tests.support.samples import QUICK_NEURAL, ROOT, collage, custom_set, write_folder
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
 
@@ -115,7 +115,7 @@ def test_they_extend_labelled_data_but_never_its_validation_or_test_sets(
 
 def test_mistakes_are_named(neural_model, photos, tmp_path):
     def training_on(**keys):
-        source = Custom("custom", None, None, None, None, None, None, False, False, False, **keys)
+        source = custom_set(**keys)
         with_model_labels(source, [], None, tmp_path, print)
 
     neural_model.save(tmp_path)
@@ -167,7 +167,7 @@ def test_the_mediapipe_path_needs_no_weights_or_data_of_ours(photos, tmp_path):
 
     for package in ROOT / "lmk", ROOT / "conf", ROOT / "runtime/python/lmk_runtime":
         shutil.copytree(package, tmp_path / package.name, ignore=all_but_code)
-    options = ["experiment=own-faces", f"data.unlabelled={photos}", "output=run", "device=cpu", *QUICK_NETWORKS]
+    options = ["experiment=own-faces", f"data.unlabelled={photos}", "output=run", "device=cpu", *QUICK_NEURAL]
     options += ["model.samples=[128,128,128]", "model.optimizer.epochs=1", "model.folds=3"]
     options += ["model.locator.network.samples=512"]
     environment = {key: value for key, value in os.environ.items() if key not in ("LMK_DATA", "PYTHONPATH")}
@@ -200,5 +200,6 @@ def test_the_released_recipes_need_no_unlabelled_photos(name):
 
 @pytest.mark.parametrize("name", ["face68", "face68-fast"])
 def test_the_bundled_models_are_of_their_recipes(name):
-    job = read_job(TrainJob, compose_config("train", [f"experiment={name}-lfw"]), [])
-    assert lmk.load(name, "cpu").origin.items() >= with_released_keys(asdict(model_settings(job))).items()
+    job = read_job(TrainJob, compose_config("train", [f"experiment={name}-lfw"]))
+    recipe, origin = asdict(model_settings(job)), with_current_keys(lmk.load(name, "cpu").origin)
+    assert flattened(origin).items() >= flattened(recipe).items()
