@@ -16,6 +16,8 @@ from lmk.io.files import as_path
 if TYPE_CHECKING:
     from lmk.labelling.project import LabelProject
 
+_YES_OR_NO = argparse.BooleanOptionalAction  # so that --no-y-up takes --y-up back
+
 
 def run(arguments: Sequence[str]) -> int:
     options = _parse(arguments)
@@ -26,12 +28,14 @@ def run(arguments: Sequence[str]) -> int:
         folder, source = _beside(folder)
     require(source is None or os.path.exists(source), f"{source}: no such file or folder; check the path")
     require(
-        source or not (options.y_up or options.predicted), "--y-up and --predicted describe --labels; give that too"
+        source or options.y_up is options.predicted is None, "--y-up and --predicted describe --labels; give that too"
     )
 
-    from lmk.labelling.listing import list_folder
+    from lmk.annotations.store.listing import list_folder
     from lmk.labelling.project import LabelProject, work_folder
     from lmk.labelling.server import LabelServer, sole_use
+    from lmk.labelling.source import label_files
+    from lmk.labelling.watcher import FolderWatcher
 
     contents = list_folder(folder.resolve(), set())
     links = "; links to folders, or out of it, are not followed" * bool(contents.unlisted)
@@ -39,10 +43,10 @@ def run(arguments: Sequence[str]) -> int:
     work = work_folder(folder, options.output and as_path(options.output))
     with sole_use(work):
         project = LabelProject.open(folder, work)
-        contents = project.rescan()
         if source:
             _open_labels(project, source, options)
-        elif contents.label_files and not project.store.get("landmarks") and not project.store.get("source"):
+        contents, opened = FolderWatcher(project).look(), project.store.get("source")
+        if label_files(contents) and not project.store.get("landmarks") and opened is None:
             with suppress(LmkError):  # none, several or a faulty one: the page offers each, and says what is wrong
                 _open_labels(project, project.folder, options)
         server = LabelServer(project, options.port)
@@ -65,8 +69,8 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--no-browser", action="store_true", help="only print the address")
     parser.add_argument("--output", metavar="DIR", help="where to keep the work; by default FOLDER/lmk-labels")
     parser.add_argument("--labels", metavar="ANNOTATIONS", help="start from these, in any format; they are only read")
-    parser.add_argument("--y-up", action="store_true", help="their y counts from the bottom")
-    parser.add_argument("--predicted", action="store_true", help="a model placed them, so each must be accepted")
+    parser.add_argument("--y-up", action=_YES_OR_NO, help="their y counts from the bottom")
+    parser.add_argument("--predicted", action=_YES_OR_NO, help="a model placed them, so each must be accepted")
     options = parser.parse_args(arguments)
     require(0 <= (options.port or 0) < 2**16, f"--port {options.port}: give a number from 0 to 65535")
     return options
@@ -81,10 +85,9 @@ def _beside(file: Path) -> tuple[Path, Path | None]:
 
 
 def _open_labels(project: "LabelProject", source: Path, options: argparse.Namespace) -> None:
+    from lmk.labelling.importing import import_labels
     from lmk.labelling.source import options_to_open
 
-    if reading := options_to_open(project, source, y_up=options.y_up, predicted=options.predicted):
-        from lmk.labelling.importing import import_labels  # with torch, which takes seconds
-
+    if reading := options_to_open(project, source, options.y_up, options.predicted):
         for note in import_labels(project, source, **reading):
             warn(note)

@@ -1,4 +1,4 @@
-"""How far the model's points were from those that the user then accepted.
+"""How far the model's points that the user saw were from those that they then accepted.
 
 This is the error that the page plots. Validation holds out one or two of the first ten images, which is too few to
 show a trend, whereas every accepted image tests the model that had not yet seen it.
@@ -26,8 +26,8 @@ def correction_of(suggestion: Cells, cells: Cells) -> float | None:
 
 
 def corrections_by_round(tables: StoreTransaction) -> dict[int, dict[str, Any]]:
-    query = """SELECT round, avg(correction) AS correction, count(*) AS checked FROM images
-        WHERE status = ? AND correction IS NOT NULL GROUP BY round"""
+    query = """SELECT shown_round AS round, avg(correction) AS correction, count(*) AS checked FROM images
+        WHERE status = ? AND correction IS NOT NULL GROUP BY shown_round"""
     return {row["round"]: dict(row) for row in tables.execute(query, [ImageStatus.ACCEPTED])}
 
 

@@ -7,13 +7,17 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from lmk.annotations.assembly import assemble
-from lmk.annotations.store.reading import read_store
-from lmk.annotations.writing import write_annotations
+import numpy as np
+
+from lmk.annotations.assembly import LoadedAnnotations, assemble
+from lmk.annotations.label_set import LabelSet
+from lmk.annotations.store.reading import LeftOut, stored_labels
+from lmk.annotations.writing import write_labels
 from lmk.errors import LmkError, counted, first_of, require
 from lmk.io.files import file_digest, require_writable
 from lmk.labelling.coco_extras import restore_coco_extras
 from lmk.labelling.project import LabelProject
+from lmk.labelling.source import source_summary
 
 # What follows the name, and for a folder of files, what the writer is given within it.
 _FORMATS = {
@@ -24,30 +28,60 @@ _FORMATS = {
     "yolo": ("-yolo", "data.yaml"),
     "pts": ("-pts", "."),
 }
-_CAN_MARK = "tps", "csv", "coco"
+_HOLD_EMPTY = "tps", "csv"  # a specimen keeps its place there, with every point missing
 _PLAIN_NAME = re.compile(r"[^./\\:\x00-\x1f][^/\\:\x00-\x1f]*")
 
 
 def export_labels(project: LabelProject, kind: Any, name: Any, with_model: bool = False) -> dict[str, Any]:
-    """Returns the ``path``, a ``summary``, and ``notes`` on what was left out or lost.
+    """Returns the ``path``, a ``summary``, ``notes`` on what was lost, and each image that is ``leftOut``, and why.
 
     Args:
         with_model: also write the instances that a model placed, each with a mark that says so.
     """
     require(isinstance(kind, str) and kind in _FORMATS, f"the format is one of {', '.join(_FORMATS)}")
     require(isinstance(name, str) and _PLAIN_NAME.fullmatch(name.strip()), "give a plain name, with no folder in it")
-    require(kind in _CAN_MARK or not with_model, "this format cannot mark a model's points; use TPS, CSV or COCO")
-    ending, within = _FORMATS[kind]
+    ending, _ = _FORMATS[kind]
     target = project.export_folder / (name.strip().removesuffix(ending) + ending)
     _require_free(project, target)
 
-    found = assemble(read_store(project.store.work, with_model), y_up=False, curves=False)
-    data = found.data
+    labels, left_out = stored_labels(project.store, with_model, with_uneven=kind == "tps")
+    require(labels.records, first_of(labels.notes) or "no image is accepted yet; accept some with Enter")
+    found = assemble(labels, y_up=False, curves=False, keep_all=True)
+    data, unwritten = _writable(found, keeps_empty=kind in _HOLD_EMPTY)
+    notes = _write(project, data, kind, target)
+
+    left_out += unwritten
+    by_model, scaled = sum(each.model_placed for each in data.details), int(np.isfinite(data.scales).sum())
+    notes += [f"only {scaled} of {len(data)} instances have a scale"] * (0 < scaled < len(data))
+    notes += [f"left out {counted(len(left_out), 'image')}: {first_of([name for name, _ in left_out])}"] * bool(
+        left_out
+    )
+    notes += found.notes + source_summary(project)["notes"]
+    summary = counted(len(data), "instance") + f", {by_model} of them placed by the model" * bool(by_model)
+    reasons = [{"name": name, "reason": reason} for name, reason in left_out]
+    return {"path": str(target), "summary": summary, "notes": notes, "leftOut": reasons}
+
+
+def _writable(found: LoadedAnnotations, keeps_empty: bool) -> tuple[LabelSet, LeftOut]:
+    data, reasons = found.labels, {}
+    for row, (image, is_empty) in enumerate(zip(data.images, np.isnan(data.points).all((1, 2)), strict=True)):
+        if image not in data.orientations:
+            reasons[row] = "it cannot be read"
+        elif is_empty and not keeps_empty:
+            reasons[row] = "one of its instances has no visible point, and only TPS and CSV can hold such a one"
+    left_out = list(dict.fromkeys((found.places[row], reason) for row, reason in reasons.items()))
+    require(len(reasons) < len(data), first_of([f"{name}: {reason}" for name, reason in left_out]))
+    return data[[row for row in range(len(data)) if row not in reasons]], left_out
+
+
+def _write(project: LabelProject, data: LabelSet, kind: str, target: Path) -> list[str]:
+    """The draft lies beside the target, since a file's names of images count from its own folder."""
+    within = _FORMATS[kind][1]
     draft = target.with_name(f".{uuid.uuid4().hex}{target.suffix if within is None else ''}")
     try:
-        notes = write_annotations(data, draft / within if within else draft)
+        notes = write_labels(data, draft / within if within else draft)
         if kind == "coco" and (extras := project.store.get("coco")):
-            restore_coco_extras(draft, project.folder, extras)
+            restore_coco_extras(draft, project, extras)
         _require_free(project, target)
         with project.store.transaction(writes=True) as tables:
             tables.put(exports=tables.get("exports", {}) | {target.name: None if within else file_digest(draft)})
@@ -56,18 +90,7 @@ def export_labels(project: LabelProject, kind: Any, name: Any, with_model: bool 
         raise LmkError(f"{target}: cannot write it ({error.strerror}); close it in other programs") from error
     finally:
         shutil.rmtree(draft, ignore_errors=True) if within else draft.unlink(missing_ok=True)
-
-    by_model = sum(each.model_placed for each in data.details)
-    scaled = 0 if data.pixel_size is None else int(data.pixel_size.isfinite().sum())
-    with project.store.transaction() as tables:
-        query = "SELECT count(*) FROM images WHERE position IS NOT NULL AND status != 'skipped'"
-        left = tables.execute(query).fetchone()[0] - len(set(data.images))
-    notes += [f"only {scaled} of {len(data)} instances have a scale"] * (0 < scaled < len(data))
-    notes += [f"left out {counted(left, 'image')} with {'no' if with_model else 'no accepted'} points"] * (left > 0)
-    notes += [*found.notes, *[first_of(found.faulty)] * bool(found.faulty)]
-    notes += [f"from the opened file: {note}" for note in project.store.get("source", {}).get("notes", [])]
-    summary = counted(len(data), "instance") + f", {by_model} of them placed by the model" * bool(by_model)
-    return {"path": str(target), "summary": summary, "notes": notes}
+    return notes
 
 
 def _require_free(project: LabelProject, target: Path) -> None:

@@ -1,135 +1,152 @@
-"""Opening an annotation file: its labels are copied into the store, and the file is only ever read."""
+"""Opening an annotation file, reading it again, and taking it back. The file itself is only ever read.
 
+Each image remembers what the file gave it. So what differs the next time is the file's change, and what differs in the
+store is the user's. Both are kept, and where they clash, the user is asked.
+"""
+
+import json
 import math
-import os
-from collections import Counter, defaultdict
-from dataclasses import replace
+import sqlite3
 from pathlib import Path
+from typing import Any
 
-from lmk.annotations.assembly import LoadedAnnotations, assemble
 from lmk.annotations.formats.files import read_labels
-from lmk.annotations.formats.records import Details, LabelFile, Record
-from lmk.annotations.image_finder import find_images
-from lmk.annotations.model_labels import is_model_labelled
-from lmk.annotations.store.cells import Cells
+from lmk.annotations.store.cells import Cells, changes_between, instances_of, is_models, merge
 from lmk.annotations.store.database import StoreTransaction
-from lmk.annotations.store.details import details_as_json
-from lmk.errors import LmkError, counted, first_of, require
+from lmk.annotations.store.listing import FolderContents
+from lmk.annotations.store.reading import changed_files
+from lmk.errors import LmkError, counted, require
 from lmk.labelling.coco_extras import coco_extras
+from lmk.labelling.filed_images import FiledImages
+from lmk.labelling.model_files import forget_models
 from lmk.labelling.project import LabelProject
-from lmk.labelling.source import make_room, note_source
-from lmk_runtime.images import image_size
+from lmk.labelling.questions import is_about_the_picture
+from lmk.labelling.source import as_seen_now, describe_source, has_edits
+from lmk.scheme import Scheme
 
-_OF_PREDICTIONS = "score", "expected_errors"  # COCO fields that no longer hold once a person has checked the points
+_NOTHING: dict[str, Any] = {"cells": {}, "imported": {}, "filed": None}
 
 
 def import_labels(project: LabelProject, source: Path, y_up: bool = False, predicted: bool = False) -> list[str]:
-    """Into a project that holds none of the user's work yet. Returns what the user should know.
+    """In place of whatever file was opened before. Returns what the user should know.
 
     Args:
         y_up: whether a table's y counts from the bottom.
         predicted: whether a model placed the points. Files that lmk wrote say so themselves.
     """
-    labels = read_labels(source, project.folder if source.is_dir() else None)
-    names, left_out = _image_names(project, labels, y_up)
-    usable = [
-        replace(each, image=str(project.folder / names[each.place])) for each in labels.records if each.place in names
-    ]
-    has_points = any(math.isfinite(x) for each in usable for x, _ in _points(each))
-    found = assemble(replace(labels, records=usable), y_up, curves=False) if has_points else None
-    labelled = _labelled_instances(found, predicted) if found else {}
-    by_image = defaultdict[str, dict[int, Record]](dict)
-    for row, record in enumerate(usable):
-        by_image[names[record.place]][row] = record
-
-    notes = [*left_out, *_notes(labels, found)]
+    contents, labels = project.rescan(), read_labels(source, project.folder if source.is_dir() else None)
+    require(labels.source != project.store.file, f"{source}: no annotation file here; give one")
+    filed = FiledImages.of(project, labels, y_up)
+    state = describe_source(project, source, labels, contents, filed.is_whole)
+    other_sizes = filed.other_sizes()
+    extras = coco_extras(labels.source, project, filed.images) if labels.records[0].details.coco else None
     with project.store.transaction(writes=True) as tables:
-        make_room(project, tables)
-        if any(math.isfinite(record.scale) for record in usable):
-            tables.put(unit=labels.unit)
-        if found:
-            scheme = found.data.scheme
-            relations = {"outlines": scheme.outlines, "mirror_pairs": scheme.mirror_pairs, "count": len(scheme)}
-            tables.put(landmarks=list(enumerate(scheme.names)), relations=relations)
-        elif isinstance(usable[0].points, dict) and usable[0].points:  # a table that has only its header and images
-            tables.put(landmarks=list(enumerate(usable[0].points)))
-        for name, records in by_image.items():
-            _store_image(tables, tables.add_image(name), records, labelled)
-        if usable[0].details.coco:
-            tables.put(coco=coco_extras(labels.source, project.folder, tables))
-        note_source(project, tables, (labels.source, source), {"y_up": y_up, "predicted": predicted}, notes)
-    return notes
+        landmarks = _adopt_landmarks(project, tables, filed.scheme, source)
+        given = filed.columns(list(landmarks), predicted)
+        for image, size in other_sizes.items():  # those labels are of another picture, so the user will be asked
+            if not instances_of(json.loads(tables.image(image)["cells"])):
+                tables.update(image, size=size, fingerprint=None)
+        asked = _take_in(tables, given, filed.waiting, predicted)
+        has_scale = any(math.isfinite(record.scale) for record in labels.records)
+        tables.put(coco=extras, unit=labels.unit if has_scale else tables.get("unit", "mm"))
+        state |= {"options": {"y_up": y_up, "predicted": predicted}, "landmarks": list(landmarks.items())}
+        tables.put(source=state | {"notes": filed.notes})
+    project.rescan()
+    return filed.notes + asked
 
 
-def _store_image(
-    tables: StoreTransaction, image: int, records: dict[int, Record], labelled: dict[str, tuple[Cells, Details]]
-) -> None:
-    """``records`` are by their row in the file. A scale that they all share becomes the image's."""
-    first, *others = (record.scale for record in records.values())
-    cells: Cells = {"scale": first} if math.isfinite(first) and all(each == first for each in others) else {}
-    imported, size = {}, None
-    for number, (row, record) in enumerate(records.items(), 1):
-        # A specimen with no points, as tpsUtil lists it, hands its ID and scale to the points that it gets here.
-        parts, details = labelled.get(record.place, ({}, Details(record.details.specimen, record.details.comment)))
-        own_scale = {"scale": record.scale} if math.isfinite(record.scale) and "scale" not in cells else {}
-        cells |= {f"{number}/{part}": value for part, value in parts.items()}
-        imported[number], size = details_as_json(details) | own_scale | {"row": row}, details.size or size
-    tables.update(image, imported=imported, size=size)
-    tables.set_cells(image, cells)
+def read_again(project: LabelProject, source: dict[str, Any], contents: FolderContents) -> None:
+    """If it cannot be read any more, its labels stay, and the page and each export say why."""
+    try:
+        import_labels(project, project.folder / source["paths"][0], **source["options"])
+    except LmkError as error:
+        notes = [f"it has changed, and its labels here are still the earlier ones: {error}"]
+        notes = notes if changed_files(source, project.folder) else source["notes"]
+        project.store.put(source=as_seen_now(project, source, contents) | {"notes": notes})
 
 
-def _points(record: Record) -> list[tuple[float, float]]:
-    return list(record.points.values() if isinstance(record.points, dict) else record.points)
+def take_back(project: LabelProject) -> list[str]:
+    """Remove what the opened file gave. Returns what the user should know."""
+    with project.store.transaction(writes=True) as tables:
+        require(tables.get("source"), "no file is open, so there is none to take back")
+        asked = _take_in(tables, {}, set(), predicted=False)
+        tables.put(source=False, coco=None)  # unlike None, this keeps lmk label from opening the folder's only file
+        if not has_edits(tables):
+            _start_anew(project, tables, {})
+    return asked
 
 
-def _image_names(project: LabelProject, labels: LabelFile, y_up: bool) -> tuple[dict[str, str], list[str]]:
-    """By each record's place, for those whose image is in the folder; and a note on the others."""
-    require(labels.records, f"{labels.source}: no labelled points in it; start without it")
-    uses, names = Counter(record.place for record in labels.records), dict[str, str]()
-    for at, record in enumerate(labels.records, 1):  # places are the keys here, and two records may share one
-        record.place += f" (instance {at})" * (uses[record.place] > 1)
-    for given in None, project.folder:
-        for record, image in zip(labels.records, find_images(labels.source, labels.records, given), strict=True):
-            path = Path(os.path.realpath(image.parent), image.name)
-            if os.path.isfile(path) and all(each.is_relative_to(project.folder) for each in (path, path.resolve())):
-                names[record.place] = path.relative_to(project.folder).as_posix()
-        if names:  # looking further, by name alone, could take another split's namesakes for the rest
+def _adopt_landmarks(
+    project: LabelProject, tables: StoreTransaction, scheme: Scheme | None, file: Path
+) -> dict[int, str]:
+    """The file's names by our ids, in its order. The user may have renamed or reordered them since it was opened."""
+    if scheme is None:
+        return {}
+    for known in dict((tables.get("source") or {}).get("landmarks", [])), tables.landmarks():
+        if set(known.values()) == set(scheme.names):
+            by_name = {name: each for each, name in known.items()}
+            ids = [by_name[name] for name in scheme.names]
             break
-    faults = [f"{each.image or each.place} is not in the folder" for each in labels.records if each.place not in names]
-    if y_up or labels.y_up:  # one image of unknown height would leave every y upside down
-        for place, name in list(names.items()):
-            try:
-                image_size(project.folder / name)
-            except LmkError as error:
-                faults.append(str(error))
-                del names[place]
-    cure = f"give the folder of the images, as in: lmk label FOLDER --labels {labels.source}"
-    require(names, f"{labels.source}: {first_of(faults)}; {cure}")
-    return names, [f"left out {counted(len(faults), 'instance')}: {first_of(faults)}"] * bool(faults)
+    else:
+        cure = "keep its labels in another folder with --output DIR"
+        require(
+            not has_edits(tables), f"{file}: its landmarks are not those of the images that you have edited; {cure}"
+        )
+        _start_anew(project, tables, dict(enumerate(scheme.names)))
+        ids = list(range(len(scheme)))
+    groups = {"outlines": scheme.outlines, "mirror_pairs": scheme.mirror_pairs}
+    relations = {key: [[ids[k] for k in each] for each in value] for key, value in groups.items()}
+    tables.put(relations=relations | {"count": max(ids) + 1})
+    return dict(zip(ids, scheme.names, strict=True))
 
 
-def _labelled_instances(found: LoadedAnnotations, predicted: bool) -> dict[str, tuple[Cells, Details]]:
-    """By their place in the file. A missing point is one that is not visible."""
-    data, instances = found.data, {}
-    for row, (details, by_model) in enumerate(zip(data.details, is_model_labelled(data).tolist(), strict=True)):
-        annotation = details.coco.annotation if details.coco else {}
-        mark = {"model": True} if predicted or by_model else {}
-        for field in _OF_PREDICTIONS if mark else ():
-            annotation.pop(field, None)
-        points = enumerate(data.points[row].tolist())
-        parts: Cells = {str(k): {"xy": None if math.isnan(x) else [x, y]} | mark for k, (x, y) in points}
-        if details.has_box and data.boxes is not None:
-            parts["box"] = data.boxes[row].tolist()
-        instances[found.places[row]] = parts, details
-    return instances
+def _start_anew(project: LabelProject, tables: StoreTransaction, landmarks: dict[int, str]) -> None:
+    _take_in(tables, {}, set(), predicted=False)
+    forget_models(project.store, tables)
+    tables.put(landmarks=list(landmarks.items()), removed=[], relations={}, unit="mm")
 
 
-def _notes(labels: LabelFile, found: LoadedAnnotations | None) -> list[str]:
-    is_coco = bool(labels.records[0].details.coco)  # whose other entries are kept
-    notes = [f"left out {what}" for what in sorted(labels.unread) if not is_coco]
-    if found:
-        blank = tuple(f"{record.place}: " for record in labels.records if not record.points)
-        uneven = [each for each in found.uneven if not each.startswith(blank)]
-        notes += [f"left out the points of {first_of(uneven)}"] * bool(uneven)
-        notes += [first_of(each) for each in (found.faulty, found.repeated) if each] + found.notes
-    return notes
+def _take_in(
+    tables: StoreTransaction, given: dict[int, dict[str, Any]], waiting: set[int], predicted: bool
+) -> list[str]:
+    """``given`` has each image's columns, as the file now has them. Returns a note if the user has to be asked."""
+    earlier = {
+        image for (image,) in tables.execute("SELECT id FROM images WHERE filed IS NOT NULL OR question IS NOT NULL")
+    }
+    asked = 0
+    for image in sorted(given.keys() | (earlier - waiting)):
+        row, theirs = tables.image(image), given.get(image, _NOTHING)
+        cells, clash = _merged(row, theirs["cells"], predicted)
+        if clash:
+            asked += row["position"] is not None
+            tables.set_cells(image, json.loads(row["cells"]), question={"columns": theirs | {"cells": cells}})
+            continue
+        question = row["question"] if is_about_the_picture(row) else None
+        if (cells, question) == (json.loads(row["cells"]), row["question"]):  # so no reason to train again
+            tables.update(image, imported=theirs["imported"], filed=theirs["filed"])
+        else:
+            tables.set_cells(**theirs | {"cells": cells}, image=image, question=question)
+    return [f"your edits to {counted(asked, 'image')} clash with this; the page asks about each"] * bool(asked)
+
+
+def _merged(row: sqlite3.Row, theirs: Cells, predicted: bool) -> tuple[Cells, bool]:
+    """The image's cells with the file's changes, and whether those override any of the user's."""
+    mine, base = json.loads(row["cells"]), json.loads(row["filed"] or "{}").get("cells", {})
+    if _by_model(theirs) and _by_person(mine) and not (predicted and base):  # as when predictions replace the file
+        return mine, False
+    if theirs == base or mine == base:
+        return mine if theirs == base else theirs, False
+    instances = instances_of(mine).keys()
+    if instances_of(theirs) and instances not in (instances_of(base).keys(), instances_of(theirs).keys()):
+        return {key: value for key, value in mine.items() if "/" not in key} | theirs, True
+    refused = merge(mine, changes_between(base, theirs))
+    forced = mine | {key: theirs.get(key) for key in refused}
+    return {key: value for key, value in forced.items() if value is not None}, bool(refused)
+
+
+def _by_model(cells: Cells) -> bool:
+    return any(map(is_models, cells.values()))
+
+
+def _by_person(cells: Cells) -> bool:
+    return any(isinstance(cell, dict) and not is_models(cell) for cell in cells.values())

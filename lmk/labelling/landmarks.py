@@ -7,6 +7,7 @@ from lmk.annotations.formats.records import MAX_LANDMARKS
 from lmk.annotations.store.cells import image_status
 from lmk.annotations.store.database import LabelStore
 from lmk.errors import require
+from lmk.labelling.model_files import place_model
 from lmk.scheme import Scheme
 
 _LONGEST_NAME = 200
@@ -38,6 +39,7 @@ def set_landmarks(store: LabelStore, before: Any, after: Any) -> None:
         tables.put(
             landmarks=list(landmarks.items()), removed=[each for each in removed.items() if each[0] not in landmarks]
         )
+        place_model(store, tables)
         for row in tables.execute("SELECT id, status, cells FROM images WHERE cells != '{}'").fetchall():
             if image_status(cells := json.loads(row["cells"]), list(landmarks)) != row["status"]:
                 tables.set_cells(row["id"], cells)

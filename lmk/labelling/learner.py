@@ -1,11 +1,11 @@
 """One step of the background work: a training, or the points of one image."""
 
-import os
 import time
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import cycle
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,11 @@ from lmk.annotations.annotations import Annotations
 from lmk.annotations.assembly import assemble
 from lmk.annotations.store.cells import Cells
 from lmk.annotations.store.database import LabelStore
-from lmk.annotations.store.reading import read_store
-from lmk.errors import LmkError, LmkWarning, first_of, require
+from lmk.annotations.store.reading import stored_labels
+from lmk.errors import LmkError, LmkWarning, first_of, require, warn
 from lmk.labelling.doubt import doubt_of, shape_misfits
+from lmk.labelling.model_files import model_path, place_model
+from lmk.labelling.project import tied_picture
 from lmk.labelling.schedule import (
     TrainingChoice,
     accepted_count,
@@ -31,19 +33,23 @@ from lmk_runtime.images import to_array
 
 _KNOWN_SHAPES = 200  # to compare with, where a model has no expected errors
 _NOTES = 5
+_DRAFT = ".next-model.safetensors"
 _FEWEST_FOR_A_POSE = 3  # landmarks
 
 
 class BackgroundLearner:
     def __init__(self, store: LabelStore, overrides: Sequence[str] = ()) -> None:
-        self._store, self._overrides, self._folder = store, overrides, store.image_folder()
+        self._store, self._overrides = store, overrides
         self._prefer_unseen = cycle([False, True])
         self._predict_until = 0.0
         self._model: Landmarker | None = None
         self._round: dict[str, Any] = {}
-        if rounds := store.get("rounds"):
+        with store.transaction() as tables:
+            self._folder, self._era = store.image_folder(tables), tables.get("era")
+            rounds, file = tables.get("rounds"), model_path(store, tables)
+        if rounds:
             with suppress(LmkError):
-                self._model, self._round = load(store.work), rounds[-1]
+                self._model, self._round = load(file), rounds[-1]
             # The model file was removed or replaced, or the last training was killed just as it ended.
             if self._model is None or self._model.origin.get("labelling_round") != self._round["round"]:
                 self._model = None
@@ -52,59 +58,70 @@ class BackgroundLearner:
     def step(self) -> bool:
         """Returns whether there was anything to do."""
         with self._store.transaction() as tables:
+            if self._era != tables.get("era"):
+                self._model, self._era = None, tables.get("era")
             choice, due, requested = TrainingChoice.of(tables), is_due(tables), is_requested(tables)
             waiting = self._model and next_to_predict(tables, self._round["round"], next(self._prefer_unseen))
+            is_outdated = self._round.get("scheme") != tables.get("landmarks")
         # A quick labeller must not keep it training for ever, with no time to predict.
-        if due and (requested or not waiting or time.monotonic() > self._predict_until):
+        if due and (requested or is_outdated or not waiting or time.monotonic() > self._predict_until):
             self._train(choice)
         elif waiting:
-            self._suggest(waiting["id"], os.fsdecode(waiting["name"]), choice)
+            self._suggest(waiting["id"], choice)
         return bool(due or waiting)
 
     def _train(self, choice: TrainingChoice) -> None:
-        started = time.monotonic()
+        started, draft = time.monotonic(), self._store.work / _DRAFT
         with self._store.transaction(writes=True) as tables:
             attempt = {"revision": tables.revision(), "images": accepted_count(tables), "request": choice.request}
-            rounds = tables.get("rounds", [])
+            attempt["scheme"], rounds = tables.get("landmarks"), tables.get("rounds", [])
             tables.put(training={"since": time.time(), "images": attempt["images"]})
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", LmkWarning)
             try:
-                self._model, self._round = self._fit(choice, len(rounds) + 1)
-                rounds, error = [*rounds, self._round | {"seconds": round(time.monotonic() - started, 1)}], None
+                trained, error = self._fit(choice, len(rounds) + 1, draft), None
             except LmkError as fault:
-                error = str(fault)
+                trained, error = None, str(fault)
         notes = [str(each.message) for each in caught if each.category is LmkWarning][:_NOTES]
-        self._store.put(training=None, rounds=rounds, attempt=attempt | {"error": error, "notes": notes})
+        with self._store.transaction(writes=True) as tables:
+            tables.put(training=None)
+            if self._era == tables.get("era"):
+                tables.put(attempt=attempt | {"error": error, "notes": notes})
+                if trained:
+                    self._model, self._round = trained
+                    tables.put(rounds=[*rounds, self._round | {"seconds": round(time.monotonic() - started, 1)}])
+                    place_model(self._store, tables, draft)
         self._predict_until = 2 * time.monotonic() - started
 
-    def _fit(self, choice: TrainingChoice, number: int) -> tuple[Landmarker, dict[str, Any]]:
-        data, landmarks = self._training_data()
+    def _fit(self, choice: TrainingChoice, number: int, file: Path) -> tuple[Landmarker, dict[str, Any]]:
+        data, scheme, landmarks = self._training_data()
         data, finding = _without_need_of_boxes(data, str(choice.model))
         model = train(data, str(choice.model), overrides=[*finding, *self._overrides])
         model.origin["labelling_round"] = number
-        model.save(self._store.work)
+        model.save(file)
         self._store.put(shapes=data.points[-_KNOWN_SHAPES:].tolist())
         return model, {
             "round": number,
             "model": choice.model,
             "images": len(set(data.images)),
+            "scheme": scheme,
             "landmarks": landmarks,
             "boxes": data.boxes is not None and data.box_source == "given",
             "validation": model.origin["validation"],
         }
 
-    def _training_data(self) -> tuple[Annotations, dict[str, int | None]]:
-        """And each landmark's column by its id. One that was never visible cannot be learnt, and has none."""
+    def _training_data(self) -> tuple[Annotations, list[Any], dict[str, int | None]]:
+        """And the landmarks, and each one's column by its id. One that was never visible cannot be learnt."""
         while True:
-            landmarks, labels = self._store.get("landmarks"), read_store(self._store.work)
+            landmarks, (labels, _) = self._store.get("landmarks"), stored_labels(self._store)
             if landmarks == self._store.get("landmarks"):
                 break
         found = assemble(labels, y_up=False, curves=False)
         require(not found.faulty, f"{first_of(found.faulty)}, or skip it")
         data = found.data
         seen = data.points.isfinite().all(2).any(0).nonzero()[:, 0].tolist()
-        if len(seen) < len(landmarks):
+        if unseen := [name for at, (_, name) in enumerate(landmarks) if at not in seen]:
+            warn(f"the model lacks the landmark {first_of(unseen)}, which is visible in no accepted image")
             data = Annotations(
                 data.images,
                 data.points[:, seen],
@@ -113,20 +130,23 @@ class BackgroundLearner:
                 pixel_size=data.pixel_size,
             )
             data.unit, data.box_source = found.data.unit, found.data.box_source
-        return data, {str(each): seen.index(at) if at in seen else None for at, (each, _) in enumerate(landmarks)}
+        columns = {str(each): seen.index(at) if at in seen else None for at, (each, _) in enumerate(landmarks)}
+        return data, landmarks, columns
 
-    def _suggest(self, image: int, name: str, choice: TrainingChoice) -> None:
+    def _suggest(self, image: int, choice: TrainingChoice) -> None:
+        """A picture that is no longer at its name gets its turn again once the server has found it."""
         assert self._model is not None
+        columns: dict[str, Any] = {"fault": None, "suggestion": None, "doubt": None}
         try:
-            pixels = to_array(self._store.locate(name, self._folder))
+            if picture := tied_picture(self._store, self._folder, image):
+                pixels = to_array(picture[0])
+                (found,) = self._model.predict(pixels, rotation="any" if choice.any_rotation else "upright")
+                if picture == tied_picture(self._store, self._folder, image):  # still
+                    columns |= {"suggestion": (cells := self._as_cells(found)), "doubt": doubt_of(cells)}
         except LmkError as error:
-            columns: dict[str, Any] = {"fault": str(error), "suggestion": None, "doubt": None}
-        else:
-            (found,) = self._model.predict(pixels, rotation="any" if choice.any_rotation else "upright")
-            cells = self._as_cells(found)
-            columns = {"fault": None, "suggestion": cells, "doubt": doubt_of(cells)}
+            columns["fault"] = str(error)
         with self._store.transaction(writes=True) as tables:
-            if not tables.image(image)["finished"]:  # meanwhile
+            if not tables.image(image)["finished"] and self._era == tables.get("era"):  # meanwhile
                 tables.update(image, round=self._round["round"], **columns)
 
     def _as_cells(self, found: Prediction[Tensor]) -> Cells:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from lmk.errors import LmkError, require
+from lmk.errors import require
 from lmk_runtime.images import ImageFile, is_dicom
 from lmk_runtime.images.pillow import quietly
 
@@ -102,13 +102,13 @@ class ShownImage:
 
 
 class ShownImageCache:
-    """The last few images. One that has changed on disk is read again."""
+    """The last few pictures."""
 
     def __init__(self) -> None:
         self._pyramids, self._lock = OrderedDict[tuple[Path, str], ShownImage](), threading.Lock()
 
-    def get(self, path: Path) -> ShownImage:
-        key = path, version_of(path)
+    def get(self, path: Path, fingerprint: str) -> ShownImage:
+        key = path, fingerprint
         pyramid = self._pyramids.get(key) or ShownImage(path)
         with self._lock:
             pyramid = self._pyramids.setdefault(key, pyramid)
@@ -116,14 +116,6 @@ class ShownImageCache:
             if len(self._pyramids) > _KEPT:
                 self._pyramids.popitem(last=False)
         return pyramid
-
-
-def version_of(path: Path) -> str:
-    try:
-        status = path.stat()
-    except OSError as error:
-        raise LmkError(f"{path}: cannot read it ({error.strerror}); put it back") from error
-    return f"{status.st_mtime_ns}-{status.st_size}"
 
 
 def _first_frame(path: Path) -> np.ndarray:

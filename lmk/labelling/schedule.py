@@ -35,23 +35,23 @@ def accepted_count(tables: StoreTransaction, edited_after: int = -1) -> int:
 
 
 def is_requested(tables: StoreTransaction) -> bool:
-    return TrainingChoice.of(tables).request > tables.get("attempt", {}).get("request", 0)
+    return TrainingChoice.of(tables).request > (tables.get("attempt") or {}).get("request", 0)
 
 
 def images_until_training(tables: StoreTransaction) -> int:
     """How many more images must be accepted or corrected."""
     attempt, accepted = tables.get("attempt"), accepted_count(tables)
-    if accepted < FEWEST_IMAGES or not attempt or is_requested(tables):
+    if accepted < FEWEST_IMAGES or not attempt or is_requested(tables) or attempt["scheme"] != tables.get("landmarks"):
         return max(FEWEST_IMAGES - accepted, 0)
-    wanted = 1 if attempt["error"] else max(math.ceil(_GROWTH * attempt["images"]), _FEWEST_NEW)
+    # Once no image is left to do, the model that other commands take must not wait for more.
+    is_done = not tables.execute(f"SELECT 1 {_WAITING} AND fault IS NULL", [sys.maxsize]).fetchone()
+    wanted = 1 if attempt["error"] or is_done else max(math.ceil(_GROWTH * attempt["images"]), _FEWEST_NEW)
     edited = accepted_count(tables, attempt["revision"])
-    withdrawn = attempt["images"] - accepted
-    return max(wanted - max(edited, withdrawn), 0)
+    return max(wanted - max(edited, abs(attempt["images"] - accepted)), 0)
 
 
 def is_due(tables: StoreTransaction) -> bool:
-    """Unless it was asked for, no model is trained that would have no image to place points on."""
-    return not images_until_training(tables) and (is_requested(tables) or unpredicted_count(tables, sys.maxsize) > 0)
+    return not images_until_training(tables)
 
 
 def unpredicted_count(tables: StoreTransaction, training_round: int) -> int:
@@ -61,5 +61,5 @@ def unpredicted_count(tables: StoreTransaction, training_round: int) -> int:
 def next_to_predict(tables: StoreTransaction, training_round: int, prefer_unseen: bool) -> sqlite3.Row | None:
     """The image on the screen, or else one that no model has seen, or the one that an older model doubted most."""
     order = f"id != ?, round > 0 {'ASC' if prefer_unseen else 'DESC'}, doubt DESC, position"
-    query = f"SELECT id, name {_WAITING} ORDER BY {order} LIMIT 1"
+    query = f"SELECT id {_WAITING} ORDER BY {order} LIMIT 1"
     return tables.execute(query, [training_round, tables.get("focus", 0)]).fetchone()

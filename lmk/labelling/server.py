@@ -52,8 +52,8 @@ class LabelServer:
         listener = _listen(port, int(last[1]) if last else 0)
         self.address = f"http://{HOST}:{listener.getsockname()[1]}/{token}/"
         (work / _ADDRESS_FILE).unlink(missing_ok=True)
-        with open(work / _ADDRESS_FILE, "x", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.write(self.address)
+        with open(work / _ADDRESS_FILE, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(f"{self.address} {_identity(work)}".encode())
 
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a burst of tiles is no news
         self._supervisor = WorkerSupervisor(project.store, overrides)
@@ -70,9 +70,17 @@ class LabelServer:
 
 
 def _last_address(work: Path) -> re.Match[str] | None:
+    """None in a copy of the folder, or else a tab that is open on the original would save into the copy."""
     with suppress(OSError):
-        return _ADDRESS.fullmatch((work / _ADDRESS_FILE).read_text("ascii", "replace"))
+        address, _, identity = (work / _ADDRESS_FILE).read_text("ascii", "replace").partition(" ")
+        return _ADDRESS.fullmatch(address) if identity == _identity(work) else None
     return None
+
+
+def _identity(work: Path) -> str:
+    """It outlasts a move within the disk. Some network drives number no files."""
+    status = work.stat()
+    return f"{status.st_dev}:{status.st_ino or ascii(work.resolve())}"
 
 
 def _listen(port: int | None, last: int) -> socket.socket:

@@ -1,16 +1,18 @@
 """The server's side of the background model: it starts and stops the worker, and tells the page how that fares."""
 
+import os
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import IO, Any
 
 from lmk.annotations.store.database import LabelStore
 from lmk.errors import require
 from lmk.labelling.corrections import corrections_by_round
+from lmk.labelling.model_files import place_model
 from lmk.labelling.schedule import MODELS, TrainingChoice, images_until_training, is_due, unpredicted_count
 
 
@@ -21,7 +23,9 @@ class WorkerSupervisor:
         self._store, self._overrides, self._lock = store, overrides, threading.RLock()
         self._worker: subprocess.Popen[bytes] | None = None
         self._closed = False
-        store.put(training=None)
+        with store.transaction(writes=True) as tables:
+            tables.put(training=None)
+            place_model(store, tables)
 
     def status(self) -> dict[str, Any]:
         """This also starts the worker, once there is work. One that has crashed waits until the user asks again."""
@@ -34,7 +38,8 @@ class WorkerSupervisor:
             if self._worker is None and choice.model and (waiting or due) and not self._closed:
                 # -P keeps a module in the current folder from passing for one of ours.
                 command = [sys.executable, "-P", "-m", "lmk.labelling.worker", str(self._store.work), *self._overrides]
-                self._worker = subprocess.Popen(command, stdin=subprocess.PIPE)
+                self._worker = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+                threading.Thread(target=_drain, args=[self._worker.stdout], daemon=True).start()
             ended = self._worker and self._worker.poll()
         crash = f"it stopped with status {ended}; see the terminal, or free some memory" if ended else None
         return {
@@ -69,5 +74,11 @@ class WorkerSupervisor:
     def _stop(self) -> None:
         if self._worker:
             self._worker.kill()
-            self._worker.communicate()
+            self._worker.wait()
             self._worker = None
+
+
+def _drain(heartbeats: IO[bytes]) -> None:
+    with heartbeats:
+        while os.read(heartbeats.fileno(), 4096):
+            pass

@@ -36,8 +36,13 @@ def main(work: str, overrides: Sequence[str]) -> None:
 
 
 def _exit_with_server() -> None:
-    """The system closes the server's end of this pipe however the server ends."""
-    os.read(sys.stdin.fileno(), 1)
+    """The system closes the server's end of this pipe however the server ends, and then writing fails.
+
+    Waiting to read would be simpler, but on Windows, importing NumPy hangs while a thread waits on standard input.
+    """
+    with suppress(OSError):
+        while os.write(sys.stdout.fileno(), b"."):
+            time.sleep(_PAUSE)
     os._exit(0)
 
 

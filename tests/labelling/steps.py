@@ -1,6 +1,7 @@
 """What the page does, for tests that do without it."""
 
 from lmk.labelling.landmarks import set_landmarks
+from lmk.labelling.questions import answer_question
 
 
 def name_landmarks(project, *names):
@@ -25,3 +26,21 @@ def edit(project, name, cells):
 
 def place(project, name, points, instance=1, **marks):
     return edit(project, name, {f"{instance}/{k}": {"xy": xy, **marks} for k, xy in enumerate(points)})
+
+
+def statuses(project):
+    return {name: each["status"] for name, each in summaries(project).items()}
+
+
+def question(project, name):
+    return project.labels_of(summaries(project)[name]["id"])["question"]
+
+
+def answer(project, name, take, all_alike=False):
+    answer_question(project.store, summaries(project)[name]["id"], take, all_alike)
+
+
+def swap(one, other):
+    one.rename(spare := one.with_name("spare"))
+    other.rename(one)
+    spare.rename(other)

@@ -2,16 +2,19 @@
 
 import json
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
 import lmk
 from lmk.annotations.model_labels import is_model_labelled, without_model_placed
 from lmk.cli.main import main
 from lmk.labelling.exporting import export_labels
 from lmk.labelling.importing import import_labels
-from lmk.labelling.source import options_to_open
-from tests.labelling.steps import cells_of, edit, name_landmarks, place, summaries
+from tests.labelling.steps import cells_of, edit, name_landmarks, place, statuses, summaries
 from tests.support.samples import ROOT
 
 TPS = """LM=2
@@ -87,13 +90,13 @@ def test_every_format_reads_back(project, folder, kind):
     result = export_labels(project, kind, "my wings")
     data = lmk.read_annotations(result["path"])
     torch.testing.assert_close(data.points, torch.tensor([[[3.0, 4], [50, 30]]]))
-    assert data.images[0].name == odd and "left out 2 images with no accepted points" in result["notes"]
+    assert data.images[0].name == odd and "left out 2 images: w2.png (and 1 more)" in result["notes"]
     assert kind in ("tps", "pts", "dlib") or data.scheme.names == names
     assert kind != "csv" or ",'=1+1_x," in (folder / "my wings.csv").read_text()
     assert len(project.rescan().images) == 3 and not list(folder.glob(".*"))
 
 
-@pytest.mark.parametrize("kind", ["tps", "csv", "coco"])
+@pytest.mark.parametrize("kind", ["tps", "csv", "coco", "dlib"])
 def test_a_models_points_stay_marked_in_an_export(project, folder, tmp_path, kind):
     name_landmarks(project, "a", "b")
     place(project, "w1.png", [[3, 4], [50, 30]])
@@ -124,22 +127,72 @@ def test_an_export_replaces_only_its_own_unchanged_file(project, folder):
         place(project, "w1.png", [[x, 5]])
         export_labels(project, "csv", "out")
     (folder / "out.csv").write_text(changed := (folder / "out.csv").read_text().replace("2.0", "7.0"))
-    for arguments in ("csv", "out"), ("csv", "../out"), ("csv", ".hidden"), ("exe", "x"), ("yolo", "x", True):
+    for arguments in ("csv", "out"), ("csv", "../out"), ("csv", ".hidden"), ("exe", "x"):
         with pytest.raises(lmk.LmkError):
             export_labels(project, *arguments)
     assert "7.0" in changed == (folder / "out.csv").read_text()
 
 
-def test_a_file_is_opened_again_only_until_the_first_edit(project, folder):
-    (table := folder / "labels.csv").write_text("image,a_x,a_y\nw1.png,10,30\n")
-    import_labels(project, table)
-    assert options_to_open(project, table, y_up=False, predicted=False) is None
-    import_labels(project, table, **options_to_open(project, table, y_up=True, predicted=False))
-    assert cells_of(project, "w1.png") == {"1/0": {"xy": [10, 9]}}
-    place(project, "w2.png", [[1, 1]])
-    table.write_text("image,a_x,a_y\nw1.png,11,31\n")
-    with pytest.warns(match="has changed since it was opened"):
-        assert options_to_open(project, table, y_up=False, predicted=False) is None
-    with pytest.raises(lmk.LmkError, match="holds your edits already"):
-        import_labels(project, table)
-    assert cells_of(project, "w2.png") == {"1/0": {"xy": [1, 1]}}
+@pytest.mark.parametrize("kind", ["tps", "csv", "coco", "dlib", "yolo", "pts"])
+def test_an_export_writes_or_names_every_image(project, folder, kind):
+    Image.new("L", (9, 9)).save(folder / "gone.png")
+    project.rescan()
+    name_landmarks(project, "a", "b")
+    place(project, "gone.png", [[1, 1], [2, 2]])
+    place(project, "w1.png", [[3, 4], [50, 30]])
+    place(project, "w2.png", [None, None])
+    edit(project, "w10.png", {"skip": True})
+    (folder / "gone.png").unlink()
+    result = export_labels(project, kind, "out")
+    keeps_its_place = kind in ("tps", "csv")
+    assert [each["name"] for each in result["leftOut"]] == ["gone.png", "w10.png", *["w2.png"] * (not keeps_its_place)]
+    assert not keeps_its_place or "w2.png" in (folder / result["path"]).read_text()
+
+
+def test_tps_to_tps_keeps_every_digit_and_a_specimen_with_a_point_too_few(project, folder):
+    specimens = [
+        "LM=2\n1234.56789 0.00001\n33.33333 12.34567",
+        "LM=1\n5.50000 6.25000",
+        "LM=2\n1.00000 2.00000\n3.00000 4.00000",
+    ]
+    text = "".join(f"{each}\nIMAGE=w{n}.png\nID={n}\n" for each, n in zip(specimens, (10, 1, 2), strict=True))
+    (folder / "wings.tps").write_text(text)
+    import_labels(project, folder / "wings.tps")
+    export_labels(project, "tps", "out")
+    assert (folder / "out.tps").read_text() == text and statuses(project)["w1.png"] == "empty"
+    place(project, "w1.png", [[1, 39], [2, 38]])
+    export_labels(project, "tps", "out")
+    assert (folder / "out.tps").read_text() == text.replace(specimens[1], "LM=2\n1.00000 0.00000\n2.00000 1.00000")
+
+
+def test_pycocotools_takes_an_export(client, project, folder):
+    name_landmarks(project, "a", "b", "c")
+    place(project, "w1.png", [[3, 18], [55, 22], [30, 20]])
+    place(project, "w2.png", [[5, 5], [15, 12], None])
+    place(project, "w2.png", [[40, 20], [50, 30], [45, 35]], instance=2)
+    edit(project, "w2.png", {"2/box": [35, 15, 55, 38]})
+    project.set_common_scale(None, 0.125)
+    path = client.post("/key/api/export", json={"format": "coco", "name": "out"}).json["path"]
+
+    truth = COCO(path)
+    entries = truth.loadAnns(truth.getAnnIds())
+    for entry in entries:
+        triples, (x, y, width, height) = np.reshape(entry["keypoints"], (3, 3)), entry["bbox"]
+        shown = triples[triples[:, 2] > 0, :2]
+        assert (
+            (shown >= [x, y]).all()
+            and (shown <= [x + width, y + height]).all()
+            and entry["num_keypoints"] == len(shown)
+        )
+    assert entries[0]["bbox"][3] < 20 and entries[2]["bbox"] == [35.5, 15.5, 20, 23]
+    assert [each["file_name"] for each in truth.loadImgs([entry["image_id"] for entry in entries])] == [
+        "w1.png",
+        *["w2.png"] * 2,
+    ]
+    results = [
+        {key: entry[key] for key in ("image_id", "category_id", "keypoints")} | {"score": 1} for entry in entries
+    ]
+    scoring = COCOeval(truth, truth.loadRes(results), "keypoints")
+    scoring.params.kpt_oks_sigmas = np.full(3, 0.05)
+    scoring.evaluate(), scoring.accumulate(), scoring.summarize()
+    assert scoring.stats[0] == pytest.approx(1) and lmk.read_annotations(path).pixel_size.tolist() == [0.125] * 3

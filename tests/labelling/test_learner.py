@@ -1,5 +1,8 @@
 """The background model, stepped in this process."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
@@ -7,9 +10,10 @@ from PIL import Image, ImageDraw
 import lmk
 from lmk.labelling import learner
 from lmk.labelling.doubt import doubt_of, shape_misfits
+from lmk.labelling.landmarks import set_landmarks
 from lmk.labelling.learner import BackgroundLearner
 from lmk.labelling.supervisor import WorkerSupervisor
-from tests.labelling.steps import name_landmarks, place, summaries
+from tests.labelling.steps import edit, name_landmarks, place, summaries
 from tests.support.samples import QUICK
 
 TRIANGLES = np.array([[14, 14], [50, 20], [28, 50]]) + np.random.default_rng(0).integers(-3, 4, (8, 3, 2))
@@ -84,3 +88,47 @@ def test_without_expected_errors_a_misplaced_point_fits_worst():
     mirrored[0] = np.nan
     misfits = shape_misfits(mirrored, known)
     assert misfits.argmax() == 4 and misfits[4] > 2 * np.median(misfits)
+
+
+def test_the_model_on_disk_has_every_image_and_the_landmarks_of_the_export(project, folder):
+    project.store.put(choice={})
+    name_landmarks(project, "a", "b", "c")
+    edit(project, "noise.png", {"skip": True})
+    worker = BackgroundLearner(project.store, [*QUICK, "model.any_pose=false"])
+    for number, corners in enumerate(TRIANGLES.tolist()):
+        place(project, f"{number}.png", corners)
+        if number >= 6:
+            work_through(worker)
+    assert lmk.load(project.store.work).origin["instances"] == 8
+
+    set_landmarks(project.store, project.store.get("landmarks"), [[2, "c"], [0, "first"], [1, "b"]])
+    with pytest.raises(lmk.LmkError, match="no such model"):
+        lmk.load(project.store.work)
+    work_through(worker)
+    model, data = lmk.load(project.store.work), lmk.read_annotations(folder)
+    assert model.scheme.names == data.scheme.names == ("c", "first", "b")
+    np.testing.assert_allclose(model.predict(data.images[0])[0].points[0], data.points[0], atol=2.5)
+
+
+def test_the_curve_measures_only_what_the_user_saw(project):
+    name_landmarks(project, "a")
+    project.store.put(rounds=[{"round": number, "scheme": []} for number in (1, 2)])
+    seen, unseen = (summaries(project)[name]["id"] for name in ("0.png", "1.png"))
+    with project.store.transaction(writes=True) as tables:
+        for image in seen, unseen:
+            tables.update(image, suggestion={"1/0": {"xy": [50, 50], "model": True}}, round=2)
+    shown = {"round": 1, "cells": {"1/0": {"xy": [4, 5], "model": True}}}
+    project.edit(seen, [["1/0", None, {"xy": [1, 1]}]], shown)
+    project.edit(unseen, [["1/0", None, {"xy": [1, 1]}]])
+    assert [(each.get("correction"), each.get("checked")) for each in status_of(project)["rounds"]] == [
+        (5, 1),
+        (None, None),
+    ]
+
+
+def test_the_worker_ends_with_the_server_and_never_reads_its_input(project):
+    command = [sys.executable, "-m", "lmk.labelling.worker", project.store.work]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as worker:
+        assert worker.stdout.read(2) == b".."
+        worker.stdout.close()
+        assert worker.wait(60) == 0

@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 import socket
 
 import numpy as np
@@ -14,8 +15,9 @@ from lmk.cli.main import main
 from lmk.io.video import read_frames
 from lmk.labelling import pictures
 from lmk.labelling.frames import FrameTaker
-from lmk.labelling.server import sole_use
-from tests.labelling.steps import cells_of, name_landmarks, place, summaries
+from lmk.labelling.project import LabelProject
+from lmk.labelling.server import LabelServer, sole_use
+from tests.labelling.steps import cells_of, name_landmarks, place, statuses, summaries
 from tests.support.image_files import STORED, dicom_of, noise, quadrants
 from tests.support.video_files import write_video
 
@@ -54,10 +56,8 @@ def test_no_file_outside_the_folder_is_served(client, project, folder, tmp_path)
     (folder / "w1.png").symlink_to(outside)  # after it was listed
     (folder / "up").symlink_to(tmp_path)
     (folder / "alias.png").symlink_to("w2.png")
-    with project.store.transaction(writes=True) as tables:
-        images = [tables.add_image(name) for name in ("w1.png", "../private.png", str(outside), "up/private.png")]
-    for image in images:
-        assert "leads out of the folder" in client.get(f"/key/api/images/{image}/overview").json["error"]
+    address = f"/key/api/images/{summaries(project)['w1.png']['id']}/overview"
+    assert "leads out of the folder" in client.get(address).json["error"]
     assert client.get("/key/page/../routes.py").status_code == 404
     assert client.post("/key/api/frames", json={"name": "../private.png", "count": 1}).status_code == 400
     assert client.post("/key/api/import", json={"name": "../labels.csv"}).status_code == 400
@@ -90,17 +90,53 @@ def test_a_window_reaches_all_the_bits_of_a_deep_image(client, project, folder):
     assert lmk.read_annotations(folder).pixel_size.item() == pytest.approx(reply["picture"]["spacing"]) == 0.2
 
 
-def test_broken_resized_and_oddly_named_images(client, project, folder):
+def test_broken_and_oddly_named_images(client, project, folder):
     (folder / "w2.png").write_bytes((folder / "w2.png").read_bytes()[:200])
     (folder / "w10.png").rename(folder / (odd := os.fsdecode(b"Fl\xfcgel.png")))
     assert "w2.png: cannot read it" in opened(client, project, "w2.png")[0]["fault"]
     assert summaries(project)["w2.png"]["fault"] and opened(client, project, odd)[0]["picture"]
     assert odd in [each["name"] for each in client.get("/key/api/changes").json["images"]]
-    opened(client, project, "w1.png")
+
+
+def test_a_tab_is_told_where_its_picture_went_and_is_asked_about_the_new_one(client, project, folder):
     name_landmarks(project, "a")
     place(project, "w1.png", [[1, 1]])
+    address = f"/key/api/images/{summaries(project)['w1.png']['id']}"
     Image.new("L", (30, 20)).save(folder / "w1.png")
-    assert "labelled at 60×40 pixels, but is now 30×20" in opened(client, project, "w1.png")[0]["warning"]
+    reply = client.post(f"{address}/open", json={}).json
+    assert reply["gone"] and not reply["picture"] and reply["successor"] == summaries(project)["w1.png"]["id"]
+    assert "That had 60×40 pixels, and this has 30×20" in opened(client, project, "w1.png")[0]["question"]["text"]
+    client.post(f"/key/api/images/{reply['successor']}/answer", json={"take": True})
+    assert cells_of(project, "w1.png") == {"1/0": {"xy": [0.25, 0.25]}}
+    client.post(f"/key/api/images/{reply['successor']}/answer/undo", json={})
+    project.rescan()
+    assert statuses(project)["w1.png"] == "changed" and cells_of(project, "w1.png") == {}
+
+
+def test_a_copy_of_the_folder_gets_an_address_of_its_own(project, folder, tmp_path):
+    def address_of(folder):
+        server = LabelServer(LabelProject.open(folder, folder / "lmk-labels"))
+        server._server.close()
+        return server.address
+
+    first = address_of(folder)
+    copied = address_of(shutil.copytree(folder, tmp_path / "copy"))
+    assert copied.split("/")[3] != first.split("/")[3] and address_of(folder.rename(tmp_path / "moved")) == first
+
+
+def test_a_replaced_video_gives_its_own_frames_and_no_label_is_lost(project, folder):
+    def take(seeds):
+        write_video(folder / "clip.avi", [noise(seed=seed) for seed in seeds], "png")
+        (taker := FrameTaker(project)).start("clip.avi", 2).join()
+        return taker.status["taken"], {name[18:]: each for name, each in statuses(project).items() if "/" in name}
+
+    name_landmarks(project, "a")
+    take(range(4))
+    place(project, "lmk-labels/frames/clip.avi/clip_frame000001.png", [[1, 1]])
+    assert take(range(4))[0] == 0
+    new = {f"clip.avi/clip_frame00000{number}.png": "empty" for number in (0, 1)}
+    assert take([8, 9]) == (2, new | {"clip.avi (earlier 1)/earlier_clip_frame000001.png": "accepted"})
+    np.testing.assert_array_equal(Image.open(lmk.read_annotations(folder).images[0]), noise(seed=1))
 
 
 def test_frames_of_a_video_and_of_stacks(client, project, folder):

@@ -1,14 +1,19 @@
+import filecmp
+import json
 import math
 import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
+from PIL import Image
 
 import lmk
 from lmk.labelling.landmarks import set_landmarks
-from lmk.labelling.project import LabelProject, work_folder
-from tests.labelling.steps import cells_of, edit, name_landmarks, place, summaries
+from lmk.labelling.project import LabelProject
+from lmk.labelling.watcher import FolderWatcher
+from tests.labelling.steps import cells_of, edit, name_landmarks, place, summaries, swap
+from tests.support.samples import ROOT
 
 
 def test_only_images_that_a_person_finished_are_read(project, folder):
@@ -84,23 +89,48 @@ def test_an_images_own_scale_comes_before_the_common_one(project, folder):
     for name in "w1.png", "w2.png":
         place(project, name, [[1, 1]])
     edit(project, "w2.png", {"scale": 0.25})
-    project.set_common_scale(0.5)
+    project.set_common_scale(None, 0.5)
+    with pytest.raises(lmk.LmkError, match="another tab"):
+        project.set_common_scale(None, 0.75)
     assert lmk.read_annotations(folder).pixel_size.tolist() == [0.5, 0.25]
 
 
-def test_labels_outlast_an_absent_image_and_a_moved_folder(project, folder, tmp_path):
-    name_landmarks(project, "a")
-    for name in "w1.png", "w2.png":
-        place(project, name, [[1, 1]])
-    (folder / "w1.png").rename(tmp_path / "away.png")
-    project.rescan()
-    assert list(summaries(project)) == ["w2.png", "w10.png"]
-    with pytest.warns(match=r"left out the labels of 1 image: w1\.png"):
-        assert len(lmk.read_annotations(folder)) == 1
-    moved = shutil.move(folder, tmp_path / "moved")
-    (tmp_path / "away.png").rename(moved / "w1.png")
-    LabelProject.open(moved, work_folder(moved, None)).rescan()
-    assert lmk.read_annotations(moved).images == [moved / "w1.png", moved / "w2.png"]
+def test_a_store_of_format_1_opens_whole(tmp_path):
+    stored = ROOT / "tests/labelling/stored_labels/v1"
+    answers, folder = json.loads((stored / "answers.json").read_text()), tmp_path / "wings"
+    shutil.copytree(stored / "wings", folder)
+
+    def check_reading():
+        data = lmk.read_annotations(folder / "lmk-labels")
+        assert [image.relative_to(folder).as_posix() for image in data.images] == answers["images"]
+        assert data.points.nan_to_num(-1).tolist() == answers["points"] and list(data.scheme.names) == answers["names"]
+        assert data.pixel_size.tolist() == answers["pixel_size"]
+        assert [each.specimen for each in data.details] == answers["ids"] and data.details[0].curves == (((5, 1),),)
+
+    check_reading()
+    assert filecmp.cmp(stored / "wings/lmk-labels/labels.sqlite", folder / "lmk-labels/labels.sqlite", shallow=False)
+    FolderWatcher(project := LabelProject.open(folder, folder / "lmk-labels")).look()
+    assert {name: each["status"] for name, each in summaries(project).items()} == answers["statuses"]
+    assert {name: cells_of(project, name) for name in summaries(project)} == answers["cells"]
+    check_reading()
+
+    swap(folder / "w1.png", folder / "w2.png")
+    (folder / "wings.tps").write_text((folder / "wings.tps").read_text().replace("3.25 4", "3.5 4"))
+    FolderWatcher(project).look()
+    assert cells_of(project, "w1.png") == answers["cells"]["w2.png"] | {"1/1": {"xy": [3.5, 3]}}
+    assert cells_of(project, "w2.png") == answers["cells"]["w1.png"]
+
+
+def test_the_migration_asks_about_an_image_of_another_size(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/labelling/stored_labels/v1/wings", tmp_path / "wings")
+    Image.new("L", (24, 16)).save(folder / "w1.png")
+    (project := LabelProject.open(folder, folder / "lmk-labels")).rescan()
+    assert [summaries(project)[name]["status"] for name in ("w1.png", "w2.png")] == ["changed", "accepted"]
+
+
+def test_each_edit_outlasts_a_power_cut(project):
+    with project.store.transaction() as tables:
+        assert tables.execute("PRAGMA synchronous").fetchone()[0] == 3  # EXTRA
 
 
 def test_a_newer_damaged_or_foreign_store_is_refused(project, folder, tmp_path):
@@ -109,7 +139,7 @@ def test_a_newer_damaged_or_foreign_store_is_refused(project, folder, tmp_path):
         LabelProject.open(tmp_path / "other", project.store.work)
     with closing(sqlite3.connect(project.store.file)) as connection:
         connection.execute("PRAGMA user_version = 7")
-    with pytest.raises(lmk.LmkError, match="version 7, and this lmk reads 1"):
+    with pytest.raises(lmk.LmkError, match="version 7, and this lmk reads 2"):
         LabelProject.open(folder, project.store.work)
     project.store.file.write_bytes(content := b"not a database" * 100)
     with pytest.raises(lmk.LmkError, match=r"labels\.sqlite: cannot use it"):

@@ -29,6 +29,7 @@ class ImageStatus(StrEnum):
     MODEL = "model"  # some point is a model's
     ACCEPTED = "accepted"
     SKIPPED = "skipped"
+    CHANGED = "changed"  # its picture or its file of labels has, and the user has still to say which points hold
 
 
 def instances_of(cells: Cells) -> dict[int, Cells]:
@@ -77,8 +78,8 @@ def merge(cells: Cells, changes: Any) -> list[str]:
     refused = []
     for key, before, after in changes:
         now = cells.get(key)
-        if now not in (before, after) and not _is_models(now):
-            refused += [key] * (not _is_models(after))
+        if now not in (before, after) and not is_models(now):
+            refused += [key] * (not is_models(after))
         elif after is None:
             cells.pop(key, None)
         else:
@@ -86,11 +87,16 @@ def merge(cells: Cells, changes: Any) -> list[str]:
     return refused
 
 
+def changes_between(before: Cells, after: Cells) -> list[list[Any]]:
+    """As ``merge`` takes them."""
+    return [[key, before.get(key), after.get(key)] for key in before | after if before.get(key) != after.get(key)]
+
+
 def is_scale(value: Any) -> bool:
     return _are_numbers([value], 1) and value > 0
 
 
-def _is_models(value: Any) -> bool:
+def is_models(value: Any) -> bool:
     return isinstance(value, dict) and bool(value.get("model"))
 
 

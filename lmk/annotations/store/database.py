@@ -10,37 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from lmk.annotations.store.cells import Cells, ImageStatus, image_status
+from lmk.annotations.store.schema import VERSION, create_tables, migrate_from_1
 from lmk.errors import LmkError, require
 
 WORK_FOLDER, DATABASE = "lmk-labels", "labels.sqlite"
 FRAMES = f"{WORK_FOLDER}/frames/"  # begins the name of a video's frame, wherever the work folder lies
 
-_VERSION = 1
 _PATIENCE = 30  # seconds to wait for another writer
-_TABLES = f"""
-BEGIN;
-CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE images (
-    id INTEGER PRIMARY KEY,
-    name BLOB UNIQUE NOT NULL,           -- from the folder of images; bytes, since not every name is Unicode
-    position INTEGER,                    -- in the order of names; NULL while the file is absent
-    size TEXT,                           -- the height and width at which it was labelled
-    status TEXT NOT NULL DEFAULT '{ImageStatus.EMPTY}',
-    fault TEXT,                          -- why it cannot be read
-    revision INTEGER NOT NULL DEFAULT 0, -- of the last change to anything in this row
-    edited INTEGER NOT NULL DEFAULT 0,   -- the revision of the last change to its cells
-    finished INTEGER NOT NULL DEFAULT 0, -- the revision at which it was accepted or skipped
-    round INTEGER NOT NULL DEFAULT 0,    -- of training, whose model made the suggestion
-    doubt REAL,                          -- the suggestion's expected error, as a share of its size
-    correction REAL,                     -- its mean distance from the cells, in pixels
-    cells TEXT NOT NULL DEFAULT '{{}}',
-    suggestion TEXT,                     -- the model's cells, which become the image's own when a person edits them
-    imported TEXT NOT NULL DEFAULT '{{}}'  -- by instance, what else the opened file said
-);
-CREATE INDEX by_revision ON images (revision);
-PRAGMA user_version = {_VERSION};
-COMMIT;
-"""
 
 
 @dataclass(frozen=True)
@@ -49,11 +25,13 @@ class LabelStore:
 
     @classmethod
     def create(cls, work: Path) -> "LabelStore":
-        """Unless it is there already."""
+        """Unless it is there already. One of an older format is migrated."""
         store = cls(work)
-        with store._connected("rwc") as connection:
+        with store._connected(may_be_new=True) as connection, connection:
+            connection.execute("BEGIN IMMEDIATE")
             if not connection.execute("SELECT * FROM sqlite_master").fetchone():
-                connection.executescript(_TABLES)
+                create_tables(connection)
+            store._bring_up_to_date(connection)
         return store
 
     @property
@@ -62,13 +40,19 @@ class LabelStore:
 
     @contextmanager
     def transaction(self, writes: bool = False) -> Iterator["StoreTransaction"]:
-        with self._connected("rw") as connection, connection:
+        with self._connected() as connection, connection:
             connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-            (version,) = connection.execute("PRAGMA user_version").fetchone()
-            require(version, f"{self.file}: lmk label did not write this file; move it away")
-            newer = f"{self.file}: its format is version {version}, and this lmk reads {_VERSION}; update lmk"
-            require(version <= _VERSION, newer)
+            self._bring_up_to_date(connection)
             yield StoreTransaction(connection)
+
+    @contextmanager
+    def copy_in_memory(self) -> Iterator["StoreTransaction"]:
+        """For readers, which migrate it and follow its pictures as ``lmk label`` would, but leave the file as it is."""
+        with self._connected() as connection, closing(sqlite3.connect(":memory:")) as copy:
+            connection.backup(copy)
+            copy.row_factory = sqlite3.Row
+            self._bring_up_to_date(copy)
+            yield StoreTransaction(copy)
 
     def get(self, key: str, default: Any = None) -> Any:
         with self.transaction() as tables:
@@ -78,22 +62,41 @@ class LabelStore:
         with self.transaction(writes=True) as tables:
             tables.put(**settings)
 
-    def image_folder(self) -> Path:
-        return (self.work / self.get("folder", "..")).resolve()
+    def image_folder(self, tables: "StoreTransaction") -> Path:
+        return (self.work / tables.get("folder", "..")).resolve()
+
+    def export_folder(self, folder: Path) -> Path:
+        """Beside the images, so that a file of labels names them plainly, unless the user chose another place."""
+        return folder if self.work == folder / WORK_FOLDER else self.work
+
+    def path_of(self, name: str, folder: Path) -> Path:
+        return self.work / name.partition("/")[2] if name.startswith(FRAMES) else folder / name
 
     def locate(self, name: str, folder: Path) -> Path:
         """The file of an image in ``folder``, which is refused if a link or ``..`` leads out of it."""
-        root, within = (self.work.resolve(), name.partition("/")[2]) if name.startswith(FRAMES) else (folder, name)
-        inside = Path(os.path.realpath(root / within)).is_relative_to(root)
+        path, root = self.path_of(name, folder), self.work.resolve() if name.startswith(FRAMES) else folder
+        inside = Path(os.path.realpath(path)).is_relative_to(root)
         require(inside, f"{name}: it leads out of the folder; put a copy of the file there")
-        return root / within
+        return path
+
+    def _bring_up_to_date(self, connection: sqlite3.Connection) -> None:
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        require(version, f"{self.file}: lmk label did not write this file; move it away")
+        newer = f"{self.file}: its format is version {version}, and this lmk reads {VERSION}; update lmk"
+        require(version <= VERSION, newer)
+        if version == 1:
+            migrate_from_1(connection)
 
     @contextmanager
-    def _connected(self, mode: str) -> Iterator[sqlite3.Connection]:
-        address = f"{self.file.absolute().as_uri()}?mode={mode}"
+    def _connected(self, may_be_new: bool = False) -> Iterator[sqlite3.Connection]:
+        """By its path, since SQLite refuses a URI that names a network drive's host."""
+        require(may_be_new or os.path.isfile(self.file), f"{self.file}: it is gone; put it back")
         try:
-            with closing(sqlite3.connect(address, _PATIENCE, isolation_level=None, uri=True)) as connection:
+            with closing(sqlite3.connect(self.file.absolute(), _PATIENCE, isolation_level=None)) as connection:
                 connection.row_factory = sqlite3.Row
+                # By default, a power cut can bring back the deleted journal, which undoes the last edit.
+                connection.execute("PRAGMA synchronous = EXTRA")
+                connection.execute("PRAGMA fullfsync = ON")  # on macOS, fsync stops at the drive's cache
                 yield connection
         except sqlite3.DatabaseError as error:
             cure = "check that its disk is there, is writable and has room, or else restore it from a copy"
@@ -124,10 +127,10 @@ class StoreTransaction:
         require(row, f"there is no image number {image}; reload the page")
         return row
 
-    def add_image(self, name: str) -> int:
-        """Its id, whether it is new or not."""
-        self.execute("INSERT OR IGNORE INTO images (name) VALUES (?)", [os.fsencode(name)])
-        return self.execute("SELECT id FROM images WHERE name = ?", [os.fsencode(name)]).fetchone()[0]
+    def present(self) -> dict[str, int]:
+        """The ids of the images that are in the folder, by name."""
+        rows = self.execute("SELECT name, id FROM images WHERE position IS NOT NULL")
+        return {os.fsdecode(name): image for name, image in rows}
 
     def update(self, image: int, **columns: Any) -> None:
         """Lists and dictionaries are stored as JSON."""
@@ -135,7 +138,11 @@ class StoreTransaction:
         values = [json.dumps(each) if isinstance(each, list | tuple | dict) else each for each in columns.values()]
         self.execute(f"UPDATE images SET {', '.join(f'{name} = ?' for name in columns)} WHERE id = ?", [*values, image])
 
-    def set_cells(self, image: int, cells: Cells) -> None:
-        status, revision = image_status(cells, list(self.landmarks())), self.revision() + 1
-        finished = (self.image(image)["finished"] or revision) * (status in (ImageStatus.ACCEPTED, ImageStatus.SKIPPED))
-        self.update(image, cells=cells, status=status, edited=revision, finished=finished)
+    def set_cells(self, image: int, cells: Cells, **columns: Any) -> None:
+        """With any other columns. An image that has a question is not finished, unless it is skipped."""
+        row, revision = self.image(image), self.revision() + 1
+        status = image_status(cells, list(self.landmarks()))
+        if columns.get("question", row["question"]) and status is not ImageStatus.SKIPPED:
+            status = ImageStatus.CHANGED
+        finished = (row["finished"] or revision) * (status in (ImageStatus.ACCEPTED, ImageStatus.SKIPPED))
+        self.update(image, cells=cells, status=status, edited=revision, finished=finished, **columns)

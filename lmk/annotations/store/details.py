@@ -1,6 +1,5 @@
 """What an opened file said of an instance besides its points, as JSON, so that an export can say it again."""
 
-from dataclasses import asdict, replace
 from typing import Any
 
 from lmk.annotations.formats.records import CocoEntries, Details, Polylines
@@ -8,15 +7,14 @@ from lmk.annotations.formats.records import CocoEntries, Details, Polylines
 _STORED_ELSEWHERE = "size", "has_box", "model_placed", "video_frame"
 
 
-def details_as_json(details: Details) -> dict[str, Any]:
-    """Without the COCO document, which all instances share."""
-    fields = asdict(replace(details, coco=None))
+def details_as_json(details: Details, landmarks: list[int]) -> dict[str, Any]:
+    """Without the COCO document, which all instances share. ``landmarks`` are the ids of the file's, in its order."""
+    fields = vars(details) | {"occluded": [landmarks[each] for each in details.occluded]}
     fields["coco"] = details.coco and details.coco.annotation
     return {key: value for key, value in fields.items() if value and key not in _STORED_ELSEWHERE}
 
 
 def details_from_json(fields: dict[str, Any], landmarks: list[int], coco: CocoEntries | None) -> Details:
-    """An imported landmark's id is the index that it had in the file."""
     return Details(
         specimen=fields.get("specimen"),
         comment=fields.get("comment"),
@@ -27,6 +25,7 @@ def details_from_json(fields: dict[str, Any], landmarks: list[int], coco: CocoEn
         category=fields.get("category"),
         categories=tuple(fields.get("categories", ())),
         coco=coco,
+        individual=fields.get("individual"),
     )
 
 

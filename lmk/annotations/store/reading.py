@@ -5,6 +5,7 @@ import math
 import os
 import sqlite3
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,56 +14,94 @@ from lmk.annotations.formats.records import MISSING, LabelFile, Record
 from lmk.annotations.store.cells import Cells, ImageStatus, instance_status, instances_of
 from lmk.annotations.store.database import LabelStore
 from lmk.annotations.store.details import CocoNumbering, details_from_json
+from lmk.annotations.store.matching import FolderScan
 from lmk.errors import LmkError, counted, first_of, require
+from lmk.io.files import file_digest
 from lmk_runtime.images import pixel_spacing
+
+_GONE = "the picture that was labelled under this name is no longer in the folder"
+_LEFT_OUT = {
+    ImageStatus.EMPTY: "it has no accepted points",
+    ImageStatus.STARTED: "a landmark has no point yet",
+    ImageStatus.MODEL: "the model's points are not accepted yet",
+    ImageStatus.SKIPPED: "it is skipped",
+    ImageStatus.CHANGED: "it has changed since it was labelled, and lmk label asks which points hold",
+}
+
+LeftOut = list[tuple[str, str]]  # images' names, and why
 
 
 def read_store(work: Path, with_model: bool = False) -> LabelFile:
-    """The accepted images. Instances that came from a file keep its order, and the others follow by name.
+    """For jobs that read it as they would a file."""
+    store = LabelStore(work.resolve())
+    with store.copy_in_memory() as tables:
+        folder = store.image_folder(tables)
+        changed = changed_files(tables.get("source"), folder)
+    cure = f"take in its changes with: lmk label {folder}" + f" --output {work}" * (
+        store.export_folder(folder) != folder
+    )
+    require(not changed, f"{first_of(changed)} has changed since its labels were copied into {work}; {cure}")
+    labels, _ = stored_labels(store, with_model)
+    require(labels.records, first_of(labels.notes) or f"{work}: no image is accepted yet; label some with lmk label")
+    return labels
+
+
+def changed_files(source: dict[str, Any] | None, folder: Path) -> list[Path]:
+    """Of those that the labels were copied from. One that has gone has corrected nothing."""
+    digests = {folder / name: digest for name, digest in source["files"].items()} if source else {}
+    return [file for file, digest in digests.items() if os.path.isfile(file) and file_digest(file) != digest]
+
+
+def stored_labels(store: LabelStore, with_model: bool = False, with_uneven: bool = False) -> tuple[LabelFile, LeftOut]:
+    """The accepted images, as the folder has them now. Instances from a file keep its order, and others follow by name.
 
     Args:
         with_model: also take the images on which a model placed points. Those instances are marked.
+        with_uneven: also take the file's specimens that had another count of points, and are not labelled anew yet.
     """
-    store = LabelStore(work)
-    folder = store.image_folder()
-    with store.transaction() as tables:
+    with store.copy_in_memory() as tables:
+        scan = FolderScan(store, store.image_folder(tables), tables.get("exports", []))
+        scan.store(tables)
         landmarks, coco, common_scale = tables.landmarks(), tables.get("coco"), tables.get("scale")
         labels = LabelFile(store.file, names=list(landmarks.values()), unit=tables.get("unit", "mm"))
-        relations, rows = (
-            tables.get("relations", {}),
-            tables.execute("SELECT * FROM images ORDER BY position").fetchall(),
-        )
-    ids, numbering = list(landmarks), CocoNumbering(coco) if coco else None
-    _relate(labels, relations, ids)
+        _relate(labels, tables.get("relations", {}), ids := list(landmarks))
+        rows = tables.execute("SELECT * FROM images WHERE NOT replaced ORDER BY position").fetchall()
+    numbering = CocoNumbering(coco) if coco else None
+    asked_about = {json.loads(row["question"]).get("row") for row in rows if row["question"]}
 
-    ordered, unusable = list[tuple[float, Record]](), list[str]()
+    ordered, left_out, lost = list[tuple[float, Record]](), LeftOut(), LeftOut()
     for row in rows:
         cells, imported, name = json.loads(row["cells"]), json.loads(row["imported"]), os.fsdecode(row["name"])
-        if not (instances := dict(_finished_instances(row, cells, ids, with_model))):
+        if row["position"] is None:
+            lost += [(name, _GONE)] * (row["status"] == ImageStatus.ACCEPTED and row["id"] not in asked_about)
             continue
-        try:
-            image = store.locate(name, folder)
-            require(os.path.isfile(image), f"{name}: no such image any more")
-            spacing = pixel_spacing(image) if labels.unit == "mm" else math.nan
-        except LmkError as error:
-            unusable.append(str(error))
-            continue
-        for number, instance in instances.items():
-            fields = imported.get(str(number), {})
+        instances, uneven = dict(_finished_instances(row, cells, ids, with_model)), {}
+        if with_uneven and row["status"] not in (ImageStatus.SKIPPED, ImageStatus.CHANGED):
+            uneven = {
+                int(n): each["uneven"] for n, each in imported.items() if "uneven" in each and int(n) not in instances
+            }
+        if not (instances or uneven):
+            reason = "it cannot be read" if row["fault"] and not row["finished"] else _LEFT_OUT[row["status"]]
+            (lost if row["status"] == ImageStatus.CHANGED else left_out).append((name, reason))
+        for number in sorted(instances.keys() | uneven.keys()):
+            instance, fields = instances.get(number, {}), imported.get(str(number), {})
             details = replace(
                 details_from_json(fields, ids, numbering.entries(row["id"], fields.get("coco")) if numbering else None),
                 size=tuple(json.loads(row["size"])) if row["size"] else None,
                 model_placed=instance_status(instance, ids) is ImageStatus.MODEL,
+                uneven=tuple((x, y) for x, y in uneven.get(number, ())),
             )
-            scales = cells.get("scale"), fields.get("scale"), spacing, common_scale
-            scale = next((each for each in scales if each and not math.isnan(each)), math.nan)
-            points = [(x, y) for x, y in (instance[str(each)]["xy"] or MISSING for each in ids)]
-            record = Record(name, str(image), points, instance.get("box"), scale, details)
+            image, scale = os.fspath(scan.files[name].path), cells.get("scale") or fields.get("scale")
+            if not scale and common_scale and not (labels.unit == "mm" and _has_spacing(image)):
+                scale = common_scale
+            points = [(x, y) for x, y in (instance.get(str(each), {}).get("xy") or MISSING for each in ids)]
+            record = Record(name, image, points, instance.get("box"), scale or math.nan, details)
             ordered.append((fields.get("row", math.inf), record))
     labels.records = [record for _, record in sorted(ordered, key=lambda pair: pair[0])]
-    labels.notes += [f"left out the labels of {counted(len(unusable), 'image')}: {first_of(unusable)}"] * bool(unusable)
-    require(labels.records, first_of(labels.notes) or f"{work}: no image is accepted yet; label some with lmk label")
-    return labels
+    for reason in dict.fromkeys(reason for _, reason in lost):
+        names = [name for name, why in lost if why == reason]
+        labels.notes.append(f"left out the labels of {counted(len(names), 'image')}: {first_of(names)}: {reason}")
+    return labels, lost + left_out
 
 
 def _finished_instances(
@@ -75,6 +114,13 @@ def _finished_instances(
         suggested = instances_of(json.loads(row["suggestion"] or "{}"))
         if all(instance_status(each, landmarks) is ImageStatus.MODEL for each in suggested.values()):
             yield from suggested.items()
+
+
+def _has_spacing(image: str) -> bool:
+    """A DICOM file's own counts before the scale for all images."""
+    with suppress(LmkError):  # whoever opens the image next reports it
+        return math.isfinite(pixel_spacing(Path(image)))
+    return False
 
 
 def _relate(labels: LabelFile, relations: dict[str, Any], landmarks: list[int]) -> None:

@@ -1,0 +1,58 @@
+"""What a folder holds. No image is opened, so that thousands are listed at once."""
+
+import os
+import re
+from collections.abc import Set
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lmk.io.video import is_video
+from lmk_runtime.images import SUFFIXES, is_image_file
+
+_DIGITS = re.compile("([0-9]+)")
+
+
+@dataclass
+class FolderContents:
+    """Each name counts from the folder."""
+
+    images: list[str] = field(default_factory=list)
+    videos: list[str] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)
+    unlisted: list[str] = field(default_factory=list)  # links that lead out or to a folder, and unreadable folders
+
+
+def list_folder(folder: Path, passed_over: Set[Path]) -> FolderContents:
+    """With its subfolders, and without what is hidden. ``folder`` and ``passed_over`` are resolved."""
+    found, prefixes, unwanted = FolderContents(), [""], set(map(str, passed_over))
+    for prefix in prefixes:
+        try:
+            entries = [entry for entry in os.scandir(folder / prefix) if not entry.name.startswith((".", "~$"))]
+        except OSError:
+            found.unlisted.append(prefix.removesuffix("/") or ".")
+            continue
+        for entry in (entry for entry in entries if entry.path not in unwanted):
+            if entry.is_dir(follow_symlinks=False):
+                prefixes.append(f"{prefix}{entry.name}/")
+            elif entry.is_symlink() and not _leads_to_a_file_in(folder, entry.path):
+                found.unlisted.append(prefix + entry.name)
+            elif os.path.splitext(entry.name)[1].lower() in SUFFIXES:
+                found.images.append(prefix + entry.name)
+            elif is_video(file := Path(entry.path)):
+                found.videos.append(prefix + entry.name)
+            else:
+                (found.images if is_image_file(file) else found.others).append(prefix + entry.name)
+    return FolderContents(*(sorted(names, key=natural_order) for names in vars(found).values()))
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """
+    >>> sorted(["wing10.jpg", "Wing2.jpg", "wing1.jpg"], key=natural_order)
+    ['wing1.jpg', 'Wing2.jpg', 'wing10.jpg']
+    """
+    parts = _DIGITS.split(name.casefold())
+    return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
+
+
+def _leads_to_a_file_in(folder: Path, link: str) -> bool:
+    return os.path.isfile(link) and Path(os.path.realpath(link)).is_relative_to(folder)

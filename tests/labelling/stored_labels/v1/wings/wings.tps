@@ -1,0 +1,17 @@
+LM=3
+1 2
+3.25 4
+-1 -1
+CURVES=1
+POINTS=1
+5 6
+IMAGE=w2.png
+ID=second
+SCALE=0.5
+COMMENT=torn
+LM=3
+2 2
+4 4
+6 6
+IMAGE=w1.png
+ID=first
