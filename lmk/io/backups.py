@@ -15,6 +15,8 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
+from platformdirs import user_state_path
+
 from lmk.errors import first_of, warn
 from lmk.io.files import drafted, drafted_text, file_digest
 
@@ -91,8 +93,7 @@ class Backups:
 
 
 def _notes_file(folder: Path) -> Path:
-    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-    return Path(state, "lmk", "written", hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:32])
+    return user_state_path("lmk", False) / "written" / hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:32]
 
 
 def _add_note(folder: Path, line: str) -> None:
