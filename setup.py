@@ -1,54 +1,37 @@
-"""What pyproject.toml cannot say: where lmk-runtime comes from, and that ``conf/`` ships inside the package."""
+"""What pyproject.toml cannot say: that ``conf/`` and the runtime ship inside the wheel.
+
+No index holds lmk-runtime, or only a stranger's would, and a path to its source is true on the builder's machine alone.
+So lmk brings its own. Wheels that are published together depend on it by name, with ``LMK_RUNTIME_BY_NAME=1``.
+"""
 
 import os
 import re
-import subprocess
+import sys
 import tempfile
 import tomllib
 from pathlib import Path
-from urllib.parse import urlsplit
+from typing import Any
 
 from setuptools import find_packages, setup
 
 ROOT = Path(__file__).resolve().parent
 
-
-def runtime_requirement() -> str:
-    """A reference to the source beside this file, because no index holds lmk-runtime, or only a stranger's would.
-
-    Wheels that are published together name it plainly, with ``LMK_RUNTIME_BY_NAME=1``.
-    """
-    if os.environ.get("LMK_RUNTIME_BY_NAME"):
-        (version,) = re.findall(r'^__version__ = "(.+)"', (ROOT / "lmk/__init__.py").read_text("utf-8"), re.MULTILINE)
-        return f"lmk-runtime=={version}"
-    return f"lmk-runtime @ {origin_of_clone() or (ROOT / 'runtime').as_uri()}"
-
-
-def origin_of_clone() -> str | None:
-    """pip deletes the clone that it makes for a git URL, but may cache the wheel, which must then still install."""
-    scratch = Path(tempfile.gettempdir()).resolve()
-    made_by_pip = any(folder.parent == scratch and folder.name.startswith("pip-") for folder in (ROOT, *ROOT.parents))
-    if not (made_by_pip and (ROOT / ".git").exists()):
-        return None
-    origin = git("config", "remote.origin.url")
-    parts = urlsplit(origin)
-    if not parts.scheme or parts.password or (parts.username and parts.scheme != "ssh"):  # a wheel holds no secret
-        return None
-    origin = origin.replace("file:///", "file://localhost/", 1)  # pip 23 refuses a requirement's URL with no host
-    return f"git+{origin}@{git('rev-parse', 'HEAD')}#subdirectory=runtime"
-
-
-def git(*arguments: str) -> str:
-    return subprocess.run(["git", *arguments], cwd=ROOT, check=True, capture_output=True, text=True).stdout.strip()
-
-
 dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["lmk"]["dependencies"]
+packages, folders = [*find_packages(include=["lmk", "lmk.*"]), "lmk.conf"], {"lmk": "lmk", "lmk.conf": "conf"}
+
+if os.environ.get("LMK_RUNTIME_BY_NAME"):
+    (version,) = re.findall(r'^__version__ = "(.+)"', (ROOT / "lmk/__init__.py").read_text("utf-8"), re.MULTILINE)
+    dependencies.append(f"lmk-runtime=={version}")
+    options: dict[str, Any] = {"license_expression": "MIT"}
+else:
+    sys.path.insert(0, str(ROOT / "runtime"))
+    import packing
+
+    packages += find_packages("runtime/python")
+    folders["lmk_runtime"] = "runtime/python/lmk_runtime"
+    options = packing.setup_options(ROOT)
 
 # setuptools would pack whatever an earlier build had left in build/.
-with tempfile.TemporaryDirectory() as build_folder:
-    setup(
-        packages=[*find_packages(include=["lmk", "lmk.*"]), "lmk.conf"],
-        package_dir={"lmk": "lmk", "lmk.conf": "conf"},
-        install_requires=[runtime_requirement(), *dependencies],
-        options={"build": {"build_base": build_folder}},
-    )
+with tempfile.TemporaryDirectory() as scratch:
+    options["options"] = {"build": {"build_base": scratch}}
+    setup(packages=packages, package_dir=folders, install_requires=dependencies, **options)

@@ -2,60 +2,68 @@
 
 import functools
 import http.server
+import os
 import runpy
 import shutil
 import subprocess
 import sys
-import tempfile
+import tarfile
 import threading
+import zipfile
 
 import pytest
-import setuptools
 
 import lmk
+from lmk_runtime.core import LIBRARY
 from tests.support.samples import ROOT
 
-
-def requirements(folder, monkeypatch):
-    """Those that the setup.py in a copy of the checkout declares."""
-    for name in "setup.py", "pyproject.toml", "lmk/__init__.py":
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, folder / name)
-    declared = {}
-    monkeypatch.setattr(setuptools, "setup", declared.update)
-    monkeypatch.setattr(setuptools, "find_packages", lambda **_: [])
-    runpy.run_path(str(folder / "setup.py"))
-    return [each for each in declared["install_requires"] if each.startswith("lmk")]
+BUILD = """
+import sys, setuptools.build_meta
+sys.path.append("runtime")
+import build_core
+build_core.build = lambda target, output: output.write_bytes(b"the core")
+getattr(setuptools.build_meta, sys.argv[1])(sys.argv[2])
+"""
 
 
-@pytest.mark.parametrize(
-    ("folder", "origin", "url"),
-    [
-        ("my checkout", "https://example.org/lmk.git", None),
-        ("pip-req-build-1", "https://example.org/lmk.git", "https://example.org/lmk.git"),
-        ("pip-install-1/lmk_2", "ssh://git@example.org/lmk.git", "ssh://git@example.org/lmk.git"),
-        ("pip-req-build-1", "file:///srv/lmk.git", "file://localhost/srv/lmk.git"),
-        ("pip-req-build-1", "https://token@example.org/lmk.git", None),
-    ],
-)
-def test_the_runtime_comes_from_the_same_source(folder, origin, url, tmp_path, monkeypatch):
-    def git(*words):
-        return subprocess.check_output(["git", "-C", tmp_path / folder, *words], text=True).strip()
-
-    monkeypatch.delenv("LMK_RUNTIME_BY_NAME", raising=False)
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    (tmp_path / folder).mkdir(parents=True)
-    git("init", "--quiet")
-    git("remote", "add", "origin", origin)
-    git("-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "--allow-empty", "--no-gpg-sign", "-m.")
-    pinned = f"git+{url}@{git('rev-parse', 'HEAD')}#subdirectory=runtime"
-    expected = pinned if url else (tmp_path / folder / "runtime").as_uri()
-    assert requirements(tmp_path / folder, monkeypatch) == [f"lmk-runtime @ {expected}"]
+def built(kind, project, folder, by_name=""):
+    """With the compiler left out, since other tests run it."""
+    environment = os.environ | {"LMK_RUNTIME_BY_NAME": by_name}
+    subprocess.run([sys.executable, "-c", BUILD, kind, folder], cwd=project, env=environment, check=True)
+    return next(folder.iterdir())
 
 
-def test_wheels_name_the_runtime_plainly(tmp_path, monkeypatch):
-    monkeypatch.setenv("LMK_RUNTIME_BY_NAME", "1")
-    assert requirements(tmp_path, monkeypatch) == [f"lmk-runtime=={lmk.__version__}"]
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    """The unpacked sdist of a copy of the checkout."""
+    folder = tmp_path_factory.mktemp("builder")
+    for name in "lmk", "conf", "runtime":
+        shutil.copytree(
+            ROOT / name, folder / "checkout" / name, ignore=shutil.ignore_patterns(".*", "web", "__pycache__")
+        )
+    for name in "setup.py", "pyproject.toml", "MANIFEST.in", "README.md", "LICENSE":
+        shutil.copy(ROOT / name, folder / "checkout")
+    with tarfile.open(built("build_sdist", folder / "checkout", folder / "sdist")) as archive:
+        archive.extractall(folder / "unpacked", filter="data")
+    shutil.rmtree(folder / "checkout")
+    return next((folder / "unpacked").iterdir())
+
+
+def test_what_is_built_needs_nothing_of_the_builders_machine(source, tmp_path):
+    with zipfile.ZipFile(built("build_wheel", source, tmp_path)) as wheel:
+        names = set(wheel.namelist())
+        (metadata,) = (wheel.read(name).decode() for name in names if name.endswith("/METADATA"))
+    needed = "bundled/face68.safetensors", "bundled/TERMS.txt", "images/files.py", "py.typed", LIBRARY.name
+    assert {f"lmk_runtime/{name}" for name in needed} | {"lmk/conf/train.yaml"} <= names
+    for text in metadata, (source / "PKG-INFO").read_text("utf-8"):
+        assert "Requires-Dist: lmk-runtime" not in text and str(source.parents[1]) not in text
+        assert "LicenseRef-Research-Only" in text
+
+
+def test_wheels_that_are_published_together_name_the_runtime(source, tmp_path):
+    with zipfile.ZipFile(file := built("build_wheel", source, tmp_path, by_name="1")) as wheel:
+        assert file.name.endswith("any.whl") and not any(name.startswith("lmk_runtime") for name in wheel.namelist())
+        assert f"lmk-runtime=={lmk.__version__}" in wheel.read(f"lmk-{lmk.__version__}.dist-info/METADATA").decode()
 
 
 @pytest.fixture
