@@ -116,22 +116,26 @@ def _overlay(
         layer.pen.text(place, " ".join(words), ink, font, "ls", stroke_width=width, stroke_fill=(0, 0, 0))
     for outline in scheme.outlines:
         layer.chain(points[list(outline)], (*colour, 170), width)
-    errors = found.expected_errors[row]
-    uncertainties = np.interp(np.nan_to_num(errors) / side, _UNCERTAINTY_RANGE, (0, 1)).tolist()
-    hidden = (getattr(found, "visibility", found.expected_errors * np.nan)[row] < _VISIBLE).tolist()
-    for spot, error, uncertainty, hollow in zip(
-        layer.spots(points), errors.tolist(), uncertainties, hidden, strict=True
-    ):
-        if not math.isfinite(sum(spot)):
-            continue
-        ink = tuple(round(a + (b - a) * uncertainty) for a, b in zip(colour, _UNSURE, strict=True))
-        if uncertainty > 0:
-            layer.pen.circle(spot, error * layer.finer, outline=(*ink, round(60 + 150 * uncertainty)), width=width)
+    _mark_points(layer, found, row, colour, side, line)
+    yield layer.finished()
+
+
+def _mark_points(
+    layer: _Layer, found: Prediction[np.ndarray], row: int, colour: tuple[int, ...], side: float, line: float
+) -> None:
+    placed = np.isfinite(found.points[row]).all(1)
+    errors, width = found.expected_errors[row, placed], max(round(line * layer.finer), 1)
+    doubts = np.interp(np.nan_to_num(errors) / side, _UNCERTAINTY_RANGE, (0, 1))
+    inks = map(tuple, (colour + np.outer(doubts, np.subtract(_UNSURE, colour))).round().astype(int).tolist())
+    hidden = getattr(found, "visibility", found.expected_errors * np.nan)[row, placed] < _VISIBLE
+    spots = layer.spots(found.points[row, placed])
+    for spot, ink, error, doubt, hollow in zip(spots, inks, errors.tolist(), doubts.tolist(), hidden, strict=True):
+        if doubt > 0:
+            layer.pen.circle(spot, error * layer.finer, outline=(*ink, round(60 + 150 * doubt)), width=width)
         if hollow:
             layer.pen.circle(spot, 3 * line * layer.finer, (0, 0, 0, 0), ink, width)
         else:
             layer.pen.circle(spot, 1.9 * line * layer.finer, ink)
-    yield layer.finished()
 
 
 @lru_cache(maxsize=64)

@@ -18,7 +18,7 @@ _OPTIONS = {"preset": "veryfast", "crf": "20"}
 _COLOUR_TAGS = "colorspace", "color_range", "color_primaries", "color_trc"
 # From RGB to the limited range of Y, U and V, by BT.601. BT.709 would shift a drawing's hues too little to matter.
 _TO_YUV = np.array([[65.5, 128.6, 25.0], [-37.8, -74.2, 112.0], [112.0, -93.8, -18.2]], np.float32) / 255
-_YUV_BLACK = 16, 128, 128
+_YUV_BLACK = np.array([[16], [128], [128]], np.float32)
 
 
 class Overlay(NamedTuple):
@@ -40,13 +40,13 @@ def frame_writer(path: Path) -> Iterator[Callable[[Frame, Iterable[Overlay]], No
         matrix = Colorspace.ITU601 if frame.picture.format.is_rgb or frame.picture.format.has_palette else None
         source = reformatter.reformat(frame.picture, format="yuv420p", dst_colorspace=matrix, dst_color_range="MPEG")
         picture = av.VideoFrame(source.width + source.width % 2, source.height + source.height % 2, "yuv420p")
-        planes = [samples(plane) for plane in picture.planes]
-        for plane, given in zip(planes, map(samples, source.planes), strict=True):  # the decoder still needs its own
+        # A copy, since the decoder still needs the frame.
+        for plane, given in zip(map(samples, picture.planes), map(samples, source.planes), strict=True):
             height, width = given.shape
             plane[:height, :width], plane[:height, width:] = given, given[:, -1:]
             plane[height:] = plane[height - 1]
         for overlay in overlays:
-            _blend(planes, overlay)
+            _blend(picture.planes, overlay)
         if not container.streams.video:
             _add_stream(container, picture, source, frame.rate)
         stamp = max(round(frame.time * _TICKS), stamp + 1)
@@ -70,15 +70,16 @@ def _add_stream(container: Any, picture: Any, source: Any, rate: Fraction) -> No
         setattr(stream.codec_context, tag, getattr(source, tag))
 
 
-def _blend(planes: list[np.ndarray], overlay: Overlay) -> None:
+def _blend(planes: Iterable[Any], overlay: Overlay) -> None:
     """Only the pixels that are drawn on are touched, so the frame never goes through RGB."""
-    drawn = np.asarray(overlay.picture)
-    rows, columns = np.divmod(np.flatnonzero(drawn.view("<u4") >= 1 << 24), drawn.shape[1])
-    rgba = drawn[rows, columns].astype(np.float32)
-    colours, alpha = _TO_YUV @ rgba[:, :3].T, rgba[:, 3] / 255
-    rows, columns = rows + overlay.top, columns + overlay.left
-    order = alpha.argsort()  # of the four pixels that share a colour, the most opaque is written last
-    for plane, colour, black, shift in zip(planes, colours, _YUV_BLACK, (0, 1, 1), strict=True):
-        places = rows[order] >> shift, columns[order] >> shift
-        under = plane[places]
-        plane[places] = under + (colour[order] + black - under) * alpha[order] + 0.5
+    drawn = np.asarray(overlay.picture).view("<u4").ravel()
+    places = np.flatnonzero(drawn >= 1 << 24)
+    # Of the four pixels that share a colour, the most opaque is written last.
+    places = places[(drawn[places] >> 24).astype(np.uint8).argsort(kind="stable")].astype(np.int32)
+    rgba = drawn[places].view(np.uint8).reshape(-1, 4).T.astype(np.float32, order="C")
+    rows, columns = np.divmod(places, overlay.picture.width)
+    rows, columns, alpha = rows + overlay.top, columns + overlay.left, rgba[3] / 255
+    for plane, colour, shift in zip(planes, _TO_YUV @ rgba[:3] + _YUV_BLACK, (0, 1, 1), strict=True):
+        values, at = np.frombuffer(plane, np.uint8), (rows >> shift) * plane.line_size + (columns >> shift)
+        under = values.take(at)
+        values[at] = under + (colour - under) * alpha + 0.5
