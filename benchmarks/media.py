@@ -2,7 +2,7 @@
 
 python benchmarks/media.py [--parts photos video drawing cores] [--photo FILE.jpg] [--video FILE] [--rounds 3]
 
-It needs Linux and the program ffmpeg. Without files of your own, it makes a 12-megapixel JPEG and three seconds of 1080p
+It needs Linux and the program ffmpeg. By default it makes a 12-megapixel JPEG and three seconds of 1080p
 H.264 from the manual's portrait, with a camera's grain. Each job runs as a whole process, on a usual input and on one
 ten times as large. Their difference is the cost without start-up. Run ``cores`` on an idle machine: it takes wall time.
 """
