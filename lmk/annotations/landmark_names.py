@@ -73,7 +73,7 @@ def evened(labels: LabelFile, keep_uneven: bool) -> tuple[list[Record], list[str
 
     Args:
         keep_uneven: the others stay too, with every landmark missing and their own points among their details. One
-            that miscounts its own points is damaged, and never stays.
+            that miscounts its own points is damaged, and never stays. One with none is merely unlabelled, and always does.
     """
     sound = [record for record in labels.records if not record.miscount]
     require(
@@ -100,7 +100,7 @@ def evened(labels: LabelFile, keep_uneven: bool) -> tuple[list[Record], list[str
     for record in labels.records:
         if id(record) in fits:
             kept.append(_in_order(record, names))
-        elif keep_uneven and not record.miscount:
+        elif (keep_uneven or not record.points) and not record.miscount:
             own = record.points.values() if isinstance(record.points, dict) else record.points
             details = replace(record.details, uneven=tuple(own), occluded=())
             kept.append(replace(record, points=[MISSING] * len(names), details=details))

@@ -1,6 +1,7 @@
 """Exports say what was labelled."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -172,3 +173,15 @@ def test_many_files_appear_all_together_or_not_at_all(name, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         lmk.write_annotations(lmk.Annotations(images, [WING + 2] * 3), name)
     np.testing.assert_allclose(lmk.read_annotations(name).points, [WING + 2] * 3, atol=1e-3)
+
+
+def test_a_points_visibility_is_written_and_is_no_landmark():
+    scheme, ones = lmk.Scheme(["x", "y"]), np.ones((1, 2), np.float32)
+    found = Instances(picture("a.png"), (200, 200), WING[None, :2], None, [Details()], [np.nan], ones[0, :1], ones)
+    for name in "out.csv", "out.json":
+        header = Header(scheme, Path(), False, predicted=True, visibility=True)
+        write_instances([replace(found, visibility=np.float32([[0.9, 0.2]]))], header, Path(name))
+        again = lmk.read_annotations(name)
+        assert again.scheme == scheme and again.points.tolist() == [WING[:2].tolist()]
+    assert Path("out.csv").read_text().endswith(",0.9,0.2,model\n")
+    assert COCO("out.json").anns[1]["visibility"] == [0.9, 0.2]

@@ -76,7 +76,7 @@ def read(path: Path, document: dict[str, Any]) -> LabelFile:
 def has_points(annotation: dict[str, Any]) -> bool:
     """A crowd's do not count."""
     visibilities = (coordinate(value, "") for value in (annotation.get("keypoints") or [])[2::3])
-    return not annotation.get("iscrowd") and any(shown > 0 for shown in visibilities)
+    return not float(annotation.get("iscrowd") or 0) and any(shown > 0 for shown in visibilities)
 
 
 def list_images(path: Path, document: dict[str, Any]) -> list[Record]:
@@ -169,7 +169,8 @@ def _annotations(instances: Instances, header: Header) -> Iterator[dict[str, Any
         entry |= {"bbox": box, "num_keypoints": sum(triple[2] > 0 for triple in triples)}
         entry |= {"keypoints": [value for triple in triples for value in triple]}
         entry |= {"score": 1.0} if header.predicted else {}  # pycocotools needs one, even of a model that gives none
-        for key, values in ("score", instances.scores), ("expected_errors", instances.expected_errors):
+        estimates = instances.scores, instances.expected_errors, instances.visibility
+        for key, values in zip(("score", "expected_errors", "visibility"), estimates, strict=True):
             if values is not None and np.isfinite(values[row]).all():
                 entry[key] = rounded(values[row])
         if instances.measures is not None:

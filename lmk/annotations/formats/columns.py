@@ -15,6 +15,7 @@ _LANDMARKS = "landmark", "landmarkname", "landmarkid", "point", "pointname", "po
 _LANDMARKS_TOO = "lm", "label", "name", "index"
 _INSTANCES = "instance", "instanceid", "object", "objectid"
 _BOXES = ("boxx0", "boxy0", "boxx1", "boxy1"), ("xmin", "ymin", "xmax", "ymax"), ("left", "top", "right", "bottom")
+_ESTIMATES = "error", "visibility"  # of each point, in predictions
 _STYLES = (  # nose_x, nose (x) or noseX; and x1 or x_nose
     re.compile(r"(?P<name>.+?)(?P<gap>\r\n|[\s_.:-]?)\(?(?P<axis>[xyz])\)?", re.IGNORECASE | re.DOTALL),
     re.compile(r"(?P<axis>[xyz])(?P<gap>\r\n|[\s_.:-]?)(?P<name>.+)", re.IGNORECASE | re.DOTALL),
@@ -56,7 +57,8 @@ def coordinate_columns(cells: list[str], place: str) -> Columns | None:
     cells = [_UNIT.sub("", from_text(cell)) for cell in cells]
     keys = [_key(cell) for cell in cells]
     box = next((tuple(map(keys.index, names)) for names in _BOXES if set(names) <= set(keys)), ())
-    errors = {cell.removesuffix("_x") + "_error" for cell in cells if cell.endswith("_x")}
+    stems = [cell.removesuffix("x") for cell in cells if cell.endswith("_x")]
+    errors, estimates = {f"{stem}error" for stem in stems}, {stem + end for stem in stems for end in _ESTIMATES}
     raw = [column for column, key in enumerate(keys) if re.fullmatch(r"rawcoord\d+", key)]
     fitted = "these are Procrustes coordinates, which say nothing of places in an image; export the raw ones"
     if "proccoord1" in keys and not raw:
@@ -71,7 +73,7 @@ def coordinate_columns(cells: list[str], place: str) -> Columns | None:
         )
         points = {"": (keys.index("x"), keys.index("y"))}
     else:
-        points = _pairs({k: cell for k, cell in enumerate(cells) if k not in box and cell not in errors}, place)
+        points = _pairs({k: cell for k, cell in enumerate(cells) if k not in box and cell not in estimates}, place)
     taken = {*box, *(column for pair in points.values() for column in pair)}
     if unit := next((cells[x] for x, _ in points.values() if _OTHER_UNIT.fullmatch(cells[x])), None):
         raise LmkError(f"{place}: {unit!r} is not in pixels; give the coordinates in the image's pixels")

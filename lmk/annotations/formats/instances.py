@@ -70,6 +70,7 @@ class Header:
     measures: tuple[str, ...] = ()  # further numbers of each instance, for CSV and COCO
     model_placed: bool = False  # some instances are
     individuals: bool = False  # some instances name theirs
+    visibility: bool = False  # the model tells it, for each point
     _ways: dict[str, str] = field(default_factory=dict, init=False, compare=False)  # from the folder to each image's
 
     def placed_by_model(self, details: Details) -> bool:

@@ -156,7 +156,9 @@ def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
     titles += ["pixel_size" if header.unit == "mm" else "scale"] * bool(header.unit) + ["score"] * header.predicted
     titles += ["box_x0", "box_y0", "box_x1", "box_y1"] * header.boxes + [*header.measures]
     titles += [f"{name}_{axis}" for name in names for axis in "xy"]
-    file.write(csv_line(titles + [f"{name}_error" for name in names] * header.predicted + ["placed_by"] * marks))
+    titles += [f"{name}_error" for name in names] * header.predicted
+    titles += [f"{name}_visibility" for name in names] * header.visibility
+    file.write(csv_line(titles + ["placed_by"] * marks))
     for instances in images:
         image = header.name(instances.image)
         parts = (
@@ -164,8 +166,10 @@ def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
             instances.boxes if header.boxes else None,
             None if instances.measures is None else instances.measures.astype(np.float32),
             instances.points.reshape(-1, 2 * len(names)),
+            instances.expected_errors,
+            instances.visibility if header.visibility else None,
         )
-        numbers = [rounded(part) for part in (*parts, instances.expected_errors) if part is not None]
+        numbers = [rounded(part) for part in parts if part is not None]
         for row, (details, *values) in enumerate(zip(instances.details, *numbers, strict=False)):
             moment = [
                 *map(instances.moment().get, ("frame", "time")),

@@ -72,7 +72,7 @@ def test_tps_files_of_one_specimen_are_one_set(films):
     (films / "2.TPS").write_text("LM=1\n2 9\nID=1\nSCALE=0.5\n")
     (films / "3.tps").write_text("LM=0\nIMAGE=3.png\n")
     with pytest.warns(LmkWarning):
-        data = lmk.read_annotations(films, skip_uneven=True)
+        data = lmk.read_annotations(films)
     assert [image.name for image in data.images] == ["2.png", "1.png"] and data.scheme.names == ("1",)
     assert data.points.tolist() == [[[2, 190]], [[1, 190]]] and data.pixel_size[0] == 0.5
 
