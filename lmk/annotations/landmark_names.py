@@ -73,7 +73,7 @@ def evened(labels: LabelFile, keep_uneven: bool) -> tuple[list[Record], list[str
 
     Args:
         keep_uneven: the others stay too, with every landmark missing and their own points among their details. One
-            that miscounts its own points is damaged, and never stays. One with none is merely unlabelled, and always does.
+            that miscounts its own points is damaged, and never stays. One with no points always does.
     """
     sound = [record for record in labels.records if not record.miscount]
     require(

@@ -121,7 +121,8 @@ def write_labels(data: LabelSet, path: Path, y_up: bool = False) -> list[str]:
 
 def _located(data: LabelSet) -> LabelSet:
     """With the size of each image at hand. A name that a TPS file gave it may lead nowhere from the new file."""
-    images, opened, details = [as_path(image) for image in data.images], dict(data.orientations), list(data.details)
+    opened, details = dict(data.orientations), list(data.details)
+    images = [image if image in opened else as_path(image) for image in data.images]
     for row, (image, each) in enumerate(zip(images, details, strict=True)):
         if image not in opened and os.path.isfile(image):
             opened[image] = Orientation.of(image)

@@ -16,7 +16,7 @@ class FolderDraft:
     """Files are named by their place in the folder, and wait in a hidden one."""
 
     def __init__(self, folder: Path, draft: Path) -> None:
-        self._folder, self._draft, self._stems = folder, draft, set[str]()
+        self._folder, self._draft, self._stems, self._made = folder, draft, set[str](), set[str]()
         self.labels: list[str] = []
         self.images: list[str] = []
 
@@ -33,17 +33,21 @@ class FolderDraft:
             stem = f"{wanted}_{len(self._stems)}" if stem == wanted else f"{stem}_"
         self._stems.add(match_key(stem))
         name, content = f"{within}{stem}{image.suffix}", image.read_bytes()
-        if os.path.exists(place := self._folder / name):
-            require(place.read_bytes() == content, f"{place}: another image has this name; choose an empty folder")
+        if os.path.exists(place := os.path.join(self._folder, name)):
+            require(
+                Path(place).read_bytes() == content, f"{place}: another image has this name; choose an empty folder"
+            )
         else:
             self.images.append(name)
             self._put(name, content)
         return stem
 
     def _put(self, name: str, content: bytes) -> None:
-        if not os.path.isdir(parent := (self._draft / name).parent):
-            parent.mkdir(parents=True)
-        (self._draft / name).write_bytes(content)
+        if (within := os.path.dirname(name)) not in self._made:
+            (self._draft / within).mkdir(parents=True, exist_ok=True)
+            self._made.add(within)
+        with open(os.path.join(self._draft, name), "wb") as file:
+            file.write(content)
 
 
 @contextmanager
@@ -54,8 +58,8 @@ def drafted_folder(folder: Path, backups: Backups) -> Iterator[FolderDraft]:
         (draft := hidden / "files").mkdir()
         yield (files := FolderDraft(folder, draft))
         for name in files.labels:
-            require(not os.path.isdir(folder / name), f"{folder / name}: cannot write it, since it is a folder")
-            backups.before_replacing(folder / name, draft / name)
+            require(not os.path.isdir(place := folder / name), f"{place}: cannot write it, since it is a folder")
+            backups.before_replacing(place, draft / name)
         if is_new:
             draft.rename(folder)
             return

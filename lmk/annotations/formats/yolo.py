@@ -111,12 +111,15 @@ def _read_files(source: Path, files: list[Path], description: dict[str, Any]) ->
     details = Details(categories=tuple(classes[key] for key in sorted(classes, key=int)))
 
     @cache
-    def images_in(folder: Path) -> dict[str, Path]:
-        return {match_key(file.stem): file for file in sorted(folder.glob("*")) if file.suffix.lower() in SUFFIXES}
+    def images_of(labels_folder: Path) -> tuple[str, dict[str, str]]:
+        """The way to their folder, and their names by stem."""
+        folder = _swapped(labels_folder, "labels", "images")
+        images = [file for file in sorted(folder.glob("*")) if file.suffix.lower() in SUFFIXES]
+        return os.path.relpath(folder, source.parent), {match_key(file.stem): file.name for file in images}
 
     for file in files:
-        folder = _swapped(file.parent, "labels", "images")
-        image = os.path.relpath(images_in(folder).get(match_key(file.stem), folder / file.stem), source.parent)
+        way, by_stem = images_of(file.parent)
+        image = os.path.join(way, by_stem.get(match_key(file.stem), file.stem))
         for number, line in enumerate(read_lines(file), 1):
             place, fields = f"{file}, line {number}", line.split()
             if not fields:
