@@ -7,11 +7,14 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import TYPE_CHECKING, Any, BinaryIO, TextIO
 
 from lmk.errors import LmkError, require
 from lmk.io.drafts import draft_file
 from lmk_runtime.paths import PathLike, as_path
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 __all__ = [
     "PathLike",
@@ -22,6 +25,7 @@ __all__ = [
     "require_writable",
     "too_long",
     "write_atomically",
+    "write_picture",
     "writing",
 ]
 
@@ -72,6 +76,13 @@ def drafted_text(path: Path, before_replacing: Callable[[Path], None] | None = N
 def write_atomically(path: Path, content: bytes) -> None:
     with drafted(path) as file:
         file.write(content)
+
+
+def write_picture(path: Path, picture: "Image.Image", **options: Any) -> None:
+    """As PNG if the suffix says so, and else as JPEG, with Pillow's options for either."""
+    content = io.BytesIO()  # given a file, Pillow would not notice that a full disk took only part of a JPEG
+    picture.save(content, "PNG" if path.suffix.lower() == ".png" else "JPEG", **options)
+    write_atomically(path, content.getvalue())
 
 
 def file_digest(path: Path) -> str:

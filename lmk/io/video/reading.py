@@ -1,7 +1,7 @@
 """Decoding a video file, as far as it can be decoded."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from itertools import dropwhile, islice
 from pathlib import Path
@@ -31,7 +31,7 @@ def is_video(path: Path) -> bool:
         return file.read(2 * _TS_PACKETS[0] + 1)[:: _TS_PACKETS[0]] == _TS_SYNC * 3
 
 
-def read_frames(path: Path, start: float = 0) -> Iterator[Frame]:
+def read_frames(path: Path, start: float = 0) -> Generator[Frame, None, None]:
     """Every frame that decodes. A file that is damaged or ends early gets a warning, after its last frame.
 
     Args:

@@ -11,7 +11,7 @@ from PIL import Image
 from platformdirs import user_cache_path
 
 from lmk.errors import require
-from lmk.io.files import drafted
+from lmk.io.files import write_picture
 from lmk.io.video.reading import read_frames
 
 
@@ -20,7 +20,7 @@ def cached_stills(video: Path, numbers: Sequence[int]) -> list[Path]:
     files = _files(video, "", numbers, ".jpg")
     missing = {number: file for number, file in zip(numbers, files, strict=True) if not file.is_file()}
     if missing:
-        with closing(read_frames(video)) as frames:  # type: ignore[type-var]
+        with closing(read_frames(video)) as frames:
             for number, frame in enumerate(frames):
                 if number in missing:
                     _save(frame.pixels, missing.pop(number))
@@ -50,5 +50,4 @@ def _files(source: Path, part: str, numbers: Sequence[int], suffix: str) -> list
 def _save(pixels: np.ndarray, path: Path) -> None:
     grey = all(np.array_equal(pixels[::4, ::4, 0], pixels[::4, ::4, each]) for each in range(1, pixels.shape[2]))
     picture = Image.fromarray(pixels[..., 0] if grey else pixels)
-    with drafted(path) as file:
-        picture.save(file, "PNG" if path.suffix == ".png" else "JPEG", quality=97, subsampling=0, compress_level=1)
+    write_picture(path, picture, quality=97, subsampling=0, compress_level=1)
