@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from operator import attrgetter
 from typing import Literal
 
 import torch
@@ -22,7 +23,13 @@ Kernels = Literal["core", "triton", "torch"]
 
 _CPU = torch.device("cpu")
 _chosen_kernels: ContextVar[Kernels | None] = ContextVar("kernels", default=None)
-_convolutions_turn = threading.RLock()  # the setting is the whole process's, so threads would restore each other's
+_SETTINGS: list[tuple[object, str, object]] = [
+    *((each, "fp32_precision", "ieee") for each in attrgetter("cuda.matmul", "cudnn.conv")(torch.backends)),
+    *((each, "fp32_precision", "ieee") for each in attrgetter("mkldnn.matmul", "mkldnn.conv")(torch.backends)),
+    (torch.backends.cudnn, "deterministic", True),
+    (torch.backends.cudnn, "benchmark", False),
+]
+_settings_lock, _callers_settings = threading.Lock(), list[list[object]]()
 
 # What has failed in this process, so that something slower runs in its place, and why.
 faults: dict[str, str] = {}
@@ -208,26 +215,21 @@ def eigh(matrices: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
 
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
-    """Keep TF32 and autocast out of matrix products: their rounding would swamp a Gram matrix's small eigenvalues."""
-    before = torch.backends.cuda.matmul.fp32_precision
-    torch.backends.cuda.matmul.fp32_precision = "ieee"
+    """Plain and repeatable float32, whatever the caller has set.
+
+    TF32 or bfloat16 would swamp a Gram matrix's small eigenvalues, and round a picture's 15 bits to 11 or 8.
+    """
+    with _settings_lock:  # they are the whole process's, so the last thread to leave restores them
+        _callers_settings.append([getattr(owner, name) for owner, name, _ in _SETTINGS])
+        for owner, name, value in _SETTINGS:
+            setattr(owner, name, value)
     try:
         with without_autocast(device):
             yield
     finally:
-        torch.backends.cuda.matmul.fp32_precision = before
-
-
-@contextmanager
-def exact_convolutions() -> Iterator[None]:
-    """cuDNN takes TF32 by default, which would round a picture's 15 bits to 11."""
-    convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
-    with _convolutions_turn:
-        before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
-        try:
-            yield
-        finally:
-            convolutions.fp32_precision = before
+        with _settings_lock:
+            for (owner, name, _), value in zip(_SETTINGS, _callers_settings.pop(), strict=True):
+                setattr(owner, name, value)
 
 
 def fast_products(device: torch.device) -> AbstractContextManager[object]:

@@ -23,7 +23,7 @@ ROWS = [
     ["metrics", "morphometry"],
     ["scheme", "geometry"],
     ["core"],
-    ["backend", "progress", "registry"],
+    ["backend", "progress", "ranges", "registry"],
     ["machine"],
     ["aliases", "errors", "renamed_keys"],
 ]

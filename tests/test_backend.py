@@ -10,6 +10,7 @@ import torch
 import lmk
 from lmk import LmkError, backend
 from lmk.errors import LmkWarning
+from tests.support.samples import QUICK
 
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 11040). Please update your GPU driver by"
 OLD_GPU = "CUDA error: no kernel image is available for execution on the device\nCUDA kernel errors might be"
@@ -53,13 +54,36 @@ def test_kernels_follow_the_device_and_the_environment(monkeypatch):
         backend.kernels_for(torch.device("cpu"))
 
 
-def test_full_precision_turns_tf32_off_and_back(request):
-    matmul = torch.backends.cuda.matmul
-    request.addfinalizer(partial(setattr, matmul, "fp32_precision", matmul.fp32_precision))
-    matmul.fp32_precision = "tf32"
-    with backend.full_precision(torch.device("cpu")):
-        assert matmul.fp32_precision == "ieee"
-    assert matmul.fp32_precision == "tf32"
+def set_precision(request, owner, precision):
+    request.addfinalizer(partial(setattr, owner, "fp32_precision", owner.fp32_precision))
+    owner.fp32_precision = precision
+
+
+def test_full_precision_overrules_the_callers_settings_until_the_last_thread_has_left(request, monkeypatch):
+    precisions = torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.mkldnn.matmul
+    for each in precisions:
+        set_precision(request, each, "tf32")
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+
+    def settings():
+        return (
+            [each.fp32_precision for each in precisions],
+            torch.backends.cudnn.benchmark,
+            torch.backends.cudnn.deterministic,
+        )
+
+    first, second = (backend.full_precision(torch.device("cpu")) for _ in range(2))
+    first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+    assert settings() == (["ieee"] * 3, False, True)
+    second.__exit__(None, None, None)
+    assert settings() == (["tf32"] * 3, True, False)
+
+
+def test_training_gives_the_same_model_under_a_callers_bfloat16_products(model, faces, request):
+    set_precision(request, torch.backends.mkldnn.matmul, "bf16")
+    torch.testing.assert_close(
+        lmk.train(faces, device="cpu", overrides=QUICK).state_dict(), model.state_dict(), atol=0, rtol=0
+    )
 
 
 @pytest.mark.parametrize(

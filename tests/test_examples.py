@@ -16,7 +16,7 @@ from PIL import Image
 import lmk
 from lmk.cli.main import main
 from lmk.datasets.sets import Custom
-from lmk.workflows.config.settings import method_keys
+from lmk.workflows.config.composition import method_keys
 from tests.support.manual import examples_of, run
 from tests.support.samples import QUICK, QUICK_FINETUNE, ROOT, write_folder
 

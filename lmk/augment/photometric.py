@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import torch
 from torch import Tensor
@@ -12,7 +13,8 @@ from lmk.augment.face_coverings import draw_face_coverings
 from lmk.augment.painting import FIELDS, Fill, RoundedBox, paint
 from lmk.augment.transfers import upload
 from lmk.backend import kernels_for
-from lmk.errors import require, require_within
+from lmk.errors import require
+from lmk.ranges import Share, Within
 
 _BLUR_REACH = 4  # pixels each way
 _OCCLUDER_REACH = 0.06, 0.26  # half an occluder's width or height, in box sides
@@ -22,19 +24,13 @@ _DOWNSCALED_NOISE = 0.08  # the largest σ
 
 @dataclass(frozen=True)
 class Photometric:
-    blur: float  # the largest σ, in the crop's pixels; a third of the pictures stay sharp
-    gamma: float  # a picture is raised to a power of up to e to this, either way
-    noise: float  # the largest σ, as a share of white
-    occlusion: float  # the share of the pictures that get an occluder
-    shadows: float = 0  # the share that get a cast shadow
-    face_coverings: float = 0  # the share that get a mask, glasses, a hand or the like; for faces of 68 points
-    downscale: float = 0  # the share that are shrunk to a few noisy pixels, and enlarged again
-
-    def check(self, key: str) -> None:
-        for name, most in ("blur", 2.5), ("gamma", 2), ("noise", 1), ("occlusion", 1):
-            require_within(f"{key}.{name}", getattr(self, name), 0, most)
-        for name in "shadows", "face_coverings", "downscale":
-            require_within(f"{key}.{name}", getattr(self, name), 0, 1)
+    blur: Annotated[float, Within(0, 2.5)]  # the largest σ, in the crop's pixels; a third of the pictures stay sharp
+    gamma: Annotated[float, Within(0, 2)]  # a picture is raised to a power of up to e to this, either way
+    noise: Share  # the largest σ, as a share of white
+    occlusion: Share  # the share of the pictures that get an occluder
+    shadows: Share = 0  # the share that get a cast shadow
+    face_coverings: Share = 0  # the share that get a mask, glasses, a hand or the like; for faces of 68 points
+    downscale: Share = 0  # the share that are shrunk to a few noisy pixels, and enlarged again
 
 
 @dataclass(frozen=True)

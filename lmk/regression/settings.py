@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 from lmk.augment.photometric import Photometric
 from lmk.errors import require, require_within
 from lmk.features.framing import CROP_STEP, MAX_CROP
+from lmk.ranges import Share, Within
 from lmk.registry import registered
 from lmk.regression.cascade import MAX_RESTARTS
 from lmk.training.initial_shapes import InitialShapeSettings, Jitter
@@ -16,8 +17,8 @@ from lmk.training.initial_shapes import InitialShapeSettings, Jitter
 class CascadeSettings:
     descriptor: str  # hog, or a registered one
     patches: list[float]  # one for each stage, as a share of the shape's size
-    perturbation: float  # between stages, a training shape is moved by this share of another's error
-    folds: int  # the training photos are dealt into these, and the first is for validation
+    perturbation: Share  # between stages, a training shape is moved by this share of another's error
+    folds: Annotated[int, Within(3, 10**6)]  # of the training photos; the first is for validation
     initial_shapes: InitialShapeSettings
 
     plans_patches: ClassVar[bool] = False  # whether an empty list leaves the patches to the trainer
@@ -28,8 +29,6 @@ class CascadeSettings:
         planned = self.patches or self.plans_patches
         patches_fit = planned and all(0.01 <= patch <= 4 for patch in self.patches)
         require(patches_fit, f"model.patches={self.patches}: give one number from 0.01 to 4 for each stage")
-        require(0 <= self.perturbation <= 1, f"model.perturbation={self.perturbation}: give a share from 0 to 1")
-        require(self.folds >= 3, f"model.folds={self.folds}: give 3 or more")
 
 
 @dataclass(frozen=True)
@@ -48,17 +47,15 @@ class ClosedFormSettings(CascadeSettings):
 @dataclass(frozen=True)
 class LinearSettings(ClosedFormSettings):
     head: str  # projected, or a registered one
-    dimensions: int  # kept of each landmark's 128
-    outlier: float  # a label counts as no further from its prediction than this many median errors; 0 for no limit
+    dimensions: Annotated[int, Within(1, 128)]  # kept of each landmark's 128
+    outlier: Annotated[float, Within(0, 100)]  # median errors, the furthest that a label counts; 0 for no limit
 
     plans_patches: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_within("model.outlier", self.outlier, 0, 100)
         if self.head != "projected":
             registered("head", self.head)
-        require(1 <= self.dimensions <= 128, f"model.dimensions={self.dimensions}: give a number from 1 to 128")
 
 
 @dataclass(frozen=True)
@@ -76,21 +73,16 @@ class PaperSettings(ClosedFormSettings):
 
 @dataclass(frozen=True)
 class SdmSettings(PaperSettings):
-    energy: float  # the share of the variance that PCA keeps
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(0 < self.energy <= 1, f"model.energy={self.energy}: give a share above 0, up to 1")
+    energy: Annotated[float, Within(1e-6, 1)]  # the share of the variance that PCA keeps
 
 
 @dataclass(frozen=True)
 class SparseSettings(PaperSettings):
     thetas: list[list[float]]  # for each stage, those to try
-    mixing_folds: int  # the mixing weights are cross-validated over this many parts of the validation fold
+    mixing_folds: Annotated[int, Within(1, 20)]  # parts of the validation fold, to cross-validate the mixing weights
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_within("model.mixing_folds", self.mixing_folds, 1, 20)
         stages = len(self.patches)
         require(
             len(self.thetas) == stages,
@@ -106,41 +98,26 @@ class Augmentation:
 
     jitter: Jitter  # of a sample's box from the given one
     photometric: Photometric
-    pose_deformation: float  # along the shapes' leading principal components, in standard deviations
-    elastic_deformation: float  # the σ of a smooth random displacement, in shape sizes
-    pose_balance: float  # an instance one standard deviation from the mean pose is sampled this much more often
-    shape_deformation: float = 0  # the weight of another instance's shape, apart from its pose
-    truncation: float = 0  # the share of the samples that the image's edge cuts
-    shut_eyes: float = 0  # the share whose eyelids are drawn down; for faces of 68 points
-
-    def check(self, key: str) -> None:
-        self.jitter.check(f"{key}.jitter")
-        self.photometric.check(f"{key}.photometric")
-        for name, most in ("pose_deformation", 2), ("elastic_deformation", 0.05), ("pose_balance", 100):
-            require_within(f"{key}.{name}", getattr(self, name), 0, most)
-        for name in "shape_deformation", "truncation", "shut_eyes":
-            require_within(f"{key}.{name}", getattr(self, name), 0, 1)
+    pose_deformation: Annotated[float, Within(0, 2)]  # along the leading principal components, in their σ
+    elastic_deformation: Annotated[float, Within(0, 0.05)]  # the σ of a smooth random displacement, in shape sizes
+    pose_balance: Annotated[float, Within(0, 100)]  # a pose one σ from the mean is sampled this much more often
+    shape_deformation: Share = 0  # the weight of another instance's shape, apart from its pose
+    truncation: Share = 0  # the share of the samples that the image's edge cuts
+    shut_eyes: Share = 0  # the share whose eyelids are drawn down; for faces of 68 points
 
 
 @dataclass(frozen=True)
 class OptimizerSettings:
-    dimensions: int  # principal components of a descriptor that an MLP learns from
-    epochs: int
-    batch_size: int
-    lr: float  # the peak learning rate
-    weight_decay: float
-    dropout: float  # the share of the sampling points that a sample loses
-    mixup: float  # a sample is mixed with another by up to this share, in its inputs and its targets
-    noise: float  # the σ added to the whitened descriptors
-    cutmix: float = 0  # the share of the samples that instead take one side of their shape from another sample
+    dimensions: Annotated[int, Within(1, 128)]  # principal components of a descriptor that an MLP learns from
+    epochs: Annotated[int, Within(1, 10**4)]
+    batch_size: Annotated[int, Within(1, 10**6)]
+    lr: Annotated[float, Within(1e-6, 0.1)]  # the peak learning rate
+    weight_decay: Annotated[float, Within(0, 5)]
+    dropout: Annotated[float, Within(0, 0.9)]  # the share of the sampling points that a sample loses
+    mixup: Annotated[float, Within(0, 0.5)]  # the largest share of another sample in its inputs and its targets
+    noise: Annotated[float, Within(0, 5)]  # the σ added to the whitened descriptors
+    cutmix: Share = 0  # the share of the samples that instead take one side of their shape from another sample
     shampoo: bool = False  # whether Shampoo trains the hidden layers, in place of AdamW
-
-    def check(self, key: str) -> None:
-        require_within(f"{key}.lr", self.lr, 1e-6, 0.1)
-        for name, most in ("dimensions", 128), ("epochs", 1e4), ("batch_size", 1e6):
-            require_within(f"{key}.{name}", getattr(self, name), 1, most)
-        for name, most in ("weight_decay", 5), ("dropout", 0.9), ("mixup", 0.5), ("noise", 5), ("cutmix", 1):
-            require_within(f"{key}.{name}", getattr(self, name), 0, most)
 
     def regularised(self, share: float) -> "OptimizerSettings":
         names = "weight_decay", "dropout", "mixup", "cutmix", "noise"
@@ -149,28 +126,22 @@ class OptimizerSettings:
 
 @dataclass(frozen=True)
 class ConfidenceSettings:
-    samples: int  # boxed as a detector might
-    negatives: int  # boxed on something else
-    local_width: int
-    width: int
+    samples: Annotated[int, Within(1, 10**7)]  # boxed as a detector might
+    negatives: Annotated[int, Within(1, 10**7)]  # boxed on something else
+    local_width: Annotated[int, Within(1, 256)]
+    width: Annotated[int, Within(1, 4096)]
     augmentation: Augmentation
     optimizer: OptimizerSettings
-
-    def __post_init__(self) -> None:
-        for name, most in ("samples", 10**7), ("negatives", 10**7), ("local_width", 256), ("width", 4096):
-            require_within(f"model.confidence.{name}", getattr(self, name), 1, most)
-        self.augmentation.check("model.confidence.augmentation")
-        self.optimizer.check("model.confidence.optimizer")
 
 
 @dataclass(frozen=True)
 class NeuralSettings(CascadeSettings):
-    sampling_points: list[int]  # for each stage, the most landmarks that it reads,
-    local_widths: list[int]  # the width of each one's own layer,
-    widths: list[int]  # that of the shared layers,
-    samples: list[int]  # and its augmented samples, each with ``initial_shapes.per_image`` initial shapes
-    restarts: int  # of the first stage, when the model predicts
-    extent: float  # the crop's side, in sides of a box that fits its shape
+    sampling_points: Annotated[list[int], Within(1, 2000)]  # for each stage, the most landmarks that it reads,
+    local_widths: Annotated[list[int], Within(1, 256)]  # the width of each one's own layer,
+    widths: Annotated[list[int], Within(1, 4096)]  # that of the shared layers,
+    samples: Annotated[list[int], Within(1, 10**7)]  # and its augmented samples, each with several initial shapes
+    restarts: Annotated[int, Within(0, MAX_RESTARTS)]  # of the first stage, when the model predicts
+    extent: Annotated[float, Within(1, 4)]  # the crop's side, in sides of a box that fits its shape
     crop: int  # and in pixels
     augmentation: Augmentation
     optimizer: OptimizerSettings
@@ -179,13 +150,8 @@ class NeuralSettings(CascadeSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_within("model.regularisation", self.regularisation or 1, 0, 1)
-        for name, most in ("sampling_points", 2000), ("local_widths", 256), ("widths", 4096), ("samples", 10**7):
+        for name in "sampling_points", "local_widths", "widths", "samples":
             values = getattr(self, name)
-            require_within(f"model.{name}", values, 1, most)
             require(len(values) == len(self.patches), f"model.{name}={values}: give one for each of model.patches")
-        self.augmentation.check("model.augmentation")
-        self.optimizer.check("model.optimizer")
-        require_within("model.restarts", self.restarts, 0, MAX_RESTARTS)
-        require_within("model.extent", self.extent, 1, 4)
         steps = range(CROP_STEP, MAX_CROP // 2 + 1, CROP_STEP)
         require(self.crop in steps, f"model.crop={self.crop}: give a multiple of {steps.step}, up to {steps[-1]}")

@@ -6,13 +6,13 @@ rotated, sheared or mirrored under it. So one crop serves all the initial shapes
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import torch
 from torch import Tensor
 
-from lmk.errors import require, require_within
 from lmk.geometry import affine, compose
+from lmk.ranges import Share, Within
 from lmk.training.examples import Examples
 
 
@@ -20,27 +20,19 @@ from lmk.training.examples import Examples
 class Jitter:
     """How far a frame strays. Each range is uniform, and reaches as far on both sides."""
 
-    shift: float  # of the shape's size
-    scale: float  # a natural logarithm
-    rotation: float  # degrees
-    shear: float
-
-    def check(self, key: str) -> None:
-        for name, most in ("shift", 1), ("scale", 1), ("rotation", 180), ("shear", 0.5):
-            require_within(f"{key}.{name}", getattr(self, name), 0, most)
+    shift: Share  # of the shape's size
+    scale: Share  # a natural logarithm
+    rotation: Annotated[float, Within(0, 180)]  # degrees
+    shear: Annotated[float, Within(0, 0.5)]
 
 
 @dataclass(frozen=True)
 class InitialShapeSettings(Jitter):
     """How initial shapes are drawn."""
 
-    per_image: int
+    per_image: Annotated[int, Within(1, 10**6)]
     at_least: int  # in all; small sets get more for each image
     mirror: bool  # every other one, where the scheme has mirror pairs
-
-    def __post_init__(self) -> None:
-        require(self.per_image >= 1, f"model.initial_shapes.per_image={self.per_image}: give 1 or more")
-        self.check("model.initial_shapes")
 
 
 class InitialShapes(NamedTuple):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lmk.backend import batch_size, exact_convolutions
+from lmk.backend import batch_size, full_precision
 from lmk.errors import require
 from lmk.features.crops import halve_reference
 from lmk.geometry import affine, scale_of, transform
@@ -71,7 +71,7 @@ class ConvolutionalLocator(Locator):
         while min(levels[-1].shape[1:]) >= 2 * _LEAST:
             levels.append(halve_reference(levels[-1]))
         levels = [level.float() for level in levels]
-        with exact_convolutions():
+        with full_precision(pictures.device):
             windows, numbers = self._windows(levels)
             found = self._find(levels, windows, self.thresholds[0] - _LENIENCE * numbers, most)
             crowded = (found.scores > 0).sum(1, keepdim=True) >= _CROWD

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -129,6 +130,12 @@ def _is_within(key: str, group: str) -> bool:
     return f"{key}.".startswith(f"{group}.")
 
 
+def method_keys() -> list[str]:
+    """Every key that some choice of ``model=``, ``sparsity=`` or ``pruning=`` has."""
+    return [key for key in _owners_of_keys() if key.startswith(("model.", "sparsity.", "pruning."))]
+
+
+@cache
 def _owners_of_keys() -> dict[str, list[str]]:
     """Every key in ``conf/``, and the commands or choices that have it."""
     keys = {f"lmk {command}": _keys_in(config_folder() / f"{command}.yaml", "") for command in ("train", "eval")}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
-from typing import Any, TypeVar, cast
+from typing import Annotated, Any, TypeVar, cast
 
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
@@ -13,16 +13,16 @@ from lmk.datasets.isbi import Isbi
 from lmk.datasets.sets import Custom, DataSet, Synthetic
 from lmk.errors import LmkError, require
 from lmk.pruning.settings import PruningSettings
+from lmk.ranges import Within, require_ranges
 from lmk.registry import import_packages, registered
 from lmk.regression.finetuning.settings import FinetuneSettings
 from lmk.regression.settings import SparseSettings
 from lmk.workflows.config.composition import REFERENCE, first_line, one_line_errors, unknown_key
 from lmk.workflows.evaluate.scoring import MetricSettings
-from lmk.workflows.train.trainers import BUILT_IN, AutoSettings, HybridSettings, model_kinds
+from lmk.workflows.train.trainers import AutoSettings, HybridSettings, model_kinds
 
 T = TypeVar("T")
 
-_DERIVED = "model.thetas", "model.stages", "model.pruner.stages", "model.pruner.folds"  # fields that are no keys
 _DATA_SETS: dict[str, type[DataSet]] = {
     "synthetic": Synthetic,
     "300w": ThreeHundredW,
@@ -79,21 +79,7 @@ class GreedySparsity:
 @dataclass(frozen=True)
 class PruningStages:
     name: str
-    stages: int
-
-
-def method_keys() -> list[str]:
-    """Every key that some choice of ``model=``, ``sparsity=`` or ``pruning=`` has."""
-
-    def keys(kind: Any, key: str) -> list[str]:
-        if not is_dataclass(kind):
-            return [key]
-        return [each for field in fields(kind) for each in keys(field.type, f"{key}.{field.name}")]
-
-    models = [*(kind.settings for kind in BUILT_IN.values()), AutoSettings]
-    groups = {"model": models, "sparsity": (SparsitySchedule, GreedySparsity), "pruning": (PruningStages,)}
-    found = (key for group, kinds in groups.items() for kind in kinds for key in keys(kind, group))
-    return [key for key in dict.fromkeys(["model.name", *found]) if key not in _DERIVED]
+    stages: Annotated[int, Within(1, 3)]
 
 
 def read_job(kind: type[T], config: DictConfig) -> T:
@@ -156,11 +142,13 @@ def _chosen(kinds: Mapping[str, T], values: Any, group: str) -> T:
 def _checked(kind: type[T], values: Mapping[str, Any], prefix: str) -> T:
     """An instance of a dataclass, whose fields say which keys there are, and of which types."""
     try:
-        return cast(T, OmegaConf.to_object(OmegaConf.merge(_schema(kind, values, prefix), _literal(values))))
+        settings = cast(T, OmegaConf.to_object(OmegaConf.merge(_schema(kind, values, prefix), _literal(values))))
     except (ConfigAttributeError, ConfigKeyError) as error:
         raise LmkError(unknown_key(f"{prefix}{error.full_key}")) from error
     except OmegaConfBaseException as error:
         raise LmkError(f"{prefix}{error.full_key}: {first_line(error)}; see {REFERENCE}") from error
+    require_ranges(settings, prefix)
+    return settings
 
 
 def _schema(kind: type, values: Mapping[str, Any], prefix: str) -> DictConfig:

@@ -30,9 +30,9 @@ from lmk.training.distributed import Distributed, init_distributed
 from lmk.training.examples import Examples, Validation
 from lmk.training.imputation import imputed
 from lmk.training.run import Run
-from lmk.workflows.config.composition import compose_config, with_finetuning
+from lmk.workflows.config.composition import compose_config, method_keys, with_finetuning
 from lmk.workflows.config.keys import flattened
-from lmk.workflows.config.settings import TrainJob, data_set, method_keys, model_settings, read_job
+from lmk.workflows.config.settings import TrainJob, data_set, model_settings, read_job
 from lmk.workflows.evaluate.scoring import Scored, normaliser_for, score, score_splits, shared_points
 from lmk.workflows.runs import resuming, run_folder
 from lmk.workflows.train.expectation import expectation

@@ -10,9 +10,9 @@ from omegaconf import OmegaConf
 from lmk import LmkError
 from lmk.cli.main import main
 from lmk.renamed_keys import current_key
-from lmk.workflows.config.composition import _owners_of_keys, compose_config, config_folder
+from lmk.workflows.config.composition import _owners_of_keys, compose_config, config_folder, method_keys
 from lmk.workflows.config.keys import flattened
-from lmk.workflows.config.settings import TrainJob, method_keys, model_settings, read_job
+from lmk.workflows.config.settings import TrainJob, model_settings, read_job
 from tests.support.samples import ROOT
 
 
@@ -26,6 +26,7 @@ from tests.support.samples import ROOT
         ("model.starts.per_imag=3", "did you mean model.initial_shapes.per_image"),
         ("model.optimizer.epochs=3", "not an option here; it goes with model=accurate or model=fast or model=hybrid"),
         ("model.locator.samples=3", "no longer trains; leave it out, or use model.locator.network.samples"),
+        ("model.confidence.optimizer.lr=3", "^model.confidence.optimizer.lr=3.0: give from 1e-06 to 0.1$"),
         ("model.locator.kind=boosted", "no longer trains"),
     ],
 )

@@ -7,9 +7,9 @@ from hydra import compose, initialize
 
 import lmk
 from lmk.datasets.face_sets import ThreeHundredW
-from lmk.workflows.config.composition import compose_config, config_folder
+from lmk.workflows.config.composition import compose_config, config_folder, method_keys
 from lmk.workflows.config.keys import flattened
-from lmk.workflows.config.settings import TrainJob, data_set, method_keys, model_settings, read_job
+from lmk.workflows.config.settings import TrainJob, data_set, model_settings, read_job
 from tests.support.samples import QUICK
 
 pytestmark = pytest.mark.usefixtures("no_pictures")
