@@ -109,7 +109,7 @@ def test_check_finds_swapped_points_and_convert_needs_no_images(tmp_path, capsys
     )
     assert main(["convert", "far/away/all.tps", "all.json"]) == 1 and main(["convert", "all.csv", "all.csv"]) == 1
     assert main(["convert", "set/all.tps", "all.xml"]) == 0
-    assert capsys.readouterr().out.endswith("SCALE\nrounded the coordinates to whole pixels\n")
+    assert capsys.readouterr().out.endswith("had none\nrounded the coordinates to whole pixels\n")
 
 
 def test_several_instances_in_an_image_train_a_locator(faces, new_faces):

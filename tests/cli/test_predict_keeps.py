@@ -218,3 +218,12 @@ def test_the_least_certain_are_sorted_by_the_figure_shown(predict):
 def test_a_name_that_is_too_long_takes_one_line(predict, flag, end):
     status, said = predict("p", flag, "x" * 300 + end)
     assert status == 1 and "too long" in said and said.count("\n") == 1 and len(said) < 200
+
+
+def test_listed_images_with_no_id_get_unique_ones(predict):
+    for folder in "males", "females":
+        Path(folder).mkdir()
+        Image.fromarray(FACE).save(f"{folder}/01.png")
+    Path("in.tps").write_text("LM=0\nIMAGE=males/01.png\nLM=0\nIMAGE=females/01.png\n")
+    predict("in.tps", "--output", "o.tps")
+    assert len({line for line in Path("o.tps").read_text().splitlines() if line.startswith("ID=")}) == 2

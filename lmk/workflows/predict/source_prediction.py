@@ -110,7 +110,7 @@ def _of_video(predictor: Predictor, source: Source, drawings: list[Path], journa
 def _instances(source: Source, size: tuple[int, int] | None, found: Prediction) -> Instances:
     rows = max(len(found.points), 1)  # a TPS file also lists a specimen in which nothing was found
     details = [source.details] * rows
-    if rows > 1 and source.details.specimen and not source.listed:
+    if rows > 1 and source.details.specimen:
         details = [replace(source.details, specimen=f"{source.details.specimen}_{row + 1}") for row in range(rows)]
     scales = [source.scale] * rows
     return Instances(source.path, size, found.points, found.boxes, details, scales, found.scores, found.expected_errors)

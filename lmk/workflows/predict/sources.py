@@ -73,12 +73,12 @@ def with_frames(source: Source) -> Source:
 
 
 def with_specimen_names(sources: list[Source]) -> list[Source]:
-    """Each by its file's stem or, where files share one, by as much of its path as tells them apart."""
+    """Each that has no ID, by its file's stem or, where files share one, by as much of its path as tells them apart."""
     choices = [(each.path.stem, each.within.with_suffix("").as_posix(), each.within.as_posix()) for each in sources]
     uses, named = Counter(name for names in choices for name in set(names)), []
     for source, names in zip(sources, choices, strict=True):
         name = next((name for name in names if uses[name] == 1), source.path.as_posix())
-        named.append(source if source.listed else replace(source, details=Details(specimen=name)))
+        named.append(replace(source, details=replace(source.details, specimen=source.details.specimen or name)))
     return named
 
 
