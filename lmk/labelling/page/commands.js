@@ -2,7 +2,7 @@
 
 import { cellKey, instanceIds } from "./cells.js";
 import { $ } from "./dom.js";
-import { canEdit, chooseInstance, chooseLandmark, editor, hasSeen, pointOf, reveal, shown } from "./editor.js";
+import { canEdit, canView, chooseInstance, chooseLandmark, editor, hasSeen, pointOf, reveal, shown } from "./editor.js";
 import * as edits from "./edits.js";
 import { canRedo, canUndo, redo, undo } from "./history.js";
 import { abandonPress, isPressed } from "./pointer.js";
@@ -16,7 +16,7 @@ let tour = {}; // of the model's points
 
 const always = () => true;
 export const canLabel = () => canEdit() && project.landmarks.length > 0;
-const hasImage = () => editor.image !== null && !editor.loading && !editor.unanswered;
+const hasImage = () => editor.image !== null && !editor.loading && !editor.unanswered && !editor.isGone;
 const asked = () => editor.target ?? editor.landmark;
 
 function visit(landmark) {
@@ -169,11 +169,11 @@ export const COMMANDS = {
     run: () => toggleTool("ruler"),
     pressed: () => editor.tool?.name === "ruler",
   },
-  cancel: { keys: ["Escape"], does: "Let go of the point, the drag or the tool", when: canEdit, run: cancel },
-  zoomIn: { keys: ["+", "="], does: "Zoom in", when: canEdit, repeats: true, run: () => zoom(1.5) },
-  zoomOut: { keys: ["-"], does: "Zoom out", when: canEdit, repeats: true, run: () => zoom(1 / 1.5) },
-  zoomToPoint: { keys: ["Z"], does: "Zoom to the point, or the pointer", when: canEdit, run: zoomToPoint },
-  fit: { keys: ["F"], does: "Fit the image to the window", when: canEdit, run: () => fit(editor.picture) },
+  cancel: { keys: ["Escape"], does: "Let go of the point, the drag or the tool", when: canView, run: cancel },
+  zoomIn: { keys: ["+", "="], does: "Zoom in", when: canView, repeats: true, run: () => zoom(1.5) },
+  zoomOut: { keys: ["-"], does: "Zoom out", when: canView, repeats: true, run: () => zoom(1 / 1.5) },
+  zoomToPoint: { keys: ["Z"], does: "Zoom to the point, or the pointer", when: canView, run: zoomToPoint },
+  fit: { keys: ["F"], does: "Fit the image to the window", when: canView, run: () => fit(editor.picture) },
   magnifier: {
     keys: ["G"],
     does: "Show or hide the magnifier",

@@ -14,6 +14,7 @@ const GLANCE = 300; // milliseconds: a key that follows a new picture any sooner
 export const editor = {
   image: null, // its id
   loading: false,
+  isGone: false, // from the folder
   unanswered: false, // it could not be opened, and will be once the server is back
   shownAt: 0, // when what is on the screen appeared
   picture: null,
@@ -21,8 +22,11 @@ export const editor = {
   fault: null,
   cells: {},
   revision: 0,
+  question: null, // that must be answered before it is edited
   suggestion: null, // the newest model's cells
+  round: 0, // of training, which gave that model
   offered: null, // those on the screen, until the first edit makes them the image's own
+  seen: null, // { round, cells }: the model's points that were last put on the screen, by which it is judged
   instance: 1,
   landmark: null, // the chosen one, on which the keys act
   target: null, // the landmark that the next click places
@@ -39,7 +43,8 @@ export function shown() {
 }
 
 export const pointOf = (landmark, instance = editor.instance) => shown()[cellKey(instance, landmark)];
-export const canEdit = () => Boolean(editor.picture) && !editor.loading;
+export const canView = () => Boolean(editor.picture) && !editor.loading;
+export const canEdit = () => canView() && !editor.question;
 export const hasSeen = () => performance.now() - editor.shownAt >= GLANCE;
 
 /** Something new is on the screen, which the user must see before accepting or skipping it. */
@@ -60,38 +65,53 @@ export async function open(image) {
   } catch (error) {
     Object.assign(reply, { fault: error.message, unanswered: error instanceof NoAnswer });
   }
+  if (reply.gone) await refresh();
   if (turn !== opening) return;
-  const { frames, fault, unanswered, revision, suggestion } = reply;
-  const cells = withUnsaved(image, reply.cells);
-  Object.assign(editor, { loading: false, unanswered, picture, frames, fault });
-  Object.assign(editor, { cells, revision, suggestion, offered: suggestion });
-  reveal();
+  if (reply.successor) return open(reply.successor);
+  const { frames, fault, gone, unanswered } = reply;
+  Object.assign(editor, { loading: false, isGone: Boolean(gone), unanswered, picture, frames, fault });
+  Object.assign(editor, { offered: null, seen: null });
+  takeIn(reply);
+  if (canEdit() && !instanceIds(editor.cells).length) offerSuggestion();
   chooseInstance(instanceIds(shown())[0] ?? 1);
+  reveal();
   history.replaceState(null, "", `#${image}`);
   if (picture) fit(picture);
-  if (reply.warning) tell(reply.warning, true);
   if (picture && frames > 1) tell(`This is the first of its ${frames} frames. To label others, use Take frames.`);
 }
 
-/** Take in what the model or another tab has changed. Points on the screen never move for a newer model. */
+function takeIn({ cells, revision, question, suggestion, round }) {
+  Object.assign(editor, { cells: withUnsaved(editor.image, cells), revision, question, suggestion, round });
+}
+
+export function offerSuggestion() {
+  const { suggestion, round } = editor;
+  if (suggestion) Object.assign(editor, { offered: suggestion, seen: { round, cells: suggestion } });
+}
+
+/** Take in what the folder, the model or another tab has changed. Points on the screen never move for a newer model. */
 export async function catchUp() {
   const { image, revision } = editor;
-  if (editor.loading || project.fault) return;
-  if (editor.unanswered) return open(image);
-  if (!(project.images.get(image)?.revision > revision)) return;
+  if (image === null || editor.loading || project.fault) return;
+  const summary = project.images.get(image);
+  const isNewer = summary?.revision > revision;
+  if (editor.unanswered || editor.isGone !== !summary || (editor.fault && isNewer)) return open(image);
+  if (!isNewer) return;
   const reply = await request(`images/${image}`);
   if (editor.image !== image || editor.loading || reply.revision < (saved.get(image) ?? 0)) return;
-  const arrives = !instanceIds(editor.suggestion ?? {}).length && !instanceIds(editor.cells).length;
-  Object.assign(editor, {
-    cells: withUnsaved(image, reply.cells),
-    revision: reply.revision,
-    suggestion: reply.suggestion,
-  });
-  if (arrives && instanceIds(reply.suggestion ?? {}).length) {
-    editor.offered = reply.suggestion;
-    chooseInstance(instanceIds(shown())[0]); // so that clicks meant as the first points do not all move one landmark
-    reveal();
+  const [hadSuggestion, before] = [instanceIds(editor.suggestion ?? {}).length > 0, shown()];
+  if (reply.question && !editor.question) reveal();
+  takeIn(reply);
+  if (!hadSuggestion && instanceIds(editor.suggestion ?? {}).length && canEdit() && !instanceIds(editor.cells).length) {
+    offerSuggestion();
     tell("The model has placed the points.");
+  }
+  if (changesBetween(before, shown()).length) {
+    // So that a click meant for a first point does not move one that has just arrived.
+    const instances = instanceIds(shown());
+    if (!instanceIds(before).length || !instances.length) chooseInstance(instances[0] ?? 1);
+    else if (editor.target === null || !before[cellKey(editor.instance, editor.target)]) choosePoint(editor.landmark);
+    reveal();
   }
   redraw();
 }
@@ -100,6 +120,16 @@ export async function catchUp() {
 function nextUnplaced(from) {
   const ids = landmarkIds();
   return [...ids.slice(Math.max(ids.indexOf(from), 0)), ...ids].find((id) => !pointOf(id)) ?? null;
+}
+
+/** The first point that some specimen lacks, if any: such an image is not exported. */
+export function firstLacking() {
+  const instances = instanceIds(shown());
+  for (const instance of instances.length ? instances : [editor.instance]) {
+    const [landmark, name] = project.landmarks.find(([id]) => !pointOf(id, instance)) ?? [];
+    if (name !== undefined) return { instance, landmark, name };
+  }
+  return null;
 }
 
 export function chooseInstance(instance) {
@@ -121,9 +151,9 @@ export function choosePoint(landmark, instance = editor.instance) {
   redraw();
 }
 
-export function snapshot() {
-  const { image, cells, offered, instance, landmark, target } = editor;
-  return { image, cells, offered, instance, landmark, target };
+function snapshot() {
+  const { image, cells, offered, seen, instance, landmark, target } = editor;
+  return { image, cells, offered, seen, instance, landmark, target };
 }
 
 /** Run `change` on the editor, and save what it did. Returns the step that goes back to `origin`, unless it did nothing. */
@@ -134,19 +164,21 @@ export function applyEdit(change, origin = snapshot()) {
   editor.shownAt = 0;
   redraw();
   const changes = changesBetween(before.cells, after.cells);
-  if (changes.length) save(editor.image, changes);
+  if (changes.length) save(editor.image, changes, editor.seen);
   else if (before.offered === after.offered) return null;
   return { origin, undo: () => restore(after, origin), redo: () => restore(origin, after) };
 }
 
 /** Only the cells that differ between the two, so that what another tab has done meanwhile stays. */
 async function restore(from, { cells, ...choice }) {
+  if (!project.images.has(from.image)) throw new Error("its picture is no longer in the folder");
   const isElsewhere = from.image !== editor.image;
   if (isElsewhere || editor.loading) await open(from.image);
   if (from.image !== editor.image || editor.loading || editor.unanswered) throw new NoAnswer("its image did not open");
+  if (editor.question) throw new Error("its image has changed since");
   const changes = changesBetween(from.cells, cells);
   Object.assign(editor, choice, { cells: applyChanges(editor.cells, changes), tool: null });
-  if (changes.length) save(editor.image, changes);
+  if (changes.length) save(editor.image, changes, editor.seen);
   if (isElsewhere) tell(`That edit was in ${project.images.get(from.image)?.name}, which is now open.`);
 }
 

@@ -2,9 +2,19 @@
 
 import { cellKey, cellsWhere, instanceIds } from "./cells.js";
 import { clamp, distance, tell } from "./dom.js";
-import { applyEdit, chooseInstance, chooseLandmark, choosePoint, editor, pointOf, shown } from "./editor.js";
+import {
+  applyEdit,
+  chooseInstance,
+  chooseLandmark,
+  choosePoint,
+  editor,
+  firstLacking,
+  offerSuggestion,
+  pointOf,
+  shown,
+} from "./editor.js";
 import { amend, lastStep, record } from "./history.js";
-import { landmarkIds, project } from "./project.js";
+import { landmarkIds } from "./project.js";
 
 const rounded = (value) => Math.round(value * 100) / 100;
 const edit = (change) => record(applyEdit(change));
@@ -78,19 +88,21 @@ export function applyScale(scale) {
 export function useModel() {
   const [suggested, own] = [instanceIds(editor.suggestion ?? {}), instanceIds(editor.cells)];
   edit(() => {
-    if (own.length) editor.cells = { ...editor.cells, ...suggestedPoints(suggested) };
-    else editor.offered = editor.suggestion;
+    if (own.length) takePoints(suggested);
+    else offerSuggestion();
     chooseInstance(own.length ? editor.instance : suggested[0]);
   });
 }
 
 /** For the chosen instance, from the nearest of those that are suggested. */
-function suggestedPoints(suggested) {
+function takePoints(suggested) {
   const nearest = suggested.reduce((best, id) => (distanceTo(id) < distanceTo(best) ? id : best));
   const points = landmarkIds()
     .filter((id) => (!pointOf(id) || pointOf(id).model) && editor.suggestion[cellKey(nearest, id)])
     .map((id) => [cellKey(editor.instance, id), editor.suggestion[cellKey(nearest, id)]]);
-  return Object.fromEntries(points);
+  const cells = Object.fromEntries(points);
+  if (points.length)
+    Object.assign(editor, { cells: { ...editor.cells, ...cells }, seen: { round: editor.round, cells } });
 }
 
 /** Between the chosen instance's points and those of a suggested one. */
@@ -102,15 +114,12 @@ function distanceTo(suggested) {
 /** The model's points become the person's, unless the image is skipped. Returns whether it is finished. */
 export function accept() {
   if (editor.cells.skip) return true;
-  const instances = instanceIds(shown());
-  for (const instance of instances.length ? instances : [editor.instance]) {
-    const lacking = project.landmarks.find(([id]) => !pointOf(id, instance));
-    if (lacking) {
-      if (instance !== editor.instance) chooseInstance(instance);
-      editor.target = lacking[0];
-      tell(`“${lacking[1]}” has no point yet. Click it, or press H if it is not visible.`);
-      return false;
-    }
+  const lacking = firstLacking();
+  if (lacking) {
+    if (lacking.instance !== editor.instance) chooseInstance(lacking.instance);
+    editor.target = lacking.landmark;
+    tell(`“${lacking.name}” has no point yet. Click it, or press H if it is not visible.`);
+    return false;
   }
   const cells = Object.entries(shown()).map(([key, value]) => [key, value.model ? { xy: value.xy } : value]);
   edit(() => (editor.cells = Object.fromEntries(cells)));

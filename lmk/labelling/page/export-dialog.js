@@ -5,9 +5,12 @@ import { $, counted, element, onSubmit } from "./dom.js";
 import { flush, outbox } from "./outbox.js";
 import { project } from "./project.js";
 
-function report(result, notes = []) {
+function report(result, notes = [], leftOut = []) {
   $("export-result").textContent = result;
   $("export-notes").replaceChildren(...notes.map((note) => element("li", {}, note)));
+  $("left-out").hidden = !leftOut.length;
+  $("left-out-count").textContent = counted(leftOut.length, "image");
+  $("left-out-list").textContent = leftOut.map(({ name, reason }) => `${name}: ${reason}`).join("\n");
 }
 
 $("open-export").onclick = () => {
@@ -27,14 +30,14 @@ onSubmit($("export-name").form, async () => {
   try {
     await flush();
     const { waiting } = project.learning;
-    const { path, summary, notes } = await request("export", {
+    const { path, summary, notes, leftOut } = await request("export", {
       format: $("export-format").value,
       name: $("export-name").value,
       withModel,
     });
     const behind =
       withModel && waiting ? [`the newest model had still to place the points of ${counted(waiting, "image")}`] : [];
-    report(`Wrote ${summary} to ${path}`, [...notes, ...behind]);
+    report(`Wrote ${summary} to ${path}`, [...notes, ...behind], leftOut);
   } catch (error) {
     report("");
     throw error;

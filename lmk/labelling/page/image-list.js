@@ -3,7 +3,7 @@
 import { $, element, figure, renderList, span } from "./dom.js";
 import { editor } from "./editor.js";
 import { validation } from "./project.js";
-import { listed, show } from "./queue.js";
+import { isUnderWay, listed, show } from "./queue.js";
 import { rendered } from "./rendering.js";
 
 const ROW = 26; // pixels, as in the style sheet
@@ -18,8 +18,7 @@ export const shortName = (image) => image.name.replace(FRAMES, "");
 /** Its class, and the word beside its name. */
 function stateOf(image) {
   if (image.fault && image.status !== "skipped") return ["fault", "unreadable"];
-  if (image.finished || image.status === "started")
-    return [image.status, image.status === "accepted" ? "" : image.status];
+  if (image.finished || isUnderWay(image)) return [image.status, image.status === "accepted" ? "" : image.status];
   if (image.doubt === null) return [image.status, ""];
   if (image.doubt >= NOTHING_FOUND) return ["doubtful", "not found"];
   return ["model", validation() ? `±${figure(100 * image.doubt, 2)}%` : ""];

@@ -1,9 +1,10 @@
 // Naming the landmarks, or taking them with their points from a file.
 
 import { request } from "./api.js";
-import { $, element, onSubmit, tell } from "./dom.js";
-import { chooseInstance, editor, open } from "./editor.js";
-import { forget, record } from "./history.js";
+import { $, element, onSubmit } from "./dom.js";
+import { chooseInstance, editor } from "./editor.js";
+import { record } from "./history.js";
+import { labelFiles } from "./import-dialog.js";
 import { landmarkIds, project, refresh } from "./project.js";
 
 const MOST_NUMBERED = 2000;
@@ -27,10 +28,7 @@ export function openLandmarks() {
   before = project.landmarks;
   $("landmark-rows").replaceChildren(...before.map(row));
   Object.assign($("new-names"), { value: "", rows: before.length ? 2 : 8 });
-  $("label-file").replaceChildren(
-    ...project.folder.labelFiles.map((name) => new Option(name === "." ? "The files beside the images" : name, name)),
-  );
-  $("import-form").hidden = before.length > 0 || !project.folder.labelFiles.length;
+  $("start-from-file").hidden = before.length > 0 || !labelFiles().length;
   $("landmarks-dialog").showModal();
 }
 
@@ -62,21 +60,6 @@ onSubmit($("new-names").form, async () => {
     undo: () => setLandmarks(now, old),
     redo: () => setLandmarks(old, now),
   });
-});
-
-onSubmit($("import-form"), async () => {
-  const { notes } = await request("import", {
-    name: $("label-file").value,
-    yUp: $("y-up").checked,
-    predicted: $("predicted").checked,
-  });
-  forget();
-  await refresh();
-  for (const note of notes) tell(note, true);
-  if (editor.image !== null) await open(editor.image);
-  if (project.landmarks.length) return true;
-  $("import-form").hidden = true; // the file only listed its specimens
-  return false;
 });
 
 $("new-names").onkeydown = (event) => {

@@ -2,24 +2,28 @@
 
 import "./slips.js";
 import "./export-dialog.js";
+import "./import-dialog.js";
 import "./landmark-list.js";
 import "./model-panel.js";
-import { pause, request } from "./api.js";
+import "./question-panel.js";
+import { pause } from "./api.js";
 import { $, counted, tell } from "./dom.js";
 import { catchUp, editor, reveal } from "./editor.js";
 import { openFrames } from "./frames-dialog.js";
 import { backToImage } from "./keyboard.js";
 import { openLandmarks } from "./landmarks-dialog.js";
 import { flush, outbox } from "./outbox.js";
-import { project, refresh } from "./project.js";
+import { isDone, lookAtFolder, project, refresh } from "./project.js";
 import { listed, nextToDo, show } from "./queue.js";
 import { redraw, rendered } from "./rendering.js";
 
 const POLL = 700; // milliseconds
 
+let told = new Set();
+
 rendered(() => {
   const images = [...project.images.values()];
-  const accepted = images.filter((image) => image.status === "accepted").length;
+  const accepted = images.filter(isDone).length;
   $("progress").textContent = `${accepted.toLocaleString("en")} of ${counted(images.length, "image")} accepted`;
   const [unsaved, fault] = [outbox.edits.length, outbox.fault ?? project.fault];
   const state = !unsaved ? "All saved" : fault ? `${counted(unsaved, "edit")} not saved` : "Saving…";
@@ -41,20 +45,25 @@ async function openFirst() {
   backToImage();
 }
 
-flush();
-while (!project.folder) {
-  project.folder = await request("folder", {}).catch((error) => tell(error.message) ?? pause(POLL));
+function tellNotes(lasting) {
+  for (const note of [...project.folder.notes, ...project.notes]) {
+    if (!told.has(note)) tell(note, lasting);
+  }
+  told = new Set([...project.folder.notes, ...project.notes]);
 }
+
+flush();
+while (!project.folder) await lookAtFolder().catch((error) => tell(error.message) ?? pause(POLL));
 document.title = `${project.folder.name} – lmk label`;
 $("folder").textContent = project.folder.name;
-const isFirstVisit = project.folder.focus === null;
-for (const note of project.folder.notes) tell(note, isFirstVisit);
 await refresh();
+tellNotes(project.folder.focus === null); // on a later visit they are no news
 if (!project.images.size && project.folder.videos.length) openFrames();
 
 for (;;) {
   if (editor.image === null && project.images.size) await openFirst();
   await pause(POLL);
   await refresh();
+  tellNotes(true);
   await catchUp().catch(() => {}); // refresh reports a server that has gone
 }

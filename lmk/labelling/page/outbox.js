@@ -8,15 +8,15 @@ const KEY = `outbox ${location.pathname}`;
 const RETRY = 1000;
 
 export const outbox = {
-  edits: JSON.parse(sessionStorage.getItem(KEY) ?? "[]"), // { image, changes }
+  edits: JSON.parse(sessionStorage.getItem(KEY) ?? "[]"), // { image, changes, shown }
   fault: null,
   onSaved: null,
 };
 
 let sending = null;
 
-export function save(image, changes) {
-  outbox.edits.push({ image, changes });
+export function save(image, changes, shown) {
+  outbox.edits.push({ image, changes, shown });
   remember();
   flush();
 }
@@ -33,9 +33,9 @@ export function withUnsaved(image, cells) {
 
 async function sendAll() {
   while (outbox.edits.length) {
-    const [{ image, changes }] = outbox.edits;
+    const [{ image, ...edit }] = outbox.edits;
     try {
-      const reply = await request(`images/${image}`, { changes });
+      const reply = await request(`images/${image}`, edit);
       outbox.edits.shift();
       outbox.fault = null;
       remember();

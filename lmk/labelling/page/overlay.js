@@ -101,6 +101,19 @@ export function drawLabels(context, viewport, withNames) {
   context.globalAlpha = 1;
 }
 
+/** The points that a question is about: white squares, since they are nobody's yet. */
+export function drawProposal(context, viewport, cells) {
+  for (const instance of instanceIds(cells)) {
+    project.landmarks.forEach(([id], at) => {
+      const xy = cells[cellKey(instance, id)]?.xy;
+      if (!xy) return;
+      const [x, y] = viewport.toScreen(xy);
+      stroke(context, "#fff", () => context.rect(x - 6, y - 6, 12, 12));
+      if (project.landmarks.length <= MOST_NUMBERED) write(context, String(at + 1), x + 9, y + 16, "#fff");
+    });
+  }
+}
+
 function drawBox(context, [x0, y0], [x1, y1]) {
   stroke(context, "#fff", () => context.rect(x0, y0, x1 - x0, y1 - y0), [6, 4]);
 }

@@ -2,7 +2,7 @@
 
 import { instanceIds } from "./cells.js";
 import { $, distance } from "./dom.js";
-import { canEdit, choosePoint, editor, pointOf, shown } from "./editor.js";
+import { canEdit, canView, choosePoint, editor, pointOf, shown } from "./editor.js";
 import { place, setBox, withPoint } from "./edits.js";
 import { landmarkIds } from "./project.js";
 import { redraw } from "./rendering.js";
@@ -36,7 +36,7 @@ function pointNear(position) {
   const gap = (point) => distance(view.toScreen(point.xy), position);
   const rank = (point) => gap(point) - SLACK * isChosen(point);
   const near = points.filter((point) => point.xy && gap(point) <= REACH).sort((a, b) => rank(a) - rank(b));
-  return stage.showsLabels && !editor.tool ? near[0] : undefined;
+  return canEdit() && stage.showsLabels && !editor.tool ? near[0] : undefined;
 }
 
 function click(position, caught) {
@@ -59,19 +59,20 @@ function click(position, caught) {
 
 function cursor() {
   if (press?.moved && !press.caught) return "grabbing";
+  if (!canEdit()) return "default";
   if (press?.moved || editor.tool || editor.target !== null) return "crosshair";
   return pointNear(stage.pointer) ? "move" : "default";
 }
 
 canvas.onpointerdown = (event) => {
-  if (!canEdit() || press) return;
+  if (!canView() || press) return;
   canvas.setPointerCapture(event.pointerId);
   const [start, { picture }] = [positionOf(event), editor];
   const caught = event.button === 0 ? pointNear(start) : undefined;
   press = { id: event.pointerId, start, picture, centre: view.centre, caught, moved: false, to: null };
 };
 
-const isOfPress = (event) => press?.id === event.pointerId && press.picture === editor.picture && canEdit();
+const isOfPress = (event) => press?.id === event.pointerId && press.picture === editor.picture && canView();
 
 canvas.onpointermove = (event) => {
   Object.assign(stage, { pointer: positionOf(event), followsKeys: false });
@@ -88,12 +89,12 @@ canvas.onpointermove = (event) => {
 canvas.onpointerup = (event) => {
   released = isOfPress(event) ? press : null;
   if (press?.id === event.pointerId) abandonPress();
-  if (released?.to) place(released.caught.landmark, released.to);
+  if (released?.to && canEdit()) place(released.caught.landmark, released.to);
 };
 
 // It comes only for the main button, and not for the second of a double click.
 canvas.onclick = () => {
-  if (released && !released.moved) click(released.start, released.caught);
+  if (released && !released.moved && canEdit()) click(released.start, released.caught);
   released = null;
 };
 

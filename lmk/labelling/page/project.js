@@ -13,12 +13,18 @@ export const project = {
   outlines: [],
   scale: null,
   unit: "mm",
+  source: null, // the file that the labels came from
+  notes: [],
   learning: null,
   frames: null,
   fault: null, // why the server does not answer
 };
 
 let last = Promise.resolve();
+
+export async function lookAtFolder() {
+  project.folder = await request("folder", {});
+}
 
 /** Each waits for the one before, so that an older answer never replaces a newer. */
 export function refresh() {
@@ -44,6 +50,9 @@ export function validation() {
   const found = project.learning?.rounds.at(-1)?.validation;
   return found?.count >= FEWEST_HELD_OUT && found.mean_error !== null ? found : null;
 }
+
+/** Whether an export holds this image. */
+export const isDone = (image) => image?.status === "accepted" && !image.fault;
 
 export const landmarkIds = () => project.landmarks.map(([id]) => id);
 export const unitName = (unit = project.unit) => (["mm", "px"].includes(unit) ? unit : "units");

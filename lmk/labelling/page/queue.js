@@ -4,12 +4,13 @@ import { request } from "./api.js";
 import { $, tell } from "./dom.js";
 import { editor, open, reveal } from "./editor.js";
 import { outbox } from "./outbox.js";
-import { project, refresh } from "./project.js";
+import { isDone, project, refresh } from "./project.js";
 
 const FILTERS = {
   all: () => true,
   open: isOpen,
-  accepted: (image) => image.status === "accepted",
+  accepted: isDone,
+  changed: (image) => image.status === "changed",
   skipped: (image) => image.status === "skipped",
   fault: (image) => image.fault,
 };
@@ -20,11 +21,13 @@ function isOpen(image) {
   return !image.finished && !image.fault;
 }
 
+export const isUnderWay = (image) => ["started", "changed"].includes(image.status);
+
 const byName = (a, b) => a.position - b.position;
 
 /** What is finished comes first, so that "previous" leads back through the user's work. Doubts compare within a round. */
 function byDoubt(a, b) {
-  const group = (image) => (image.finished ? 0 : image.fault ? 3 : image.status === "started" ? 1 : 2);
+  const group = (image) => (image.finished ? 0 : image.fault ? 3 : isUnderWay(image) ? 1 : 2);
   return group(a) - group(b) || a.finished - b.finished || b.round - a.round || b.doubt - a.doubt || byName(a, b);
 }
 

@@ -6,7 +6,7 @@ import { editor } from "./editor.js";
 import { applyScale } from "./edits.js";
 import { record } from "./history.js";
 import { project, refresh, unitName } from "./project.js";
-import { confirmed } from "./question.js";
+import { confirmed } from "./confirmation.js";
 import { redraw } from "./rendering.js";
 
 const form = $("length").form;

@@ -2,9 +2,9 @@
 
 import { instanceIds } from "./cells.js";
 import { $ } from "./dom.js";
-import { editor, pointOf, shown } from "./editor.js";
-import { drawCrosshair, drawLabels, drawScaleBar, drawTool } from "./overlay.js";
-import { project } from "./project.js";
+import { editor, firstLacking, pointOf, shown } from "./editor.js";
+import { drawCrosshair, drawLabels, drawProposal, drawScaleBar, drawTool } from "./overlay.js";
+import { isDone, project } from "./project.js";
 import { rendered } from "./rendering.js";
 import { scaleText } from "./scale-dialog.js";
 import { Viewport, view } from "./viewport.js";
@@ -36,6 +36,7 @@ function drawScene(viewport, pointer) {
   const context = cleared(viewport);
   editor.picture.draw(context, viewport);
   if (stage.showsLabels) drawLabels(context, viewport, viewport === view);
+  if (stage.showsLabels && editor.question) drawProposal(context, viewport, editor.question.cells);
   drawTool(context, viewport, pointer);
   return context;
 }
@@ -59,13 +60,15 @@ function hint() {
     return editor.tool.start ? "Click the opposite corner, or here again for no box." : "Click a corner of the box.";
   if (!project.landmarks.length) return "Name the landmarks first, under Landmarks.";
   if (editor.cells.skip) return "This image is skipped. X takes it back.";
+  if (editor.question) return "Look at the white squares, and answer the question on the right.";
   const byModel = Object.values(shown()).some((cell) => cell.model);
   const enter = `Enter ${byModel ? "accepts all" : "goes on"}.`;
   if (target !== undefined && !pointOf(editor.target)) return `Click “${target}”, or press H if it is not visible.`;
+  if (firstLacking()) return "Another specimen here still lacks a point. Enter goes to it.";
   if (target !== undefined) return `Click where “${target}” belongs, or use the arrows. ${enter}`;
   if (pointOf(editor.landmark)?.xy) return `Drag any point, or move “${chosen}” with the arrows. ${enter}`;
   if (byModel) return "Drag any point that the model got wrong. Enter accepts all.";
-  return instanceIds(shown()).length ? "This image is done. Enter goes to the next." : "";
+  return isDone(project.images.get(editor.image)) ? "This image is done. Enter goes to the next." : "";
 }
 
 function readout(focus) {

@@ -11,9 +11,9 @@ from tests.labelling.steps import cells_of
 
 
 class Session:
-    def __init__(self, folder):
+    def __init__(self, folder, *options):
         self.folder, self.project = folder, LabelProject(folder, LabelStore(folder / "lmk-labels"))
-        self.start()
+        self.start(*options)
 
     def start(self, *options):
         program = "import sys, lmk.cli.main; sys.exit(lmk.cli.main.main())"

@@ -190,7 +190,7 @@ def test_the_scale_for_all_is_replaced_only_after_a_question_and_can_be_undone(s
     measure(page, 120, "For this image")
     assert scales("mm/px") == [0.3, 0.1]
     measure(page, 2080, "For all images")
-    expect(page.locator("#question")).to_contain_text("Replace it with 5.")
+    expect(page.locator("#confirm-text")).to_contain_text("Replace it with 5.")
     press(page, "Enter")
     expect(button(page, "Set")).to_be_enabled()
     assert session.project.store.get("scale") == pytest.approx(0.1, rel=0.01)
