@@ -70,7 +70,6 @@ class ScriptedUser:
             elif offered["xy"] is None or np.linalg.norm(offered["xy"] - point) > self.options.tolerance:
                 self.page.locator("#landmark-list li").nth(landmark).click()
                 self.page.mouse.click(*self.on_screen(point))
-                self.page.keyboard.press("Escape")
             self.moved.append(not self._editor.evaluate("(module, id) => module.pointOf(id).model", landmark))
 
     def true_error(self) -> float:
@@ -94,7 +93,7 @@ def replay(page: Page, data: lmk.Annotations, options: argparse.Namespace) -> No
         user.label(number)
         expect(page.locator("#saving")).to_have_text("All saved")
         name = page.inner_text("#image-name")
-        page.keyboard.press("Enter")
+        page.get_by_role("button", name="Accept, and next").click()  # which waits until the image has been seen
         expect(page.locator("#image-name")).not_to_have_text(name)
         user.wait_for_model()
         if len(store.get("rounds", [])) > len(true_errors):

@@ -27,7 +27,8 @@ function row([id, name]) {
 export function openLandmarks() {
   before = project.landmarks;
   $("landmark-rows").replaceChildren(...before.map(row));
-  Object.assign($("new-names"), { value: "", rows: before.length ? 2 : 8 });
+  if (before.length) $("new-names").value = ""; // but a first list that Escape has closed is not lost
+  $("new-names").rows = before.length ? 2 : 8;
   $("start-from-file").hidden = before.length > 0 || !labelFiles().length;
   $("landmarks-dialog").showModal();
 }

@@ -1,6 +1,7 @@
 // What the server cannot decide about the open image, such as whether its labels still fit once its file has changed.
 
 import { request } from "./api.js";
+import { confirmed } from "./confirmation.js";
 import { $, counted, tell } from "./dom.js";
 import { canView, editor, hasSeen, open } from "./editor.js";
 import { forget } from "./history.js";
@@ -8,9 +9,12 @@ import { refresh } from "./project.js";
 import { rendered } from "./rendering.js";
 
 async function answer(take) {
-  const { image } = editor;
+  const { image, question } = editor;
+  const [all, words] = [$("all-alike").checked, take ? question.take : question.leave];
+  const warning = `Answer “${words}” for ${counted(question.alike, "image")}? It cannot be undone.`;
+  if (all && !(await confirmed(warning, words))) return;
   try {
-    await request(`images/${image}/answer`, { take, all: $("all-alike").checked });
+    await request(`images/${image}/answer`, { take, all });
   } catch (error) {
     return tell(error.message);
   }
