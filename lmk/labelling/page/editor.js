@@ -54,6 +54,12 @@ export function reveal() {
   redraw();
 }
 
+/** What is on the screen is about to go, and takes no further verdict. */
+export function withdraw() {
+  editor.shownAt = Infinity;
+  redraw();
+}
+
 export async function open(image) {
   const turn = ++opening;
   Object.assign(editor, { image, loading: true, tool: null, preview: null });

@@ -2,7 +2,7 @@
 
 import { request } from "./api.js";
 import { $, counted, element, onSubmit } from "./dom.js";
-import { flush, outbox } from "./outbox.js";
+import { allSaved } from "./outbox.js";
 import { project } from "./project.js";
 
 function report(result, notes = [], leftOut = []) {
@@ -19,16 +19,11 @@ $("open-export").onclick = () => {
   $("export-dialog").showModal();
 };
 
-$("export-format").onchange = () => {
-  $("with-model").disabled = !("marks" in $("export-format").selectedOptions[0].dataset);
-};
-
 onSubmit($("export-name").form, async () => {
-  if (outbox.fault) throw new Error(`Some edits are not saved yet: ${outbox.fault}`);
-  const withModel = $("with-model").checked && !$("with-model").disabled;
+  const withModel = $("with-model").checked;
   report("Writing…");
   try {
-    await flush();
+    await allSaved();
     const { waiting } = project.learning;
     const { path, summary, notes, leftOut } = await request("export", {
       format: $("export-format").value,

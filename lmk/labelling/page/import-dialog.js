@@ -5,7 +5,7 @@ import { confirmed } from "./confirmation.js";
 import { $, onSubmit, tell } from "./dom.js";
 import { editor, open } from "./editor.js";
 import { forget } from "./history.js";
-import { flush, outbox } from "./outbox.js";
+import { allSaved } from "./outbox.js";
 import { lookAtFolder, project, refresh } from "./project.js";
 
 const shownName = (name) => (name === "." ? "The files beside the images" : name);
@@ -32,8 +32,7 @@ onSubmit($("import-form"), async (button) => {
   const takesBack = button === $("close-file");
   const question = "Remove the labels that came from the file? You can open it again, and your own edits stay.";
   if (takesBack && !(await confirmed(question, "Remove them"))) return false;
-  if (outbox.fault) throw new Error(`Some edits are not saved yet: ${outbox.fault}`);
-  await flush();
+  await allSaved();
   const { notes } = await (takesBack ? request("import/undo", {}) : request("import", chosenFile()));
   forget();
   await refresh();

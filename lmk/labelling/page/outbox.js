@@ -1,6 +1,6 @@
 // Edits on their way to the disk. They are sent in order, and kept through a reload, until the server has them.
 
-import { pause, request } from "./api.js";
+import { NoAnswer, pause, request } from "./api.js";
 import { applyChanges } from "./cells.js";
 import { redraw } from "./rendering.js";
 
@@ -24,6 +24,12 @@ export function save(image, changes, shown) {
 /** Resolves when everything is on disk. */
 export function flush() {
   return (sending ??= sendAll().finally(() => (sending = null)));
+}
+
+/** For what must come after the edits. It fails, and does not wait, while they cannot be saved. */
+export async function allSaved() {
+  if (outbox.fault) throw new NoAnswer(`Some edits are not saved yet: ${outbox.fault}`);
+  await flush();
 }
 
 /** The cells as they will be once the waiting edits have arrived. */

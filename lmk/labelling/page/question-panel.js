@@ -1,26 +1,28 @@
 // What the server cannot decide about the open image, such as whether its labels still fit once its file has changed.
 
 import { request } from "./api.js";
-import { confirmed } from "./confirmation.js";
 import { $, counted, tell } from "./dom.js";
-import { canView, editor, hasSeen, open } from "./editor.js";
-import { forget } from "./history.js";
+import { canView, editor, hasSeen, open, reveal, withdraw } from "./editor.js";
+import { record } from "./history.js";
+import { allSaved } from "./outbox.js";
 import { refresh } from "./project.js";
 import { rendered } from "./rendering.js";
 
-async function answer(take) {
-  const { image, question } = editor;
-  const [all, words] = [$("all-alike").checked, take ? question.take : question.leave];
-  const warning = `Answer “${words}” for ${counted(question.alike, "image")}? It cannot be undone.`;
-  if (all && !(await confirmed(warning, words))) return;
-  try {
-    await request(`images/${image}/answer`, { take, all });
-  } catch (error) {
-    return tell(error.message);
-  }
-  forget();
+async function send(image, path, body) {
+  await allSaved();
+  await request(`images/${image}/${path}`, body);
   await refresh();
-  if (editor.image === image) await open(image);
+  await open(image);
+}
+
+function answer(take) {
+  const [{ image }, all] = [editor, $("all-alike").checked];
+  const step = { undo: () => send(image, "answer/undo", {}), redo: () => send(image, "answer", { take, all }) };
+  withdraw();
+  step.redo().then(
+    () => record(step),
+    (error) => tell(error.message) ?? reveal(),
+  );
 }
 
 $("take").onclick = () => answer(true);

@@ -2,7 +2,7 @@
 
 import { request } from "./api.js";
 import { $, tell } from "./dom.js";
-import { editor, open, reveal } from "./editor.js";
+import { editor, open, reveal, withdraw } from "./editor.js";
 import { outbox } from "./outbox.js";
 import { isDone, project, refresh } from "./project.js";
 
@@ -60,7 +60,7 @@ export async function show(image) {
 
 export async function showNextToDo() {
   const image = editor.image;
-  editor.shownAt = Infinity; // it is on its way out
+  withdraw();
   await refresh();
   if (editor.image !== image) return;
   reveal();

@@ -63,6 +63,9 @@ def test_a_picture_that_is_renamed_lost_or_replaced(session, page):
     page.click("#canvas")
     press(page, "h", "Enter")
     assert session.points(page, "z.png") == [] and left_out(page) == ["c.png", "z.png"]
+    button(page, "Label it anew").click()
+    expect(page.locator("#hint")).to_contain_text("Click “tip”")
+    press(page, "Control+z")
     button(page, "Keep them").click()
     expect(page.locator("#hint")).to_contain_text("This image is done")
     assert session.points(page, "z.png") == [[20.5, 10.5], [100.5, 60.5]]

@@ -106,13 +106,19 @@ def test_the_models_points_are_offered_worst_first_and_count_once_accepted(sessi
         tables.put(choice={"model": None})
         for name, doubt in ("c.png", 0.01), ("d.png", 0.1):
             tables.update(images[name]["id"], suggestion=offered, doubt=doubt, round=2)
-        tables.update(images[ODD]["id"], correction=5, round=1)
+        tables.update(images[ODD]["id"], correction=5, shown_round=1)
         validation = {"unit": "px", "mean_error": 2.5, "landmarks": {}, "count": 3}
-        tables.put(rounds=[{"round": k, "model": "linear", "images": 3 * k, "validation": validation} for k in (1, 2)])
+        model = {"model": "linear", "scheme": [], "validation": validation}
+        tables.put(rounds=[model | {"round": k, "images": 3 * k} for k in (1, 2)])
     expect(page.locator("#image-rows .name")).to_have_text([ODD, "broken.png", "d.png", "c.png"])
     expect(page.locator("#landmark-list .doubtful .name")).to_have_text(NAMES[1])
     expect(page.locator("#expected")).to_have_text("Error on 3 held out: 2.5 px")
     assert session.points(page, "c.png") == []
+
+    unseen = {key: cell | {"xy": [55, 35]} for key, cell in offered.items()}  # which the curve must not measure
+    with session.project.store.transaction(writes=True) as tables:
+        tables.update(images["c.png"]["id"], suggestion=unseen, round=3)
+    expect(page.locator("#image-rows .name")).to_have_text([ODD, "broken.png", "c.png", "d.png"])
 
     press(page, "e", "ArrowRight")
     expect(page.locator("#landmark-list .person .name")).to_have_text(NAMES[1])
