@@ -33,6 +33,7 @@ def run(arguments: Sequence[str]) -> int:
 
     from lmk.annotations.store.listing import list_folder
     from lmk.labelling.project import LabelProject, work_folder
+    from lmk.labelling.schedule import TrainingChoice, is_due
     from lmk.labelling.server import LabelServer, sole_use
     from lmk.labelling.source import label_files
     from lmk.labelling.watcher import FolderWatcher
@@ -59,6 +60,9 @@ def run(arguments: Sequence[str]) -> int:
         if not options.no_browser:  # some browsers return only when they are closed
             threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
         server.run()
+        with project.store.transaction() as tables:
+            if TrainingChoice.of(tables).model and is_due(tables):
+                print("The model had not learnt your latest labels yet. Run this again to let it finish.")
     return 0
 
 

@@ -21,7 +21,7 @@ from lmk.labelling.project import LabelProject, relative_name
 from lmk.scheme import Scheme
 from lmk_runtime.images import image_size
 
-_OF_PREDICTIONS = "score", "expected_errors"  # COCO fields that no longer hold once a person has checked the points
+_OF_PREDICTIONS = "score", "expected_errors", "visibility"  # COCO fields that a person's checking outdates
 
 
 @dataclass

@@ -15,6 +15,7 @@ from lmk.annotations.store.cells import Cells, changes_between, instances_of, is
 from lmk.annotations.store.database import StoreTransaction
 from lmk.annotations.store.listing import FolderContents
 from lmk.annotations.store.reading import changed_files
+from lmk.annotations.store.schema import UNKNOWN_PICTURE
 from lmk.errors import LmkError, counted, require
 from lmk.labelling.coco_extras import coco_extras
 from lmk.labelling.filed_images import FiledImages
@@ -45,7 +46,7 @@ def import_labels(project: LabelProject, source: Path, y_up: bool = False, predi
         given = filed.columns(list(landmarks), predicted)
         for image, size in other_sizes.items():  # those labels are of another picture, so the user will be asked
             if not instances_of(json.loads(tables.image(image)["cells"])):
-                tables.update(image, size=size, fingerprint=None)
+                tables.update(image, size=size, fingerprint=UNKNOWN_PICTURE, stamp=None)
         asked = _take_in(tables, given, filed.waiting, predicted)
         has_scale = any(math.isfinite(record.scale) for record in labels.records)
         tables.put(coco=extras, unit=labels.unit if has_scale else tables.get("unit", "mm"))

@@ -13,12 +13,14 @@ from torch import Tensor
 
 from lmk.annotations.annotations import Annotations
 from lmk.annotations.assembly import assemble
+from lmk.annotations.formats.instances import extents
 from lmk.annotations.store.cells import Cells
 from lmk.annotations.store.database import LabelStore
 from lmk.annotations.store.reading import stored_labels
 from lmk.errors import LmkError, LmkWarning, first_of, require, warn
 from lmk.labelling.doubt import doubt_of, shape_misfits
 from lmk.labelling.model_files import model_path, place_model
+from lmk.labelling.pictures import reduced_jpeg
 from lmk.labelling.project import tied_picture
 from lmk.labelling.schedule import (
     TrainingChoice,
@@ -29,9 +31,10 @@ from lmk.labelling.schedule import (
 )
 from lmk.pipeline.landmarker import Landmarker, Prediction, load
 from lmk.workflows.train.training import train
-from lmk_runtime.images import to_array
+from lmk_runtime.images import image_size, to_array
 
 _KNOWN_SHAPES = 200  # to compare with, where a model has no expected errors
+_ENOUGH_PIXELS = 640  # across the smallest accepted specimen, in a photo that is reduced for the model
 _NOTES = 5
 _DRAFT = ".next-model.safetensors"
 _FEWEST_FOR_A_POSE = 3  # landmarks
@@ -104,6 +107,7 @@ class BackgroundLearner:
             "round": number,
             "model": choice.model,
             "images": len(set(data.images)),
+            "extent": float(np.nanmin(np.ptp(extents(data.points.numpy()).reshape(-1, 2, 2), axis=1).max(1))),
             "scheme": scheme,
             "landmarks": landmarks,
             "boxes": data.boxes is not None and data.box_source == "given",
@@ -139,19 +143,21 @@ class BackgroundLearner:
         columns: dict[str, Any] = {"fault": None, "suggestion": None, "doubt": None}
         try:
             if picture := tied_picture(self._store, self._folder, image):
-                pixels = to_array(picture[0])
+                pixels, factor = _reduced(picture[0], self._round.get("extent", 0) / _ENOUGH_PIXELS)
                 (found,) = self._model.predict(pixels, rotation="any" if choice.any_rotation else "upright")
                 if picture == tied_picture(self._store, self._folder, image):  # still
-                    columns |= {"suggestion": (cells := self._as_cells(found)), "doubt": doubt_of(cells)}
+                    columns |= {"suggestion": (cells := self._as_cells(found, factor)), "doubt": doubt_of(cells)}
         except LmkError as error:
             columns["fault"] = str(error)
         with self._store.transaction(writes=True) as tables:
             if not tables.image(image)["finished"] and self._era == tables.get("era"):  # meanwhile
                 tables.update(image, round=self._round["round"], **columns)
 
-    def _as_cells(self, found: Prediction[Tensor]) -> Cells:
+    def _as_cells(self, found: Prediction[Tensor], factor: int) -> Cells:
+        """``factor`` is that by which its image was reduced."""
         cells: Cells = {}
-        rows = zip(found.points.numpy(), found.expected_errors.numpy(), found.boxes.tolist(), strict=True)
+        shapes, boxes = ((each.numpy() + 0.5) * factor - 0.5 for each in (found.points, found.boxes))
+        rows = zip(shapes, found.expected_errors.numpy() * factor, boxes.tolist(), strict=True)
         for number, (points, errors, box) in enumerate(rows, 1):
             shown = np.isfinite(points).all(1)
             if not np.isfinite(errors[shown]).all():
@@ -164,6 +170,15 @@ class BackgroundLearner:
             if self._round["boxes"]:
                 cells[f"{number}/box"] = [round(value, 2) for value in box]
         return cells
+
+
+def _reduced(path: Path, most: float) -> tuple[np.ndarray, int]:
+    """Its pixels, and the factor by which they are reduced. Decoding a photo takes far longer than the model does."""
+    size = image_size(path) if most >= 2 else ()
+    # Only a factor that divides both sides keeps the edges where they are, however EXIF turns the photo.
+    factor = max(each for each in (1, 2, 4, 8) if each <= max(most, 1) and not any(side % each for side in size))
+    pixels = reduced_jpeg(path, factor) if factor > 1 else None
+    return (to_array(path), 1) if pixels is None else (pixels, factor)
 
 
 def _without_need_of_boxes(data: Annotations, model: str) -> tuple[Annotations, list[str]]:

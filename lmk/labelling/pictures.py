@@ -93,7 +93,7 @@ class ShownImage:
     def _decoded(self, level: int) -> np.ndarray:
         if level == 0:
             return _DECODERS.submit(_first_frame, self._path).result()
-        if 0 not in self._levels and (pixels := _reduced_jpeg(self._path, 2**level)) is not None:
+        if 0 not in self._levels and (pixels := reduced_jpeg(self._path, 2**level)) is not None:
             return pixels
         full = self._level(0)
         if full.dtype == np.uint8:
@@ -123,7 +123,7 @@ def _first_frame(path: Path) -> np.ndarray:
         return file.read(0)
 
 
-def _reduced_jpeg(path: Path, factor: int) -> np.ndarray | None:
+def reduced_jpeg(path: Path, factor: int) -> np.ndarray | None:
     """libjpeg reduces while it decodes, several times faster. None leaves the file, and its faults, to the decoder."""
     try:
         with quietly():

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import ExifTags, Image, ImageDraw
 
 import lmk
 from lmk.labelling import learner
@@ -14,6 +14,7 @@ from lmk.labelling.landmarks import set_landmarks
 from lmk.labelling.learner import BackgroundLearner
 from lmk.labelling.supervisor import WorkerSupervisor
 from tests.labelling.steps import edit, name_landmarks, place, summaries
+from tests.support.image_files import STORED
 from tests.support.samples import QUICK
 
 TRIANGLES = np.array([[14, 14], [50, 20], [28, 50]]) + np.random.default_rng(0).integers(-3, 4, (8, 3, 2))
@@ -132,3 +133,22 @@ def test_the_worker_ends_with_the_server_and_never_reads_its_input(project):
         assert worker.stdout.read(2) == b".."
         worker.stdout.close()
         assert worker.wait(60) == 0
+
+
+def test_a_large_photo_is_reduced_and_its_points_are_in_its_own_pixels(project, folder, monkeypatch):
+    monkeypatch.setattr(learner, "_ENOUGH_PIXELS", 48)
+    for number in range(8):
+        (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
+        large = np.asarray(Image.open(folder / f"{number}.png").resize((512, 512), Image.Resampling.BICUBIC))
+        Image.fromarray(STORED[6](large)).save(folder / f"{number}.jpg", exif=exif, quality=95)
+        (folder / f"{number}.png").unlink()
+    project.rescan()
+    project.store.put(choice={})
+    name_landmarks(project, "a", "b", "c")
+    for number in range(7):
+        place(project, f"{number}.jpg", (TRIANGLES[number] * 8 + 3.5).tolist())
+    work_through(BackgroundLearner(project.store, [*QUICK, "model.any_pose=false"]))
+    suggestion = project.labels_of(summaries(project)["7.jpg"]["id"])["suggestion"]
+    (whole,) = lmk.load(project.store.work).predict(folder / "7.jpg")
+    assert learner._reduced(folder / "7.jpg", project.store.get("rounds")[0]["extent"] / 48)[1] == 4
+    np.testing.assert_allclose([cell["xy"] for cell in suggestion.values()], whole.points[0], atol=1)
