@@ -33,6 +33,7 @@ class Predictor:
     searches: bool  # whether a locator finds the boxes
     find: Callable[[np.ndarray], Prediction[np.ndarray]]  # which threads may share
     new_tracker: Callable[[], Follow]
+    colour: bool = True  # whether it reads more than grey
 
 
 def open_predictor(
@@ -77,7 +78,10 @@ def _in_the_core(source: str, search: Search, smoothing: float) -> Predictor:
         tracker = lmk_runtime.Tracker(model, smoothing=smoothing, **options)
         return lambda frame, time: tracker.update(frame, time=time)
 
-    return Predictor(model.scheme, model.has_locator, lambda image: model.predict(image, **options)[0], new_tracker)
+    def find(image: np.ndarray) -> Prediction[np.ndarray]:
+        return model.predict(image, **options)[0]
+
+    return Predictor(model.scheme, model.has_locator, find, new_tracker, colour=False)
 
 
 def _in_pytorch(source: str, device: str | None, search: Search, smoothing: float) -> Predictor:

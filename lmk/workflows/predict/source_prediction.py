@@ -59,7 +59,7 @@ def _of_image(predictor: Predictor, source: Source, drawings: list[Path]) -> Ite
             source = replace(source, scale=file.spacing())
         for frame in range(source.frames):
             try:
-                pixels = file.read(frame, getattr(predictor, "colour", True) or bool(drawings))
+                pixels = file.read(frame, predictor.colour or bool(drawings))
             except LmkError as error:
                 yield Trouble("unread", str(error))
                 continue
@@ -94,7 +94,7 @@ def _of_video(predictor: Predictor, source: Source, drawings: list[Path], journa
             return track(pixels, time)
 
     try:
-        for entry, frame in followed(source.path, follow, getattr(predictor, "colour", True), journal, bool(film)):
+        for entry, frame in followed(source.path, follow, predictor.colour, journal, bool(film)):
             if film and frame:
                 film.add(frame, entry.found)
             instances = _instances(source, entry.size, entry.found)
