@@ -78,6 +78,15 @@ def test_a_large_jpeg_is_searched_in_grey_and_aligned_in_colour(tmp_path):
     assert lmk_runtime.align(path, in_grey.points).crops.shape == (1, 3, 112, 112)
 
 
+def test_a_grey_jpeg_is_pillows_each_time_or_if_it_is_cut_off_refused(tmp_path):
+    Image.fromarray(noise()[..., 0]).save(path := tmp_path / "a.jpg")
+    with ImageFile(path) as file:
+        assert all(np.array_equal(file.read(0)[..., 0], Image.open(path)) for _ in range(2))
+    path.write_bytes(path.read_bytes()[:-99])
+    with pytest.raises(LmkError, match="truncated"):
+        to_array(path)
+
+
 def test_a_cameras_preview_is_no_frame(tmp_path):
     Image.fromarray(quadrants()).save(tmp_path / "a.jpg", "MPO", save_all=True, append_images=[Image.new("L", (8, 8))])
     with ImageFile(tmp_path / "a.jpg") as file:

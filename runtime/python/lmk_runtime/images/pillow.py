@@ -59,6 +59,8 @@ class PillowDecoder(Decoder):
         if self.frames > 1:
             with quietly():
                 self.picture.seek(frame)
+        elif self.picture.format in ("JPEG", "MPO") and self.picture.mode == "L" and self.orientation() == 1:
+            return _decoded_in_place(self.picture)
         return shown_pixels(self.picture)
 
     def spare_colour(self) -> None:
@@ -102,6 +104,16 @@ def shown_pixels(picture: Image.Image) -> np.ndarray:
         return pixels if hidden is None else np.dstack([pixels, pixels != hidden])
     mode = ("L" if picture.mode in ("1", "L", "LA") else "RGB") + "A" * picture.has_transparency_data
     return np.asarray(picture if picture.mode == mode else picture.convert(mode))
+
+
+def _decoded_in_place(picture: Any) -> np.ndarray:
+    """Of grey bytes. Pillow decodes into the memory that it is given, which spares two copies."""
+    pixels = np.empty((picture.height, picture.width), np.uint8)
+    lent = Image.fromarray(pixels).im
+    if picture.tile:
+        picture.im = lent
+    picture.load()
+    return pixels if picture.im is lent else np.asarray(picture)
 
 
 @contextmanager
