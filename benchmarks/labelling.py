@@ -15,7 +15,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +56,13 @@ def make_photos(folder: Path, count: int) -> list[np.ndarray]:
 def cpu_seconds(process: int) -> float:
     fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def decoding_seconds(folder: Path) -> float:
+    started = time.process_time()
+    for number in range(DRAWN):
+        np.asarray(Image.open(folder / f"{number:05}.jpg"))
+    return (time.process_time() - started) / DRAWN
 
 
 def peak_megabytes(process: int) -> float:
@@ -137,6 +145,9 @@ def measure(timer: Timer, address: str, store: LabelStore, points: list[np.ndarr
     timer.working("model at work")
     wall, cpu, done = placed() - before
     print(f"the model placed {done:.0f} images meanwhile: {wall / done:.2f} s each ({cpu / done:.2f} s of CPU)")
+    print(
+        f"that CPU time is {cpu / done / decoding_seconds(store.work.parent):.2f} times what Pillow takes to decode one"
+    )
     print(f"peak memory: server {peak_megabytes(timer.server):.0f} MB, model {peak_megabytes(worker):.0f} MB")
 
     with page.expect_response("**/training"):
@@ -144,6 +155,19 @@ def measure(timer: Timer, address: str, store: LabelStore, points: list[np.ndarr
     accept(store, points, count)
     page.click("#open-export")
     timer.report("export all as TPS", lambda: timer.press("Enter", "export-result", "^Wrote"))
+
+
+@contextmanager
+def serving(folder: Path, what: str) -> Iterator[tuple[int, str]]:
+    """The server's process and its address."""
+    command, started = [Path(sys.executable).with_name("lmk"), "label", folder, "--no-browser"], time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = server.stdout.readline().split()[-1]
+            print(f"{what}: {time.perf_counter() - started:.2f} s ({cpu_seconds(server.pid):.2f} s of CPU)")
+            yield server.pid, address
+        finally:
+            server.terminate()
 
 
 def main() -> None:
@@ -155,15 +179,15 @@ def main() -> None:
         points = make_photos(folder := Path(name), options.count)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1440, "height": 900})
-        command, started = [Path(sys.executable).with_name("lmk"), "label", folder, "--no-browser"], time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                address = server.stdout.readline().split()[-1]
-                print(f"start: {time.perf_counter() - started:.2f} s ({cpu_seconds(server.pid):.2f} s of CPU)")
-                timer = Timer(page, server.pid, options.rounds)
-                measure(timer, address, LabelStore(folder / "lmk-labels"), points, options.count)
-            finally:
-                server.terminate()
+        with serving(folder, "start") as (server, address):
+            timer = Timer(page, server, options.rounds)
+            measure(timer, address, LabelStore(folder / "lmk-labels"), points, options.count)
+        page.close()
+        with serving(folder, "start with all labelled"):
+            for number in reversed(range(options.count)):
+                (folder / f"{number:05}.jpg").rename(folder / f"{number + 1:05}.jpg")
+        with serving(folder, "start with all renumbered"):
+            pass
 
 
 if __name__ == "__main__":
