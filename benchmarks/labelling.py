@@ -108,12 +108,13 @@ class Timer:
 
     def save(self) -> None:
         with self.page.expect_response(lambda response: response.request.method == "POST"):
+            self.page.keyboard.press("s")
             self.page.mouse.click(*np.random.default_rng().integers(300, 500, 2).tolist())
 
     def working(self, when: str) -> None:
         self.report(f"open any image, {when}", self.jump, self.scroll)
         self.report(f"zoom in until it is sharp, {when}", self.zoom, lambda: (self.scroll(), self.jump()))
-        self.report(f"save a click, {when}", self.save, lambda: self.page.keyboard.press("s"))
+        self.report(f"save a click, {when}", self.save, lambda: None)
 
 
 def accept(store: LabelStore, points: list[np.ndarray], count: int) -> None:

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import uuid
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -46,16 +47,13 @@ def export_labels(project: LabelProject, kind: Any, name: Any, with_model: bool 
 
     labels, left_out = stored_labels(project.store, with_model, with_uneven=kind == "tps")
     require(labels.records, first_of(labels.notes) or "no image is accepted yet; accept some with Enter")
-    found = assemble(labels, y_up=False, curves=False, keep_all=True)
+    found = assemble(replace(labels, notes=[]), y_up=False, curves=False, keep_all=True)
     data, unwritten = _writable(found, keeps_empty=kind in _HOLD_EMPTY)
     notes = _write(project, data, kind, target)
 
     left_out += unwritten
     by_model, scaled = sum(each.model_placed for each in data.details), int(np.isfinite(data.scales).sum())
     notes += [f"only {scaled} of {len(data)} instances have a scale"] * (0 < scaled < len(data))
-    notes += [f"left out {counted(len(left_out), 'image')}: {first_of([name for name, _ in left_out])}"] * bool(
-        left_out
-    )
     notes += found.notes + source_summary(project)["notes"]
     summary = counted(len(data), "instance") + f", {by_model} of them placed by the model" * bool(by_model)
     reasons = [{"name": name, "reason": reason} for name, reason in left_out]

@@ -35,7 +35,8 @@ def import_labels(project: LabelProject, source: Path, y_up: bool = False, predi
         y_up: whether a table's y counts from the bottom.
         predicted: whether a model placed the points. Files that lmk wrote say so themselves.
     """
-    contents, labels = project.rescan(), read_labels(source, project.folder if source.is_dir() else None)
+    contents, exports = project.rescan(), {project.export_folder / name for name in project.store.get("exports", [])}
+    labels = read_labels(source.resolve(), project.folder, exports) if source.is_dir() else read_labels(source, None)
     require(labels.source != project.store.file, f"{source}: no annotation file here; give one")
     filed = FiledImages.of(project, labels, y_up)
     state = describe_source(project, source, labels, contents, filed.is_whole)

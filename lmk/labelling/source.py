@@ -82,7 +82,7 @@ def options_to_open(project: LabelProject, path: Path, y_up: bool | None, predic
     with project.store.transaction() as tables:
         source, edited = tables.get("source"), has_edits(tables)
     if not source or not _is_source(project, source, path):
-        cure = "replace that one in the page, under Landmarks, or keep this one's labels elsewhere with --output DIR"
+        cure = "replace that one in the page, with Open labels, or keep this one's labels elsewhere with --output DIR"
         require(not (source and edited), f"{project.store.work}: it holds your edits to another file's labels; {cure}")
         return {"y_up": bool(y_up), "predicted": bool(predicted)}
     before = source["options"]

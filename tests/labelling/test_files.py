@@ -90,7 +90,7 @@ def test_every_format_reads_back(project, folder, kind):
     result = export_labels(project, kind, "my wings")
     data = lmk.read_annotations(result["path"])
     torch.testing.assert_close(data.points, torch.tensor([[[3.0, 4], [50, 30]]]))
-    assert data.images[0].name == odd and "left out 2 images: w2.png (and 1 more)" in result["notes"]
+    assert data.images[0].name == odd and [each["name"] for each in result["leftOut"]] == ["w2.png", "w10.png"]
     assert kind in ("tps", "pts", "dlib") or data.scheme.names == names
     assert kind != "csv" or ",'=1+1_x," in (folder / "my wings.csv").read_text()
     assert len(project.rescan().images) == 3 and not list(folder.glob(".*"))

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import lmk
+from lmk.labelling.exporting import export_labels
 from lmk.labelling.importing import import_labels, take_back
 from lmk.labelling.landmarks import set_landmarks
 from lmk.labelling.source import options_to_open, source_summary
@@ -76,6 +77,7 @@ def test_one_of_a_folders_files_is_corrected(project, folder):
     for name in "w1", "w2", "w10":
         (folder / f"{name}.pts").write_text("version: 1\nn_points: 1\n{\n3 4\n}\n")
     import_labels(project, folder)
+    export_labels(project, "tps", "beside them")
     correct(project, folder / "w2.pts", "version: 1\nn_points: 1\n{\n9 9\n}\n")
     assert [points(project, name) for name in statuses(project)] == [[[2, 3]], [[8, 8]], [[2, 3]]]
 

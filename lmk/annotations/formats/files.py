@@ -1,6 +1,6 @@
 """Which reader a file or a folder needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +36,13 @@ _LAST_CHOICES = ".slp", ".h5"  # slow to read and in need of an extra, so a fold
 _CONTAINERS = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"  # ImageJ also gives the suffix .xls to plain text
 
 
-def read_labels(path: Path, images: Path | None) -> LabelFile:
-    """``images`` is the folder that the user named, if any."""
+def read_labels(path: Path, images: Path | None, ignored: Container[Path] = ()) -> LabelFile:
+    """``images`` is the folder that the user named, if any. ``ignored`` are files in ``path`` that do not count."""
     require(path.exists(), f"{path}: no such file or folder; check the path")
     if path.name == DATABASE or (path / DATABASE).is_file():
         return read_store(path if path.is_dir() else path.parent)
     if path.is_dir():
-        return _read_folder(path, images)
+        return _read_folder(path, images, ignored)
     if path.suffix.lower() == ".pts":
         return pts.read(_entries(path.parent), path, beside=images is None)
     return (path.suffix.lower() == ".txt" and yolo.read_part(path)) or _read_file(path, ImageFinder(path, images))[1]
@@ -134,9 +134,9 @@ def _read_workbook(path: Path, finder: ImageFinder) -> LabelFile:
     return found.popitem()[1]
 
 
-def _read_folder(folder: Path, images: Path | None) -> LabelFile:
+def _read_folder(folder: Path, images: Path | None, ignored: Container[Path] = ()) -> LabelFile:
     """A workbook or a MorphoJ export often lies beside a copy in another format, which is then the one to read."""
-    entries = _entries(folder)
+    entries = [entry for entry in _entries(folder) if entry not in ignored]
     found, faults = _annotation_files(entries, images)
     copies = [
         name for name, each in found.items() if name.lower().endswith(_SECOND_CHOICES) or (each and each.may_point_up)
