@@ -17,6 +17,7 @@ export const shortName = (image) => image.name.replace(FRAMES, "");
 
 /** Its class, and the word beside its name. */
 function stateOf(image) {
+  if (image.position === null) return ["fault", "missing"];
   if (image.fault && image.status !== "skipped") return ["fault", "unreadable"];
   if (image.finished || isUnderWay(image)) return [image.status, image.status === "accepted" ? "" : image.status];
   if (image.doubt === null) return [image.status, ""];

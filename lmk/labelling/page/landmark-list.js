@@ -41,7 +41,7 @@ function instanceButton({ id, isChosen }, at) {
 }
 
 rendered(() => {
-  const image = project.images.get(editor.image);
+  const image = project.images.get(editor.image) ?? project.absent.get(editor.image);
   Object.assign($("image-name"), { textContent: image ? shortName(image) : "", title: image?.name ?? "" });
 
   const instances = [...new Set([...instanceIds(shown()), editor.instance])];

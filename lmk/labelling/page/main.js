@@ -13,7 +13,7 @@ import { openFrames } from "./frames-dialog.js";
 import { backToImage } from "./keyboard.js";
 import { openLandmarks } from "./landmarks-dialog.js";
 import { flush, outbox } from "./outbox.js";
-import { isDone, lookAtFolder, project, refresh } from "./project.js";
+import { isDone, lookAtFolder, missing, project, refresh } from "./project.js";
 import { listed, nextToDo, show } from "./queue.js";
 import { redraw, rendered } from "./rendering.js";
 
@@ -24,7 +24,9 @@ let told = new Set();
 rendered(() => {
   const images = [...project.images.values()];
   const accepted = images.filter(isDone).length;
-  $("progress").textContent = `${accepted.toLocaleString("en")} of ${counted(images.length, "image")} accepted`;
+  const gone = missing().length;
+  const lost = gone ? `, and ${gone.toLocaleString("en")} missing` : "";
+  $("progress").textContent = `${accepted.toLocaleString("en")} of ${counted(images.length, "image")} accepted${lost}`;
   const [unsaved, fault] = [outbox.edits.length, outbox.fault ?? project.fault];
   const state = !unsaved ? "All saved" : fault ? `${counted(unsaved, "edit")} not saved` : "Saving…";
   $("saving").textContent = state;

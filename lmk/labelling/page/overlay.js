@@ -7,7 +7,7 @@ import { project, unitName } from "./project.js";
 
 const style = getComputedStyle(document.documentElement);
 const COLOURS = Object.fromEntries(
-  ["person", "model", "doubtful"].map((kind) => [kind, style.getPropertyValue(`--${kind}`)]),
+  ["person", "model", "doubtful", "proposed"].map((kind) => [kind, style.getPropertyValue(`--${kind}`)]),
 );
 const MOST_NUMBERED = 40; // landmarks; more numbers would hide the image
 
@@ -101,15 +101,15 @@ export function drawLabels(context, viewport, withNames) {
   context.globalAlpha = 1;
 }
 
-/** The points that a question is about: white squares, since they are nobody's yet. */
+/** The points that a question is about: squares, since they are nobody's yet. */
 export function drawProposal(context, viewport, cells) {
   for (const instance of instanceIds(cells)) {
     project.landmarks.forEach(([id], at) => {
       const xy = cells[cellKey(instance, id)]?.xy;
       if (!xy) return;
       const [x, y] = viewport.toScreen(xy);
-      stroke(context, "#fff", () => context.rect(x - 6, y - 6, 12, 12));
-      if (project.landmarks.length <= MOST_NUMBERED) write(context, String(at + 1), x + 9, y + 16, "#fff");
+      stroke(context, COLOURS.proposed, () => context.rect(x - 6, y - 6, 12, 12));
+      if (project.landmarks.length <= MOST_NUMBERED) write(context, String(at + 1), x + 9, y + 16, COLOURS.proposed);
     });
   }
 }

@@ -8,6 +8,7 @@ const FEWEST_HELD_OUT = 3;
 export const project = {
   folder: null,
   images: new Map(), // a summary of each, by id
+  absent: new Map(), // and of those that have left the folder
   revision: -1,
   landmarks: [], // [id, name]
   outlines: [],
@@ -35,8 +36,9 @@ async function fetchChanges() {
   try {
     const { images, ...rest } = await request(`changes?since=${project.revision}`);
     for (const image of images) {
-      if (image.position === null) project.images.delete(image.id);
-      else project.images.set(image.id, image);
+      const [from, to] = image.position === null ? [project.images, project.absent] : [project.absent, project.images];
+      from.delete(image.id);
+      to.set(image.id, image);
     }
     Object.assign(project, rest, { fault: null });
   } catch (error) {
@@ -51,7 +53,14 @@ export function validation() {
   return found?.count >= FEWEST_HELD_OUT && found.mean_error !== null ? found : null;
 }
 
-/** Whether an export holds this image. */
+/** The accepted images that have left the folder, and whose place no other has taken. */
+export function missing() {
+  const gone = [...project.absent.values()].filter(isDone);
+  const names = new Set(gone.length ? [...project.images.values()].map((image) => image.name) : []);
+  return gone.filter((image) => !names.has(image.name));
+}
+
+/** Whether an export holds this image, while it is in the folder. */
 export const isDone = (image) => image?.status === "accepted" && !image.fault;
 
 export const landmarkIds = () => project.landmarks.map(([id]) => id);

@@ -4,7 +4,7 @@ import { request } from "./api.js";
 import { $, tell } from "./dom.js";
 import { editor, open, reveal, withdraw } from "./editor.js";
 import { outbox } from "./outbox.js";
-import { isDone, project, refresh } from "./project.js";
+import { isDone, missing, project, refresh } from "./project.js";
 
 const FILTERS = {
   all: () => true,
@@ -12,6 +12,7 @@ const FILTERS = {
   accepted: isDone,
   changed: (image) => image.status === "changed",
   skipped: (image) => image.status === "skipped",
+  missing: () => true,
   fault: (image) => image.fault,
 };
 
@@ -37,7 +38,8 @@ export function listed() {
   const state = JSON.stringify([project.revision, order, filter, search, editor.image]);
   if (state !== cachedFor) {
     const passes = (image) => FILTERS[filter](image) && image.name.toLowerCase().normalize().includes(search);
-    cached = [...project.images.values()].filter((image) => passes(image) || image.id === editor.image);
+    const images = filter === "missing" ? missing() : [...project.images.values()];
+    cached = images.filter((image) => passes(image) || image.id === editor.image);
     cached.sort(order === "name" ? byName : byDoubt);
     cachedFor = state;
   }

@@ -60,7 +60,7 @@ function hint() {
     return editor.tool.start ? "Click the opposite corner, or here again for no box." : "Click a corner of the box.";
   if (!project.landmarks.length) return "Name the landmarks first, under Landmarks.";
   if (editor.cells.skip) return "This image is skipped. X takes it back.";
-  if (editor.question) return "Look at the white squares, and answer the question on the right.";
+  if (editor.question) return "Check the blue squares, and answer on the right.";
   const byModel = Object.values(shown()).some((cell) => cell.model);
   const enter = `Enter ${byModel ? "accepts all" : "goes on"}.`;
   if (target !== undefined && !pointOf(editor.target)) return `Click “${target}”, or press H if it is not visible.`;

@@ -52,7 +52,9 @@ def test_a_picture_that_is_renamed_lost_or_replaced(session, page):
     whole = (session.folder / "z.png").read_bytes()
     (session.folder / "z.png").unlink()
     expect(page.locator("#placeholder")).to_contain_text("no longer in the folder")
-    expect(page.locator("#progress")).to_have_text("1 of 2 images accepted")
+    expect(page.locator("#progress")).to_have_text("1 of 2 images accepted, and 1 missing")
+    page.select_option("#filter", "missing")
+    expect(page.locator("#image-rows .name")).to_have_text(["z.png"])
     (session.folder / "z.png").write_bytes(whole)
     expect(page.locator("#hint")).to_contain_text("This image is done")
 
