@@ -3,7 +3,7 @@
 Here a point is a complex number, x + iy, that counts from the image's edge as Pillow and the networks do.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -75,6 +75,21 @@ class FaceMeshTeacher:
         side, reduced = picture.width, cache(picture.reduce)
         first = self._vertices(reduced, _Square(complex(side, side) / 2, side))[0]
         return self._vertices(reduced, _square_around(first))[0]
+
+    def views(self, picture: Image.Image, box: Sequence[float]) -> tuple[np.ndarray, float]:
+        """The face in a box, with no detector: the ``(2, 468, 3)`` vertices of a plain and a mirrored view, in lmk's
+        coordinates and with depths, and the lesser logit that a face is there."""
+        (left, top, right, bottom), reduced = box, cache(picture.reduce)
+        square = _Square(complex(left + right + 1, top + bottom + 1) / 2, _MARGIN * max(right - left, bottom - top))
+        square = _square_around(self._vertices(reduced, square)[0])
+        views = [self._vertices(reduced, square, mirror) for mirror in (False, True)]
+        vertices = [np.stack([flat.real - 0.5, flat.imag - 0.5, depths], 1) for flat, depths, _ in views]
+        return np.stack(vertices).astype(np.float32), min(presence for _, _, presence in views)
+
+    def sees_a_face(self, picture: Image.Image) -> bool:
+        """Of any size, and however poorly its points can be placed."""
+        reduced = cache(picture.reduce)
+        return any(self._vertices(reduced, square)[2] > 0 for square in self._detect(reduced))
 
     def _detect(self, reduced: Callable[[int], Image.Image]) -> list[_Square]:
         """The squares in which to fit a mesh."""
