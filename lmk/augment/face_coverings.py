@@ -57,7 +57,8 @@ def _cloth(faces: _Faces) -> Fill:
 
 def _mask(faces: _Faces) -> list[RoundedBox]:
     """From the nose to under the chin, with straps to the ears. The widest are scarves."""
-    points, uniform, fill = faces.points, faces.uniform, _cloth(faces)
+    points, uniform = faces.points, faces.uniform
+    fill = _cloth(faces)._replace(shade=uniform(0.01, 0.9) ** 0.7, texture=uniform(-1, 1))
     top = points[:, 28] + (points[:, 33] - points[:, 28]) * (uniform() ** 2 * 1.1 - 0.1)
     bottom = points[:, 8] + faces.down * faces.size * (uniform() ** 3 * 0.4 - 0.02)
     left, right = (points[:, 2] + points[:, 3]) / 2, (points[:, 13] + points[:, 14]) / 2
@@ -66,7 +67,7 @@ def _mask(faces: _Faces) -> list[RoundedBox]:
     across = faces.right * (right - left).abs() * uniform(0.4, 0.56) * faces.turn(0.08)
     strap, width = Fill(uniform()), faces.size * uniform(0.008, 0.02) * faces.chance(0.7)
     straps = [_stroke(centre, points[:, ear], width, strap) for ear in (0, 3, 13, 16)]
-    body = RoundedBox(centre, across, half_height, fill, uniform(0.3, 1), uniform(-0.15, 0.45), uniform(-0.3, 0))
+    body = RoundedBox(centre, across, half_height, fill, uniform(0.3, 1), uniform(-0.35, 0.4), uniform(-0.3, 0))
     peak = RoundedBox(top + faces.down * half_height / 2, across / 2, half_height * 0.6 * faces.chance(0.5), fill)
     return [*straps, peak._replace(fill=Fill(fill.shade, texture=fill.texture), taper=0.6), body]
 
@@ -131,4 +132,4 @@ def _held(faces: _Faces) -> list[RoundedBox]:
     return [handle, RoundedBox(centre, away * radius * uniform(1, 1.5), radius, _cloth(faces), uniform(0.4, 1))]
 
 
-_SHARES = {_mask: 0.28, _glasses: 0.24, _hand: 0.26, _hair: 0.12, _held: 0.1}
+_SHARES = {_mask: 0.38, _glasses: 0.22, _hand: 0.22, _hair: 0.1, _held: 0.08}

@@ -49,6 +49,10 @@ class ImageCache:
         known = self._rows if rows.is_cpu else self._rows_there
         return self._levels[level].take(torch.searchsorted(known, rows.contiguous()))
 
+    @property
+    def host_bytes(self) -> int:
+        return sum(level.host_bytes for level in self._levels)
+
     def is_in_file(self, level: int) -> bool:
         """Whether ``take`` reads the crops that it is asked for into new memory."""
         return self._levels[level].is_in_file

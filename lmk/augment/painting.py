@@ -51,6 +51,13 @@ class RoundedBox(NamedTuple):
 FIELDS = 9 + len(Fill._fields)
 
 
+def blackened(boxes: Tensor) -> Tensor:
+    """Packed boxes of the same outlines and opacities, all black."""
+    boxes, first = boxes.clone(memory_format=torch.contiguous_format), FIELDS - len(Fill._fields)
+    boxes[..., [first + Fill._fields.index(name) for name in ("shade", "slope", "stripes", "texture", "rim_shade")]] = 0
+    return boxes
+
+
 def paint(pictures: Tensor, boxes: Tensor, texture: Tensor) -> Tensor:
     """Paint with the device's fused kernel, perhaps in place. ``paint_reference`` defines the result."""
     if kernels_for(pictures.device) == "core":

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from lmk import core
 from lmk.augment.face_coverings import draw_face_coverings
-from lmk.augment.painting import FIELDS, Fill, RoundedBox, paint
+from lmk.augment.painting import FIELDS, Fill, RoundedBox, blackened, paint
 from lmk.augment.transfers import upload
 from lmk.backend import kernels_for
 from lmk.errors import require
@@ -70,6 +70,20 @@ class PhotometricChanges:
     def of(self, rows: slice) -> "PhotometricChanges":
         each = {name: getattr(self, name)[rows] for name in ("small_grains", "covered", "occluders", "taps", "tones")}
         return replace(self, boxes=None if self.boxes is None else self.boxes[rows], **each)
+
+    def uncovered(self, points: Tensor) -> Tensor:
+        """``(n, K)`` from 0 to 1: how much light the coverings and occluders let through at ``(n, K, 2)`` pixels."""
+        size, rows = len(self.grain), self.covered.nonzero()[:, 0]
+        light = torch.ones(len(points), size, size, dtype=torch.float32)
+        if self.boxes is not None and self.boxes.shape[1] > 1:  # the last is a shadow, which hides nothing
+            light = paint(light, blackened(self.boxes[:, :-1]), torch.zeros_like(self.grain))
+        occluders, tones = (
+            functional.pad(self.occluders[rows, :-1], [0, 1]),
+            torch.tensor([1.0, 0]).repeat(len(points), 1),
+        )
+        light = degraded(light, rows, occluders, self.taps, tones, self.grain)
+        grid = points.cpu()[:, None] * (2 / (size - 1)) - 1
+        return functional.grid_sample(light[:, None], grid, padding_mode="border", align_corners=True)[:, 0, 0]
 
     def __call__(self, pictures: Tensor) -> Tensor:
         """Change ``(n, S, S)`` pictures, which may be overwritten."""

@@ -15,7 +15,11 @@ def largest_overlaps(examples: Examples, rows: Tensor, index: Tensor, frames: Te
         index: ``(m,)``, each window's instance among the ``rows``.
         frames: ``(m, 2, 3)``, from each window's box units to that instance's.
     """
-    labelled = upload(_labelled(examples, rows), frames.device)[index]
+    return overlaps_with(upload(_labelled(examples, rows), frames.device)[index], frames)
+
+
+def overlaps_with(labelled: Tensor, frames: Tensor) -> Tensor:
+    """``(m,)``: the largest intersection over union of each window with its ``(m, M, 4)`` boxes."""
     boxes = boxes_around(frames[..., 2], scale_of(frames))[:, None]
     shared = (
         (boxes[..., 2:].minimum(labelled[..., 2:]) - boxes[..., :2].maximum(labelled[..., :2])).clamp(min=0).prod(2)

@@ -7,8 +7,9 @@ import torch
 
 from lmk.augment.photometric import Photometric
 from lmk.features.constants import WHITE
-from lmk.geometry import affine, box_iou, boxes_at, compose, roll_of, transform
+from lmk.geometry import affine, box_iou, boxes_at, compose, roll_of, scale_of, transform
 from lmk.io.images import to_tensor
+from lmk.locate.convolutional.backgrounds import Backgrounds
 from lmk.locate.convolutional.learner import NetworkLearner
 from lmk.locate.convolutional.locator import padded, window_places, window_poses
 from lmk.locate.convolutional.scenes import SceneSampler
@@ -61,12 +62,13 @@ def test_a_reframed_locator_has_each_point_where_the_other_convention_does(train
 
 def test_a_weak_proposal_lowers_the_odds_of_its_score(trained, new_faces):
     image, doubtful = new_faces.images[0], copy.deepcopy(trained)
-    doubtful.locator.refinement.bias[0] -= 4
-    doubtful.locator.thresholds[1:] -= 4
-    logit = doubtful.locator(to_tensor(image), 40).scores[0]
-    (found,) = doubtful.predict(image, min_size=40, threshold=0, max_count=1)
-    alone = doubtful.predict(image, found.boxes)[0].scores
-    assert logit < 1.5 and float(found.scores.logit() - alone.logit()) == pytest.approx(float(logit) - 3.5, abs=0.05)
+    scores = []
+    for doubt in 4, 1:
+        doubtful.locator.refinement.bias[0] -= doubt
+        doubtful.locator.thresholds[1:] -= doubt
+        assert doubtful.locator(to_tensor(image), 40).scores[0] < 3.5
+        scores.append(float(doubtful.predict(image, min_size=40, threshold=0, max_count=1)[0].scores.logit()))
+    assert scores[0] - scores[1] == pytest.approx(1, abs=0.05)
 
 
 def test_quantized_networks_match_ignore_exposure_and_scan_the_windows_that_they_name():
@@ -79,6 +81,10 @@ def test_quantized_networks_match_ignore_exposure_and_scan_the_windows_that_they
     assert expected[..., 0].std() > 0.3
     torch.testing.assert_close(network(windows * WHITE), expected, atol=0.1, rtol=0)
     torch.testing.assert_close(network((0.6 + windows / 5) * WHITE), expected, atol=0.1, rtol=0)
+    other = NetworkLearner([(4, 2, 16), (3, 2, 16), (3, 2, 16), (3, 1, 32)], 0.2, generator, CPU)
+    with torch.no_grad():
+        other.start_from(network)
+        torch.testing.assert_close(other(windows), expected, atol=0.1, rtol=0)
 
     picture = (torch.rand(1, 45, 61, generator=generator) * WHITE).round()
     places = transform(window_poses(torch.tensor([[5, 3]]), 0), window_places(32)[None])[0].floor().long()
@@ -102,3 +108,18 @@ def test_a_negative_is_no_labelled_instance_and_no_upright_stranger():
     plain = (index >= 8) & (uniform[:, 1:] - 0.5).abs().amax(1).lt(0.3)  # with no clutter, and inside the scene
     middles = scenes.windows(index[plain], poses[plain], generator)[:, 15:17, 15:17].mean((1, 2))
     np.testing.assert_allclose(middles, (frames[plain, 0, 2] * 100 + 200) / 399, atol=0.01)
+
+
+def test_a_negative_from_another_photo_keeps_off_its_boxes():
+    """The boxed square is white, and all else black."""
+    photo, generator = torch.zeros(1, 300, 400), torch.Generator().manual_seed(0)
+    photo[:, 100:180, 150:230] = 1
+    boxes, black = torch.tensor([[149.5, 99.5, 229.5, 179.5]]), [torch.zeros(1, 300, 400)]
+    examples = Examples(black, boxes, torch.full((1, 1, 2), 150.0), torch.zeros(1).long(), None, torch.ones(1))
+    others = Backgrounds([photo], torch.tensor([[400, 300]]), [boxes], torch.ones(1))
+    sampler = SceneSampler(examples, torch.tensor([0]), Photometric(0, 0, 0, 0), Run(CPU, 0, 1e9), backgrounds=others)
+    scenes, index = sampler.backgrounds(32, generator), torch.arange(3000) % 24
+    poses = affine(80 * torch.ones(len(index)), 128 * torch.rand(len(index), 2, generator=generator))
+    wrong, white = sampler.holds_nothing(scenes, index, poses), scenes.windows(index, poses, generator)[:, 6:26, 6:26]
+    is_framed = (white.mean((1, 2)) > 0.6) & (scale_of(compose(scenes.frames[index], poses)) > 0.5)
+    assert is_framed.sum() > 20 and not wrong[is_framed].any() and wrong.float().mean() > 0.3

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lmk.augment.transfers import upload
+from lmk.backend import fast_products
 from lmk.features.constants import WHITE
 from lmk.locate.convolutional.network import MOST_ACTIVATION, OUTPUTS, Convolution, Network, apply_head
 from lmk.training.batching import Batcher
@@ -24,8 +25,6 @@ _HEADROOM = 3  # the most that an activation can hold, over the largest that was
 
 class NetworkLearner:
     """Its kernels are trained by Muon: each step is orthogonalised, and each kernel is kept at a length of 1.
-
-    It learns without autocast, since bfloat16 would round away the contrast of a faint window.
 
     Args:
         layers: the side of each one's kernels, its stride, and its channels.
@@ -50,12 +49,21 @@ class NetworkLearner:
         self._optimizers = Muon(self._kernels, lr), head
         self._optimizers[0].register_step_post_hook(lambda *_: self._normalise())
 
+    def start_from(self, network: Network) -> None:
+        for kernels, layer in zip(self._kernels, network, strict=True):
+            kernels.copy_(layer.codes)
+        self._normalise()
+        self._weight.copy_(network.weight / self._gains[:, None])
+        self._bias.copy_(network.bias / self._gains)
+
     def parameters(self) -> list[Tensor]:
         return [*self._kernels, self._weight, self._bias]
 
     def __call__(self, pictures: Tensor) -> Tensor:
         """As ``Network.forward``, of pictures from 0 to 1."""
-        return apply_head(self._activations(pictures)[-1], self._weight, self._bias, _FLOOR) * self._gains
+        with fast_products(pictures.device):
+            features = self._activations(pictures)[-1]
+        return apply_head(features.float(), self._weight, self._bias, _FLOOR) * self._gains
 
     def learn(self, steps: Iterable[Step], batcher: Batcher) -> None:
         """A step's first n windows hold an instance, whose pose differs from theirs by the ``(n, 4)`` targets."""
@@ -82,9 +90,14 @@ class NetworkLearner:
         return Network(layers, self._weight * self._gains[:, None], self._bias * self._gains, floor)
 
     def _activations(self, pictures: Tensor) -> list[Tensor]:
-        layers = [((pictures - 0.5) * _GAIN)[..., None].permute(0, 3, 1, 2)]  # channels last, which is quicker
+        centred = pictures - pictures.mean((1, 2), keepdim=True)  # or bfloat16 would round away a faint contrast
+        layers = [(centred * _GAIN)[..., None].permute(0, 3, 1, 2)]  # channels last, which is quicker
         for kernels, stride in zip(self._kernels, self._strides, strict=True):
-            layers.append(functional.conv2d(layers[-1], kernels.permute(0, 3, 1, 2), stride=stride).relu_())
+            if layers[-1].shape[2:] == kernels.shape[1:3]:  # as a product of matrices, it is five times as quick
+                sums = (layers[-1].permute(0, 2, 3, 1).flatten(1) @ kernels.flatten(1).T)[..., None, None]
+            else:
+                sums = functional.conv2d(layers[-1], kernels.permute(0, 3, 1, 2), stride=stride)
+            layers.append(sums.relu_())
         return layers[1:]
 
     def _normalise(self) -> None:

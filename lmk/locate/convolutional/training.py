@@ -14,6 +14,7 @@ from lmk.augment.transfers import upload
 from lmk.backend import batch_size
 from lmk.features.constants import WHITE
 from lmk.geometry import compose, invert
+from lmk.locate.convolutional.backgrounds import Backgrounds
 from lmk.locate.convolutional.learner import NetworkLearner
 from lmk.locate.convolutional.locator import STRIDE, ConvolutionalLocator, padded, window_poses
 from lmk.locate.convolutional.network import SIDE, WINDOW, as_similarities, corrected
@@ -35,6 +36,7 @@ _WARMUP = 1 / 21  # of the steps
 _USES = 8  # positives from one scene
 _LEAST_SAMPLES = 50_000  # however few the instances are
 _SCALE = 0.42  # a natural logarithm: a little over half an octave
+_USUAL_ROLL = 0.35  # half of the windows are rolled by only this share of the most, as most instances are
 _STRAY = 0.12, 0.12, 0.18, 0.48  # the largest σ of what the refinement network learns to correct
 _TURNED = 0.06  # the share of its negatives that are instances on their side or upside down
 _GAINS = 0.07, 1.3  # of a window's contrast
@@ -49,12 +51,26 @@ class _Negatives(NamedTuple):
 
 
 def train_networks(
-    examples: Examples, settings: NetworkSettings, rows: Tensor, generator: torch.Generator, run: Run, room: float
+    examples: Examples,
+    settings: NetworkSettings,
+    rows: Tensor,
+    generator: torch.Generator,
+    run: Run,
+    room: float,
+    backgrounds: Backgrounds | None = None,
+    start: ConvolutionalLocator | None = None,
 ) -> Tensors:
-    """A ``ConvolutionalLocator``'s ``state_dict``, and the ``rows`` and ``frames`` of its hardest negatives."""
+    """A ``ConvolutionalLocator``'s ``state_dict``, and the ``rows`` and ``frames`` of its hardest negatives.
+
+    Args:
+        start: a locator of the same widths, to go on from.
+    """
     samples = min(settings.samples, max(settings.samples_per_instance * len(rows), _LEAST_SAMPLES))
     rounds = max(math.ceil(samples / _ROUND), _FEWEST_ROUNDS)
-    trainer = _NetworkTrainer(SceneSampler(examples, rows, settings.photometric, run, room), settings, generator, run)
+    sampler = SceneSampler(examples, rows, settings.photometric, run, room, backgrounds)
+    trainer = _NetworkTrainer(sampler, settings, generator, run)
+    if start is not None:
+        trainer.start_from(start)
     for number in range(rounds):
         run.observer(Progress("training the locator", number, rounds))
         trainer.learn(math.ceil(samples / rounds), number / rounds, (number + 1) / rounds)
@@ -82,6 +98,10 @@ class _NetworkTrainer:
         self._grains = upload(torch.randn(_GRAINS + 3 * _BATCH, WINDOW, WINDOW, generator=generator), device)
         self._hardest = _Negatives(self._grains[:0], torch.zeros(0, dtype=torch.long), torch.zeros(0, 2, 3))
 
+    def start_from(self, locator: ConvolutionalLocator) -> None:
+        self._proposal.start_from(locator.proposal)
+        self._refinement.start_from(locator.refinement)
+
     def learn(self, count: int, begin: float, end: float) -> None:
         """One round, of ``count`` positives. ``begin`` and ``end`` are its place in the training, from 0 to 1."""
         generator, roll = self._generator, math.radians(self._settings.roll)
@@ -91,6 +111,7 @@ class _NetworkTrainer:
 
         reach = torch.tensor([(STRIDE / 2 + 1) / SIDE] * 2 + [_SCALE, roll])
         changes = (2 * torch.rand(count, 4, generator=generator) - 1) * reach
+        changes[::2, 3] *= _USUAL_ROLL
         negatives = backgrounds.windows(index, poses, generator)
         steps = self._steps(self._proposal, self._around(instances, changes), changes, negatives, begin, end)
         self._proposal.learn(steps, self._run.batcher)
@@ -114,7 +135,8 @@ class _NetworkTrainer:
         tensors = ConvolutionalLocator(
             next(networks), next(networks), thresholds, thresholds.new_zeros(4), 1
         ).state_dict()
-        return tensors | {"rows": self._hardest.rows, "frames": self._hardest.frames}
+        on_instances = self._hardest.rows >= 0
+        return tensors | {"rows": self._hardest.rows[on_instances], "frames": self._hardest.frames[on_instances]}
 
     def _around(self, instances: Scenes, changes: Tensor) -> Tensor:
         """Windows from which these changes lead to an instance."""

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from lmk.augment.face_blinks import shut_eyes
 from lmk.augment.image_cache import ImageCache
-from lmk.augment.photometric import photometric_augment
+from lmk.augment.photometric import PhotometricChanges
 from lmk.augment.renderer import Renderer
 from lmk.augment.transfers import upload
 from lmk.backend import batch_size
@@ -29,6 +29,7 @@ from lmk.training.run import Run
 T = TypeVar("T")
 
 _SOURCE_EXTENT, _SOURCE_SIZE = 1.5, 2  # of a crop's: room for larger boxes, and sharpness to spend on resampling
+_MANY_BY_MODELS, _COARSE_SIZE = 4000, 288  # so many model-labelled instances are held at so many pixels
 _SOURCES_SHARE = 0.35  # of the memory
 _INVERSION_STEPS = 10
 _MOST_TRUNCATED = 0.4  # of a shape
@@ -73,19 +74,32 @@ class Augmenter:
         self.rows = others[run.distributed.rank :: run.distributed.world_size]  # this process's to learn from
         held, boxes = torch.cat([self.rows, validation]).sort().values, upload(examples.boxes, run.device)
         room = min(_SOURCES_SHARE * run.memory, room)
-        cache = ImageCache(source, examples.decoded(held), boxes, held, 1, room, run.observer)
-        self._renderer = Renderer(cache, crop.extent, crop.size, settings.photometric)
+        self._is_coarse = torch.zeros(len(rows), dtype=torch.bool)
+        if examples.model_labelled is not None and examples.model_labelled.sum() >= _MANY_BY_MODELS:
+            self._is_coarse = examples.model_labelled
+        self._renderers: dict[bool, Renderer] = {}
+        for is_coarse in self._is_coarse[held].unique().tolist():
+            some = held[self._is_coarse[held] == is_coarse]
+            kept = Crop(source.extent, min(source.size, _COARSE_SIZE)) if is_coarse else source
+            cache = ImageCache(kept, examples.decoded(some), boxes, some, 1, room, run.observer)
+            self._renderers[is_coarse] = Renderer(cache, crop.extent, crop.size, settings.photometric)
+            room -= cache.host_bytes
         self._units = examples.units / box_side(examples.boxes)
         self.batch_size = batch_size(run.device) // 2
 
     @cached_property
     def _shapes(self) -> ShapeModel:
-        return ShapeModel(self.examples, self.rows)
+        return ShapeModel(self.examples, self.rows, ~self._is_coarse)
 
     def choose(self, count: int, generator: torch.Generator) -> Tensor:
         """``count`` of its rows in a random order, each as near its share as can be. Rare poses have larger ones."""
         rows = self.rows
-        shares = (1 + self._settings.pose_balance * self._shapes.poses[rows].square().sum(1).clamp(max=9)).cumsum(0)
+        shares = 1 + self._settings.pose_balance * self._shapes.poses[rows].square().sum(1).clamp(max=9)
+        if (weights := self.examples.weights) is not None:  # the balance leaves each kind's share as it is
+            for kind in self._is_coarse[rows], ~self._is_coarse[rows]:
+                shares[kind] /= shares[kind].mean()
+            shares *= weights[rows]
+        shares = shares.cumsum(0)
         marks = (torch.arange(count) + torch.rand(1, generator=generator)) / count * shares[-1]
         return rows[torch.searchsorted(shares, marks).clamp(max=len(rows) - 1)][
             torch.randperm(count, generator=generator)
@@ -99,10 +113,7 @@ class Augmenter:
 
     def plain(self, rows: Tensor) -> AugmentedCrops:
         """As they are, in their own boxes."""
-        parts = [
-            self._renderer.resample(some, self._lattice.expand(len(some), -1, -1))
-            for some in rows.split(self.batch_size)
-        ]
+        parts = [self._resample(some, self._lattice.expand(len(some), -1, -1)) for some in rows.split(self.batch_size)]
         return self._finished(torch.cat(parts), self.examples.shapes[rows], rows, identity(len(rows)))
 
     def draw_frames(self, count: int, generator: torch.Generator) -> Tensor:
@@ -110,22 +121,40 @@ class Augmenter:
 
     def augmented(self, rows: Tensor, generator: torch.Generator, frames: Tensor | None = None) -> AugmentedCrops:
         """In random frames, unless they are given."""
+        return self._augmented(rows, generator, frames)[0]
+
+    def with_coverage(self, rows: Tensor, generator: torch.Generator) -> tuple[AugmentedCrops, Tensor]:
+        """And ``(n, K)`` from 0 to 1: how far each point is left uncovered, and within the photo."""
+        crops, changes, is_within = self._augmented(rows, generator, None)
+        return crops, upload(changes.uncovered(self.crop.to_pixels(crops.truth)) * is_within, self._device)
+
+    def _augmented(
+        self, rows: Tensor, generator: torch.Generator, frames: Tensor | None
+    ) -> tuple[AugmentedCrops, PhotometricChanges, Tensor]:
         settings, crop = self._settings, self.crop
         frames = self.draw_frames(len(rows), generator) if frames is None else frames
         places = transform(frames, self._lattice.expand(len(rows), -1, -1))
         shifts = self._shapes.draw(rows, settings, generator)(places)
         truth = self._deformed_labels(self.examples.shapes[rows], shifts, invert(frames))
         truncated, blinking = torch.rand(2, len(rows), generator=generator)
-        pictures = self._renderer.resample(
-            rows, self._truncated(places + shifts, truth, truncated < settings.truncation, generator)
-        )
+        places, is_within = self._truncated(places + shifts, truth, truncated < settings.truncation, generator)
+        pictures = self._resample(rows, places)
         points, blinking = crop.to_pixels(truth), (blinking < settings.shut_eyes).nonzero()[:, 0]
         if len(blinking):
             there = upload(blinking, self._device)
             pictures[there], points[blinking] = shut_eyes(pictures[there], points[blinking], generator)
         side = crop.size / crop.extent
-        pictures = photometric_augment(pictures, points, side, settings.photometric, generator)
-        return self._finished(pictures, crop.to_box_units(points), rows, frames)
+        changes = PhotometricChanges.draw(points, crop.size, side, settings.photometric, generator)
+        return self._finished(changes(pictures), crop.to_box_units(points), rows, frames), changes, is_within
+
+    def _resample(self, rows: Tensor, places: Tensor) -> Tensor:
+        if len(self._renderers) == 1:
+            return next(iter(self._renderers.values())).resample(rows, places)
+        pictures = torch.empty(len(rows), self.crop.size, self.crop.size, dtype=torch.float32, device=self._device)
+        for is_coarse, renderer in self._renderers.items():
+            if len(some := (self._is_coarse[rows] == is_coarse).nonzero()[:, 0]):
+                pictures.index_copy_(0, upload(some, self._device), renderer.resample(rows[some], places[some]))
+        return pictures
 
     @cached_property
     def _lattice(self) -> Tensor:
@@ -142,8 +171,14 @@ class Augmenter:
             truth = truth.lerp(transform(to_sample, shapes - here), 0.75)
         return truth
 
-    def _truncated(self, places: Tensor, truth: Tensor, chosen: Tensor, generator: torch.Generator) -> Tensor:
-        """The chosen lattices stop at a line through their shapes. Beyond it, it repeats as a photo's border does."""
+    def _truncated(
+        self, places: Tensor, truth: Tensor, chosen: Tensor, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
+        """The chosen lattices stop at a line through their shapes. Beyond it, it repeats as a photo's border does.
+
+        Also returns which of the ``(n, K)`` points lie before that line.
+        """
+        is_within = torch.ones(truth.shape[:2], dtype=torch.bool)
         grids, lines = places.unflatten(1, (LATTICE, LATTICE)), self._lattice[:LATTICE, 0]
         for row in chosen.nonzero()[:, 0].tolist():
             edge, share = torch.rand(2, generator=generator).tolist()
@@ -152,7 +187,8 @@ class Augmenter:
             line = int((lines - near.lerp(far, share * _MOST_TRUNCATED)).abs().argmin())
             kept = torch.arange(LATTICE).clamp(*((0, line) if at_end else (line, LATTICE)))
             grids[row] = grids[row].index_select(1 - axis, kept)
-        return places
+            is_within[row] = (truth[row, :, axis] < lines[line]) == bool(at_end)
+        return places, is_within
 
     def _finished(self, pictures: Tensor, truth: Tensor, rows: Tensor, frames: Tensor) -> AugmentedCrops:
         crops = torch.add(pictures.new_full([], 0.5), pictures, alpha=WHITE, out=pictures).to(torch.int16)

@@ -36,11 +36,17 @@ class Deformation:
 
 
 class ShapeModel:
-    """How the training shapes vary. A shape is quadratic in its pose, since a thing that turns is foreshortened."""
+    """How the training shapes vary. A shape is quadratic in its pose, since a thing that turns is foreshortened.
 
-    def __init__(self, examples: Examples, rows: Tensor) -> None:
-        self._examples, self._rows, self._anchors = examples, rows, farthest_points(examples.mean, _ANCHORS)
-        shapes, order = examples.shapes, examples.mirror_order
+    Args:
+        scarce: ``(N,)``, the instances that it describes. The others are plentiful, and keep their shapes.
+    """
+
+    def __init__(self, examples: Examples, rows: Tensor, scarce: Tensor | None = None) -> None:
+        self._scarce = scarce = torch.ones(len(examples.shapes), dtype=torch.bool) if scarce is None else scarce
+        self._examples, self._anchors = examples, farthest_points(examples.mean, _ANCHORS)
+        self._rows = rows[scarce[rows]] if scarce[rows].any() else rows
+        shapes, order = examples.shapes[scarce], examples.mirror_order
         if order is not None:
             shapes = torch.cat([shapes, mirrored(shapes, order)])
         if examples.aligns:
@@ -51,8 +57,12 @@ class ShapeModel:
         ridge = torch.diag(_RIDGE * (torch.arange(terms.shape[1]) >= poses.shape[1]) + 1e-3)
         self._coefficients = torch.linalg.solve(terms.T @ terms + ridge, terms.T @ centred)
         places, lengths, modes = torch.linalg.svd(centred - terms @ self._coefficients, full_matrices=False)
-        self._amounts, self._modes = (places * lengths)[:, :_SHAPE_MODES], modes[:_SHAPE_MODES]
-        self.poses = poses[: len(examples.shapes)]  # (N, 2), in standard deviations
+
+        def of_each(values: Tensor) -> Tensor:
+            return values.new_zeros(len(scarce), values.shape[1]).index_put_((scarce,), values[: int(scarce.sum())])
+
+        self._amounts, self._modes = of_each((places * lengths)[:, :_SHAPE_MODES]), modes[:_SHAPE_MODES]
+        self.poses = of_each(poses)  # (N, 2), in standard deviations
 
     def draw(self, rows: Tensor, settings: Augmentation, generator: torch.Generator) -> Deformation:
         """From each place in a deformed picture to where it was, in the instance's box units."""
@@ -63,7 +73,10 @@ class ShapeModel:
         others = self._rows[torch.randint(len(self._rows), [len(rows)], generator=generator)]
         kept = (1 - share**2) ** 0.5  # so that shapes vary as much as before
         moves += ((kept - 1) * self._amounts[rows] + share * self._amounts[others]) @ self._modes
-        shapes, moves = examples.shapes[rows], moves.unflatten(1, (-1, 2))[:, self._anchors]
+        shapes, moves = (
+            examples.shapes[rows],
+            (moves * self._scarce[rows, None]).unflatten(1, (-1, 2))[:, self._anchors],
+        )
         if examples.aligns:
             moves = moves @ fit_similarity(examples.mean, shapes)[..., :2].mT
         anchors, size = shapes[:, self._anchors] + moves, examples.size

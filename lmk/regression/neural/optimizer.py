@@ -94,6 +94,21 @@ def train_mlp(
     )
 
 
+def dequantize(head: MLPHead, whitening: Whitening, gain: float) -> MLPHead:
+    """The inverse of ``quantize``, for training to go on from. What whitening drops of a descriptor is lost."""
+
+    def layer(weight: Tensor, bias: Tensor, is_trained: bool = True) -> Linear:
+        linear = Linear(weight, is_trained)
+        linear.bias.data.copy_(bias)
+        return linear
+
+    weight = head.local.weight
+    local = layer(torch.linalg.pinv(whitening.axes) @ weight, head.local.bias + whitening.mean @ weight)
+    rest = (head.wide, 1.0), (head.deep, 1.0), (head.out, gain), (head.direct, gain)
+    layers = (layer(each.weight / by, each.bias / by, each is not head.direct) for each, by in rest)
+    return MLPHead(head.sampling_points, local, *layers)
+
+
 def quantize(mlp: MLPHead, whitening: Whitening, gain: float) -> MLPHead:
     """A trained MLP with 8-bit weights, which reads plain descriptors and multiplies its outputs by ``gain``."""
     local = QuantizedLinear.of(whitening.axes @ mlp.local.weight, mlp.local.bias)

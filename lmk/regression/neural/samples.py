@@ -56,6 +56,14 @@ class Initializations(NamedTuple):
             known = torch.where(flipped, known[:, order], known)
         return cls(index, upload(frames, device), truth, batch.units[index], known)
 
+    def of_points(self, values: Tensor, order: Tensor | None) -> Tensor:
+        """``(V, K, …)`` from each crop's ``(n, K, …)``. In a mirrored sample, each point has its twin's."""
+        values = values[self.crop_index]
+        if order is not None:
+            flipped = torch.linalg.det(self.frames[..., :2]) < 0
+            values[flipped] = values[flipped][:, upload(order, values.device)]
+        return values
+
     def moves(self, estimate: Estimate) -> Tensor:
         """To the truth, in the estimate's frames."""
         return transform(invert(estimate.frames), self.truth) - estimate.shapes

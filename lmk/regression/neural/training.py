@@ -12,7 +12,7 @@ from lmk.progress import Progress
 from lmk.regression.cascade import Cascade, Descriptor, Estimate, Stage
 from lmk.regression.neural.augmentation import AugmentedCrops, Augmenter
 from lmk.regression.neural.mlp import MLPHead
-from lmk.regression.neural.optimizer import init_mlp, quantize, train_mlp
+from lmk.regression.neural.optimizer import dequantize, init_mlp, quantize, train_mlp
 from lmk.regression.neural.samples import Initializations, MLPFootprint, MLPSamples, gather_whitened
 from lmk.regression.settings import NeuralSettings
 from lmk.training.examples import Examples, Validation
@@ -23,12 +23,18 @@ from lmk.training.run import Run, Tensors
 _USUAL_REACH = 0.75  # of shapes that fit their boxes
 
 
-def train_neural(examples: Examples, settings: NeuralSettings, run: Run) -> tuple[Cascade, list[Validation]]:
-    """The validation photos are never trained on."""
+def train_neural(
+    examples: Examples, settings: NeuralSettings, run: Run, start: Cascade | None = None
+) -> tuple[Cascade, list[Validation]]:
+    """The validation photos are never trained on.
+
+    Args:
+        start: a cascade of MLPs to go on from. It decides the mean shape, the crop, the patches and the widths.
+    """
     footprint = _footprint(examples, settings)
     rooms = footprint.rooms(spare_memory(run, neural_need(examples, settings)))
     with run.computing():
-        trainer = _NeuralTrainer(examples, settings, run, *rooms)
+        trainer = _NeuralTrainer(examples, settings, run, start, *rooms)
         return trainer.cascade, train_stages(trainer)
 
 
@@ -58,13 +64,22 @@ def _footprint(examples: Examples, settings: NeuralSettings) -> MLPFootprint:
 class _NeuralTrainer(StageTrainer):
     _descriptor: Descriptor  # of the stage in hand
 
-    def __init__(self, examples: Examples, settings: NeuralSettings, run: Run, room: float, cache_room: float) -> None:
+    def __init__(
+        self,
+        examples: Examples,
+        settings: NeuralSettings,
+        run: Run,
+        start: Cascade | None,
+        room: float,
+        cache_room: float,
+    ) -> None:
         super().__init__(examples, settings.folds, run)
         crop = Crop(settings.extent * max(examples.reach / _USUAL_REACH, 1), settings.crop)
-        self._settings, self._room = settings, room
+        mean, crop = (examples.mean, crop) if start is None else (start.mean, start.crop)
+        self._settings, self._room, self._earlier = settings, room, list(start or ())
         self._augmenter = Augmenter(examples, crop, settings.augmentation, self.folds.validation, run, cache_room)
         restarts = settings.restarts * examples.aligns
-        self.cascade = Cascade(examples.mean, crop, examples.aligns, restarts=restarts).to(run.device)
+        self.cascade = Cascade(mean, crop, examples.aligns, restarts=restarts).to(run.device)
 
     def prepare_stage(self) -> str | None:
         done, settings = len(self.cascade.stages), self._settings
@@ -72,12 +87,16 @@ class _NeuralTrainer(StageTrainer):
             return None
         patch = settings.patches[done] * self.examples.size
         self._descriptor = Descriptor.planned(patch, self.cascade.crop, settings.descriptor)
+        if self._earlier:
+            self._descriptor = self._earlier[done].descriptor
         return f"stage-{done + 1}"
 
     def fit_stage(self) -> Tensors:
         number, settings, run, generator = len(self.cascade.stages), self._settings, self.run, self.generator
         name, augmenter = f"stage {number + 1} of {len(settings.patches)}", self._augmenter
         points = upload(farthest_points(self.examples.mean, settings.sampling_points[number]), run.device)
+        if isinstance(earlier := self._earlier[number].head if self._earlier else None, MLPHead):
+            points = earlier.sampling_points
         chosen = augmenter.choose(math.ceil(settings.samples[number] / run.distributed.world_size), generator)
 
         def batch(some: slice) -> MLPSamples:
@@ -94,6 +113,8 @@ class _NeuralTrainer(StageTrainer):
         sizes = len(self.cascade.mean), settings.local_widths[number], settings.widths[number]
         mlp, weights = init_mlp(whitening, points, *sizes, generator), units.mean() / units
         gain = run.distributed.broadcast(float(targets.norm(dim=2).mean())) + 1e-6
+        if isinstance(earlier, MLPHead):
+            mlp = dequantize(earlier, whitening, gain)
 
         def nme_loss(moves: Tensor, targets: Tensor, weights: Tensor, known: Tensor) -> Tensor:
             squares = (moves - targets / gain).square()

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lmk.augment.transfers import upload
 from lmk.geometry import affine, box_side
 from lmk.progress import Progress
 from lmk.regression.cascade import Cascade
@@ -23,12 +24,11 @@ from lmk.training.run import Run, Tensors
 
 # Mean errors, in shape sizes. Up to the first, the object counts as found; from the second on, as not there.
 _FOUND, _LOST = 0.08, 0.16
+_NOWHERE = 10  # box sides away
 _LOST_WEIGHT = 0.1  # of such a sample, in learning the errors
 _NEGATIVE_SCALES = 0.25, 1.3
 _NEGATIVE_REACH = 1.1  # box sides
-_INITIAL_SHAPES = InitialShapeSettings(
-    shift=0.03, scale=0.04, rotation=5, shear=0, per_image=2, at_least=0, mirror=True
-)
+INITIAL_SHAPES = InitialShapeSettings(shift=0.03, scale=0.04, rotation=5, shear=0, per_image=2, at_least=0, mirror=True)
 
 
 def train_confidence_head(
@@ -38,19 +38,21 @@ def train_confidence_head(
     negatives: NegativeFrames | None,
     settings: ConfidenceSettings,
     run: Run,
+    absent: Tensor | None = None,
 ) -> None:
     """Give the cascade its confidence head.
 
     Args:
         validated: what the cascade made of instances that it had not seen. They calibrate the expected errors.
         negatives: places that hold no instance, but look as if they did.
+        absent: ``(N,)``, the examples that are such places themselves, whatever their points say. They have no weight.
     """
     generator, points = run.generator(), list(cascade)[-1].head.sampling_points
     sizes = len(cascade.mean), len(cascade.mean if points is None else points), cascade.crop.size
     room, cache_room = _footprint(*sizes, settings).rooms(spare_memory(run, confidence_need(*sizes, settings)))
 
     def fit() -> Tensors:
-        return _fit(cascade, augmenter, negatives, settings, generator, run, room).state_dict()
+        return _fit(cascade, augmenter, negatives, settings, generator, run, room, absent).state_dict()
 
     with run.computing():
         augmenter = Augmenter(examples, cascade.crop, settings.augmentation, validated.rows, run, cache_room)
@@ -65,7 +67,7 @@ def confidence_need(landmarks: int, points: int, crop: int, settings: Confidence
 
 
 def _footprint(landmarks: int, points: int, crop: int, settings: ConfidenceSettings) -> MLPFootprint:
-    per_crop, widths = _INITIAL_SHAPES.per_image, (settings.local_width, settings.width)
+    per_crop, widths = INITIAL_SHAPES.per_image, (settings.local_width, settings.width)
     samples = (settings.samples + settings.negatives) * per_crop
     return MLPFootprint.of(samples, per_crop, crop, points, landmarks, widths, settings.optimizer)
 
@@ -102,6 +104,7 @@ def _fit(
     generator: torch.Generator,
     run: Run,
     room: float,
+    absent: Tensor | None,
 ) -> MLPHead:
     """A sample is labelled by where the cascade ends, so a negative that leads it to the instance is a positive."""
     examples, device = augmenter.examples, cascade.mean.device
@@ -119,11 +122,13 @@ def _fit(
     def batch(some: slice) -> MLPSamples:
         run.observer(Progress("augmenting for the confidence head", some.stop, len(order)))
         crops = augmenter.augmented(chosen[order[some]], generator, frames[order[some]])
-        initial = Initializations.draw(crops, examples, _INITIAL_SHAPES, generator)
+        if absent is not None:  # then the cascade ends far from the truth, wherever it ends
+            crops.truth[upload(absent[chosen[order[some]]], device)] += _NOWHERE
+        initial = Initializations.draw(crops, examples, INITIAL_SHAPES, generator)
         steps = cascade.steps(crops.crops, cascade.start(initial.frames), index=initial.crop_index)
         return initial.samples(cascade, *deque(steps, 1)[0])
 
-    count, batches = len(order) * _INITIAL_SHAPES.per_image, augmenter.in_batches(batch, len(order), generator)
+    count, batches = len(order) * INITIAL_SHAPES.per_image, augmenter.in_batches(batch, len(order), generator)
     features, (offsets, targets, _, known), whitening = gather_whitened(
         batches, count, settings.optimizer.dimensions, run.distributed, room
     )

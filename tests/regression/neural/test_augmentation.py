@@ -1,9 +1,10 @@
 import torch
 
 from lmk.augment.photometric import Photometric
+from lmk.features.constants import WHITE
 from lmk.features.framing import Crop
 from lmk.regression.neural.augmentation import Augmenter
-from lmk.regression.neural.optimizer import init_mlp, quantize
+from lmk.regression.neural.optimizer import dequantize, init_mlp, quantize
 from lmk.regression.neural.whitening import Whitening
 from lmk.regression.settings import Augmentation
 from lmk.training.distributed import Distributed
@@ -60,3 +61,29 @@ def test_a_quantized_mlp_computes_what_it_did_in_training():
             weight += 0.1 * torch.randn(weight.shape, generator=generator)
         expected = 3 * mlp(whitening(features), offsets)
     assert (quantize(mlp, whitening, 3)(features, offsets) - expected).norm() < 0.02 * expected.norm()
+    with torch.no_grad():
+        again = 2 * dequantize(quantize(mlp, whitening, 3), whitening, 2)(whitening(features), offsets)
+    assert (again - expected).norm() < 0.02 * expected.norm()
+
+
+def test_a_point_counts_as_covered_where_its_pixel_has_changed():
+    generator, count = torch.Generator().manual_seed(0), 48
+    points = 50 + 100 * torch.rand(68, 2, generator=generator).expand(count, -1, -1)
+    boxes, images = torch.tensor([[50.0, 50, 150, 150]] * count), [torch.full((1, 200, 200), 255).byte()] * count
+    examples = Examples(images, boxes, points, torch.arange(count), None, torch.ones(count))
+    settings = Augmentation(Jitter(0, 0, 0, 0), Photometric(0, 0, 0, 0, face_coverings=1), 0, 0, 0)
+    augmenter = Augmenter(examples, CROP, settings, torch.arange(0), Run(torch.device("cpu"), 0, 1e9))
+    batch, uncovered = augmenter.with_coverage(torch.arange(count), generator)
+    x, y = CROP.to_pixels(batch.truth).round().long().unbind(2)
+    shades = batch.crops[torch.arange(count)[:, None], y, x] / WHITE
+    assert (uncovered < 0.01).float().mean() > 0.03 and (shades[uncovered < 0.01] < 0.99).float().mean() > 0.9
+    assert shades[uncovered > 0.999].min() > 0.99
+
+
+def test_instances_are_drawn_by_their_weights():
+    points, generator = 50 + 100 * torch.rand(3, 4, 2, generator=torch.Generator().manual_seed(0)), torch.Generator()
+    boxes, images = torch.tensor([[50.0, 50, 150, 150]] * 3), [torch.ones(1, 200, 200)] * 3
+    examples = Examples(images, boxes, points, torch.arange(3), None, torch.ones(3), weights=torch.tensor([1.0, 0, 3]))
+    settings = Augmentation(Jitter(0, 0, 0, 0), Photometric(0, 0, 0, 0), 0, 0, 0)
+    augmenter = Augmenter(examples, CROP, settings, torch.arange(0), Run(torch.device("cpu"), 0, 1e9))
+    assert augmenter.choose(40, generator).bincount().tolist() == [10, 0, 30]
