@@ -1,0 +1,47 @@
+"""Build a bundled face model. A build that was stopped goes on where it was.
+
+python -m recipes.faces face68-open --data FOLDER --download
+python -m recipes.faces face68 face68-fast --data FOLDER    # which must also hold 300w, lfw and wider
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from lmk.errors import LmkError
+from lmk.io.files import write_atomically
+from lmk_runtime.paths import BUNDLED
+from recipes.faces import terms
+from recipes.faces.downloads import download
+from recipes.faces.models import finished
+from recipes.faces.open_data import OpenData
+from recipes.faces.open_faces import OpenFaces
+from recipes.faces.research_faces import ResearchFaces
+from recipes.faces.work import Work
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("models", nargs="+", choices=["face68-open", "face68", "face68-fast"])
+    parser.add_argument("--data", type=Path, required=True, help="the folder of the data sets")
+    parser.add_argument("--download", action="store_true", help="first fetch the open sets that it lacks")
+    parser.add_argument("--earlier", type=Path, default=BUNDLED, help="where the research models to go on from are")
+    parser.add_argument("--output", type=Path, default=Path("runs/faces"), help="default: %(default)s")
+    options = parser.parse_args()
+    if options.download:
+        download(options.data)
+    (folder := options.output.resolve() / "work").mkdir(parents=True, exist_ok=True)
+    faces = OpenFaces(OpenData(options.data.absolute(), Work(folder)))
+    research = ResearchFaces(faces, options.earlier)
+    write_atomically(options.output / "CREDITS.txt", terms.credits_of(faces.data).encode())
+    for name in options.models:
+        model = finished(name, faces, terms.OPEN) if name == "face68-open" else finished(name, research, terms.RESEARCH)
+        model.save(options.output / f"{name}.safetensors")
+        print(f"wrote {options.output / name}.safetensors")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except LmkError as error:
+        sys.exit(str(error))

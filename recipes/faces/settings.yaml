@@ -1,0 +1,82 @@
+# Each model's overrides of lmk's config. A name in the list stands for that entry's.
+shared:
+  - model.augmentation.pose_balance=0.5
+  - model.augmentation.jitter.scale=0.42
+  - model.augmentation.photometric={occlusion:0.25,face_coverings:0.22,downscale:0.08}
+  - model.augmentation.truncation=0.04
+  - model.initial_shapes.per_image=3
+
+student:  # it only labels photos
+  - experiment=face68-fast
+  - shared
+  - model.patches=[0.7,0.45,0.3,0.2,0.13]
+  - model.sampling_points=[14,24,32,48,48]
+  - model.local_widths=[32,24,16,16,16]
+  - model.widths=[256,224,192,160,160]
+  - model.samples=[36000,28000,22000,16000,12000]
+  - model.regularisation=[0.1,0.3,0.6]
+  - model.optimizer={epochs:5,weight_decay:0.3,cutmix:0.3,mixup:0.1}
+  - model.augmentation.shut_eyes=0.03
+
+open-student:
+  - student
+  - model.augmentation={pose_deformation:0.3,shape_deformation:0}
+
+locator:
+  - experiment=face68
+  - model.locator.network={proposal:[16,32,48,64],refinement:[32,32,64,96,128],thresholds:[0.42,0.1,0.2]}
+  - model.locator.network.photometric={blur:1.3,occlusion:0.15,face_coverings:0.3}
+
+open-locator:
+  - locator
+  - model.locator.network={samples:1400000,lr:0.025}
+
+research-locator:  # it goes on from the open one
+  - locator
+  - model.locator.network={samples:1000000,lr:0.016}
+
+confidence:
+  - model.confidence={samples:22000,negatives:26000,local_width:16,width:96}
+  - model.confidence.augmentation={pose_deformation:0.5,truncation:0.1,elastic_deformation:0.005}
+  - model.confidence.augmentation.jitter={shift:0.1,scale:0.25,rotation:28}
+  - model.confidence.augmentation.photometric={blur:1.8,occlusion:0.15,face_coverings:0.3,downscale:0.25}
+  - ++model.confidence.optimizer={epochs:6,batch_size:512,lr:0.006,shampoo:true}
+
+visibility:
+  - experiment=face68
+  - model.confidence={samples:20000,local_width:16,width:64}
+  - model.confidence.augmentation={pose_deformation:0,truncation:0.06,elastic_deformation:0.005}
+  - model.confidence.augmentation.jitter={shift:0.06,scale:0.15,rotation:15}
+  - model.confidence.augmentation.photometric={blur:1.5,occlusion:0.15,face_coverings:0.35,downscale:0.1}
+  - ++model.confidence.optimizer={epochs:6,batch_size:512,lr:0.006,shampoo:true,dropout:0.05}
+
+face68-open:
+  - experiment=face68
+  - shared
+  - confidence
+  - model.crop=192
+  - model.patches=[0.7,0.45,0.3,0.21,0.16,0.13]
+  - model.sampling_points=[16,28,48,68,68,68]
+  - model.local_widths=[32,32,24,16,16,16]
+  - model.widths=[384,320,256,224,192,160]
+  - model.samples=[90000,70000,50000,40000,28000,20000]
+  - model.regularisation=[0.1,0.3,0.6]
+  - model.optimizer={epochs:6,weight_decay:0.3,dropout:0.1,cutmix:0.3,mixup:0.1}
+  - model.augmentation={pose_deformation:0.3,shape_deformation:0,truncation:0.07}
+
+face68-fast:  # it goes on from the earlier file, whose patches and widths it keeps
+  - experiment=face68-fast
+  - shared
+  - confidence
+  - model.samples=[70000,60000,50000,50000]
+  - model.regularisation=[0.1,0.3,0.6]
+  - model.optimizer={epochs:7,lr:0.007,weight_decay:0.4,cutmix:0.5}
+
+face68:  # and so does this
+  - experiment=face68
+  - shared
+  - confidence
+  - model.samples=[90000,76000,64000,52000,40000,32000,26000]
+  - model.regularisation=[0.12,0.35,0.7]
+  - model.optimizer={epochs:6,lr:0.005,weight_decay:0.45,cutmix:0.6}
+  - model.augmentation.shut_eyes=0.16
