@@ -183,7 +183,7 @@ def main() -> None:
         with serving(folder, "start") as (server, address):
             timer = Timer(page, server, options.rounds)
             measure(timer, address, LabelStore(folder / "lmk-labels"), points, options.count)
-        page.close()
+        page.goto("about:blank")  # or else it would have the next server look at the folder too
         with serving(folder, "start with all labelled"):
             for number in reversed(range(options.count)):
                 (folder / f"{number:05}.jpg").rename(folder / f"{number + 1:05}.jpg")
