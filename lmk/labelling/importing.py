@@ -58,13 +58,13 @@ def import_labels(project: LabelProject, source: Path, y_up: bool = False, predi
 
 
 def read_again(project: LabelProject, source: dict[str, Any], contents: FolderContents) -> None:
-    """If it cannot be read any more, its labels stay, and the page and each export say why."""
+    """If it cannot be read any more, its labels stay, and whoever uses them is told why."""
     try:
         import_labels(project, project.folder / source["paths"][0], **source["options"])
     except LmkError as error:
-        notes = [f"it has changed, and its labels here are still the earlier ones: {error}"]
-        notes = notes if changed_files(source, project.folder) else source["notes"]
-        project.store.put(source=as_seen_now(project, source, contents) | {"notes": notes})
+        fault = f"it has changed, and its labels here are still the earlier ones: {error}"
+        source |= {"fault": fault} if changed_files(source, project.folder) else {}
+        project.store.put(source=as_seen_now(project, source, contents))
 
 
 def take_back(project: LabelProject) -> list[str]:

@@ -69,6 +69,8 @@ def answer_question(store: LabelStore, image: int, take: bool, all_alike: bool) 
         earlier = [tables.image(json.loads(each["question"])["row"]) for each in filter(is_about_the_picture, rows)]
         for each in rows:
             answer(tables, each, take)
+        if take and earlier:
+            _hand_over(tables, {before["id"]: now["id"] for before, now in zip(earlier, rows, strict=True)})
         return GivenAnswer(rows + earlier, {each["id"]: tables.image(each["id"])["cells"] for each in rows}, coco)
 
 
@@ -80,10 +82,16 @@ def answer(tables: StoreTransaction, row: sqlite3.Row, take: bool) -> None:
     if is_about_the_picture(row):
         before = json.loads(row["question"])["row"]
         tables.update(before, replaced=1, **({"filed": None} if take else {}))
-        if take and (coco := tables.get("coco")) and str(before) in coco["images"]:
-            coco["images"][str(row["id"])] = coco["images"].pop(str(before))
-            tables.put(coco=coco)
     tables.set_cells(row["id"], question=None, **columns)
+
+
+def _hand_over(tables: StoreTransaction, successors: dict[int, int]) -> None:
+    """The opened file's entries for pictures that were replaced. Its corrections to those have had to wait till now."""
+    if coco := tables.get("coco"):
+        entries = {str(successors.get(int(image), image)): entry for image, entry in coco["images"].items()}
+        tables.put(coco=coco | {"images": entries})
+    if (source := tables.get("source")) and source["listing"]:
+        tables.put(source=source | {"listing": "to be read again"})
 
 
 def _offer(tables: StoreTransaction, row: sqlite3.Row) -> dict[str, Any]:

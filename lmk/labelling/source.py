@@ -98,7 +98,7 @@ def source_summary(project: LabelProject) -> dict[str, Any]:
     if not (source := project.store.get("source")):
         return {"source": None, "notes": []}
     options = {"yUp": source["options"]["y_up"], "predicted": source["options"]["predicted"]}
-    notes = [f"from the opened file: {note}" for note in source["notes"]]
+    notes = [f"from the opened file: {note}" for note in (*source["notes"], source.get("fault")) if note]
     return {"source": {"name": source["paths"][0]} | options, "notes": notes}
 
 

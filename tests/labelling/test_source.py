@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from PIL import Image
 
 import lmk
 from lmk.labelling.exporting import export_labels
@@ -86,7 +87,8 @@ def test_one_of_a_folders_files_is_corrected(project, folder):
 def test_a_file_that_no_longer_fits_spoils_nothing(project, table, text):
     place(project, "w2.png", [[7, 7], [8, 8]])
     correct(project, table, text)
-    assert len(lmk.read_annotations(project.store.work)) == 3
+    with pytest.warns(match="still the earlier ones"):
+        assert len(lmk.read_annotations(project.store.work)) == 3
     assert "still the earlier ones" in source_summary(project)["notes"][0]
 
 
@@ -132,3 +134,13 @@ def test_labels_for_another_size_of_an_image_are_asked_about(project, folder):
     assert statuses(project)["w1.png"] == "changed"
     answer(project, "w1.png", take=True)
     assert lmk.read_annotations(project.store.work).points.tolist() == [[[10, 20]]]
+    export_labels(project, "coco", "out")
+    assert [each["id"] for each in json.loads((folder / "out.json").read_text())["images"]] == [7]
+
+
+def test_a_correction_waits_for_the_answer_about_its_picture(project, folder, table):
+    Image.new("L", (60, 40)).save(folder / "w1.png")
+    correct(project, table, TABLE.replace("11,31", "15,31"))
+    answer(project, "w1.png", take=True)
+    FolderWatcher(project).look()
+    assert points(project, "w1.png") == [[1, 30], [15, 31]] and source_summary(project)["notes"] == []

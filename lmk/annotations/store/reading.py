@@ -35,14 +35,15 @@ def read_store(work: Path, with_model: bool = False) -> LabelFile:
     """For jobs that read it as they would a file."""
     store = LabelStore(work.resolve())
     with store.copy_in_memory() as tables:
-        folder = store.image_folder(tables)
-        changed = changed_files(tables.get("source"), folder)
+        folder, source = store.image_folder(tables), tables.get("source")
+    changed = changed_files(source, folder)
     cure = f"take in its changes with: lmk label {folder}" + f" --output {work}" * (
         store.export_folder(folder) != folder
     )
     require(not changed, f"{first_of(changed)} has changed since its labels were copied into {work}; {cure}")
     labels, _ = stored_labels(store, with_model)
     require(labels.records, first_of(labels.notes) or f"{work}: no image is accepted yet; label some with lmk label")
+    labels.notes += [f"{folder / source['paths'][0]}: {source['fault']}"] if source and "fault" in source else []
     return labels
 
 
