@@ -15,6 +15,7 @@ import torch
 import lmk
 from lmk.augment import row_store
 from lmk.cli.main import main
+from lmk.heatmap.random_backbone import write_random_resnet
 from lmk.locate.boosted.locator import BoostedLocator
 from lmk.renamed_keys import current_key
 from lmk.training import run as run_module
@@ -117,6 +118,8 @@ def test_an_earlier_releases_run_keeps_its_settings_through_a_second_break(tmp_p
 def test_checkpoints_of_every_format_version_resume_to_the_model_that_they_did(name, tmp_path, monkeypatch):
     folder, job, options = stored_run(name, tmp_path)
     data = spots(job["landmarks"])
+    monkeypatch.chdir(tmp_path)
+    write_random_resnet(tmp_path / "tiny.safetensors")
     with pytest.raises(lmk.LmkError, match=r"began with model\.initial_shapes\.shift="):
         lmk.train(data, job["model"], output=folder, overrides=[*options, "model.initial_shapes.shift=0.2"])
     monkeypatch.setattr(run_module, "write_atomically", lambda *_: pytest.fail("a stored stage was trained again"))
