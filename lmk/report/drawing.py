@@ -37,7 +37,7 @@ def draw(pixels: np.ndarray, found: Prediction[np.ndarray], scheme: Scheme, boxe
     picture = Image.fromarray(pixels[..., 0]).convert("RGB") if pixels.shape[2] == 1 else Image.fromarray(pixels)
     for row in range(len(found.points)):
         for layer, left, top in _overlay(found, row, scheme, boxes, [], picture.size, _PHOTO_LAYER):
-            picture.paste(layer, (left, top), layer)
+            picture.paste(drawn := Image.fromarray(layer), (left, top), drawn)
     return picture
 
 
@@ -65,7 +65,9 @@ class _Layer:
     def __init__(self, left: int, top: int, right: int, bottom: int, most_pixels: int) -> None:
         self.finer = min(max(math.isqrt(most_pixels // ((right - left) * (bottom - top))), 1), 3)
         self._corner = left, top
-        self._picture = Image.new("RGBA", ((right - left) * self.finer, (bottom - top) * self.finer))
+        self._pixels = np.zeros(((bottom - top) * self.finer, (right - left) * self.finer, 4), np.uint8)
+        self._picture = Image.fromarray(self._pixels)
+        self._picture.readonly = 0  # so the pen draws into the array, and nothing is copied
         self.pen = ImageDraw.Draw(self._picture)
 
     def spots(self, points: np.ndarray) -> list[Spot]:
@@ -78,7 +80,7 @@ class _Layer:
                 self.pen.line(list(spots), colour, width)
 
     def finished(self) -> Overlay:
-        return Overlay(self._picture.reduce(self.finer) if self.finer > 1 else self._picture, *self._corner)
+        return Overlay(np.asarray(self._picture.reduce(self.finer)) if self.finer > 1 else self._pixels, *self._corner)
 
 
 def _overlay(

@@ -46,6 +46,21 @@ def test_grey_follows_the_picture_in_every_layout(tmp_path, layout):
     assert min(difference(frame.grey, ramp), difference(frame.grey, 16 + ramp * (219 / 255))) < 1
 
 
+def test_a_copy_has_each_frame_at_its_time(tmp_path):
+    encode(
+        path := tmp_path / "clip.mov",
+        [np.full((9, 7, 3), 8 * step, np.uint8) for step in range(30)],
+        "png",
+        layout="rgb24",
+    )
+    with frame_writer(tmp_path / "copy.mp4") as write:
+        for frame in read_frames(path):
+            write(frame, [])
+    for step, frame in enumerate(read_frames(tmp_path / "copy.mp4")):
+        assert frame.time == step / 25 and difference(frame.pixels, np.full((10, 8, 3), 8 * step)) < 3
+    assert step == 29
+
+
 def test_a_transparent_video_lies_on_white(tmp_path):
     alpha = np.tile(np.repeat(np.uint8([0, 255]), 48), (64, 1))
     encode(path := tmp_path / "clip.mov", [np.dstack([quadrants(), alpha])], "png", layout="rgba")
@@ -63,6 +78,6 @@ def test_a_drawn_copy_keeps_the_colours_and_leaves_the_frames_alone(tmp_path, co
     expected.paste(layer, (10, 30), layer)
     with frame_writer(tmp_path / "drawn.mp4") as write:
         for frame in frames:
-            write(frame, [Overlay(layer, 10, 30)])
+            write(frame, [Overlay(np.asarray(layer), 10, 30)])
     assert np.array_equal(frames[0].pixels, before)
     assert max(difference(frame.pixels, np.asarray(expected)) for frame in read_frames(tmp_path / "drawn.mp4")) < 5

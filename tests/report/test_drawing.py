@@ -21,7 +21,7 @@ def tracked(points, ids=(0,), **more):
 def shown(overlays):
     picture = np.zeros((400, 400, 4), np.uint8)
     for layer, left, top in overlays:
-        picture[top : top + layer.height, left : left + layer.width] |= np.asarray(layer)
+        picture[top:, left:][: len(layer), : layer.shape[1]] |= layer
     return picture
 
 
@@ -36,3 +36,9 @@ def test_each_id_has_a_colour_and_a_short_trail():
         picture = shown(drawer.overlays(tracked([ANIMAL + np.array([5 * step, 0]), ANIMAL + 200], (0, 7)), (400, 400)))
     assert (picture[50, 250] != picture[250, 250]).any() and picture[50, 250, 3] == picture[250, 250, 3] == 255
     assert picture[83, 200:315, 3].all() and not picture[83, :190].any()  # its centre went from x = 117 to 317
+
+
+def test_a_large_instance_is_drawn_too():
+    found = tracked([ANIMAL * 6])
+    ((layer, left, top),) = TrackDrawer(SCHEME, boxes=True).overlays(found, (1000, 1000))
+    assert layer[900 - top, 900 - left, 3] == 255 and not layer[800 - top, 500 - left].any()

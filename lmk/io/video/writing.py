@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from lmk.io.drawings import MARK
 from lmk.io.files import drafted
@@ -22,7 +21,7 @@ _YUV_BLACK = np.array([[16], [128], [128]], np.float32)
 
 
 class Overlay(NamedTuple):
-    picture: Image.Image  # RGBA, wholly within the frame
+    pixels: np.ndarray  # (h, w, 4) uint8 RGBA, wholly within the frame
     left: int
     top: int
 
@@ -34,12 +33,16 @@ def frame_writer(path: Path) -> Iterator[Callable[[Frame, Iterable[Overlay]], No
     from av.video.reformatter import Colorspace, VideoReformatter
 
     reformatter, stamp = VideoReformatter(), -1
+    picture: Any = None  # it serves every frame, since fresh memory costs more than the drawing
 
     def write(frame: Frame, overlays: Iterable[Overlay]) -> None:
-        nonlocal stamp
+        nonlocal picture, stamp
         matrix = Colorspace.ITU601 if frame.picture.format.is_rgb or frame.picture.format.has_palette else None
         source = reformatter.reformat(frame.picture, format="yuv420p", dst_colorspace=matrix, dst_color_range="MPEG")
-        picture = av.VideoFrame(source.width + source.width % 2, source.height + source.height % 2, "yuv420p")
+        if picture is None:
+            picture = av.VideoFrame(source.width + source.width % 2, source.height + source.height % 2, "yuv420p")
+            _add_stream(container, picture, source, frame.rate)
+        picture.make_writable()
         # A copy, since the decoder still needs the frame.
         for plane, given in zip(map(samples, picture.planes), map(samples, source.planes), strict=True):
             height, width = given.shape
@@ -47,8 +50,6 @@ def frame_writer(path: Path) -> Iterator[Callable[[Frame, Iterable[Overlay]], No
             plane[height:] = plane[height - 1]
         for overlay in overlays:
             _blend(picture.planes, overlay)
-        if not container.streams.video:
-            _add_stream(container, picture, source, frame.rate)
         stamp = max(round(frame.time * _TICKS), stamp + 1)
         picture.pts, picture.time_base = stamp, Fraction(1, _TICKS)
         container.mux(container.streams.video[0].encode(picture))
@@ -72,12 +73,12 @@ def _add_stream(container: Any, picture: Any, source: Any, rate: Fraction) -> No
 
 def _blend(planes: Iterable[Any], overlay: Overlay) -> None:
     """Only the pixels that are drawn on are touched, so the frame never goes through RGB."""
-    drawn = np.asarray(overlay.picture).view("<u4").ravel()
+    drawn = overlay.pixels.view("<u4").ravel()
     places = np.flatnonzero(drawn >= 1 << 24)
     # Of the four pixels that share a colour, the most opaque is written last.
     places = places[(drawn[places] >> 24).astype(np.uint8).argsort(kind="stable")].astype(np.int32)
     rgba = drawn[places].view(np.uint8).reshape(-1, 4).T.astype(np.float32, order="C")
-    rows, columns = np.divmod(places, overlay.picture.width)
+    rows, columns = np.divmod(places, overlay.pixels.shape[1])
     rows, columns, alpha = rows + overlay.top, columns + overlay.left, rgba[3] / 255
     for plane, colour, shift in zip(planes, _TO_YUV @ rgba[:3] + _YUV_BLACK, (0, 1, 1), strict=True):
         values, at = np.frombuffer(plane, np.uint8), (rows >> shift) * plane.line_size + (columns >> shift)
