@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from lmk.annotations.annotations import Annotations
+from lmk.annotations.model_labels import without_model_placed
 from lmk.annotations.reading import read_selected
 from lmk.annotations.selection import Selection
 from lmk.datasets import synthetic
@@ -133,4 +134,4 @@ class Custom(SemiSupervised):
         if self.pixel_size is not None:
             require(data.pixel_size is None, f"data.pixel_size: {names[0]} gives its own scales; leave this option out")
             data.pixel_size, data.unit = torch.full([len(data)], self.pixel_size), "mm"
-        return data
+        return without_model_placed(data)

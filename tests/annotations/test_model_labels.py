@@ -11,7 +11,7 @@ import lmk
 from lmk.annotations.formats.records import Details
 from lmk.annotations.model_labels import is_model_labelled, write_model_labels
 from lmk.cli.main import main
-from tests.support.samples import ROOT
+from tests.support.samples import ROOT, custom_set
 
 OUTPUTS = ["out.csv", "out.json", "out.tps", "out.xml", "data.yaml", "out"]
 
@@ -75,3 +75,10 @@ def test_predictions_with_no_mark_are_known_by_their_expected_errors(labels, tmp
     )
     (tmp_path / "dlc.csv").write_text("scorer,s,s,s\nbodyparts,n,n,n\ncoords,x,y,likelihood\na.png,30,20,0.9\n")
     assert [marks(tmp_path / name)[0] for name in ("old.csv", "old.json", "dlc.csv", "checked.csv")] == [1, 1, 1, 0]
+
+
+def test_no_test_set_holds_a_models_points(labels, tmp_path):
+    labels.details[0] = Details(model_placed=True)
+    lmk.write_annotations(labels, path := tmp_path / "labels.xml")
+    with pytest.warns(match="left out 1 image whose points a model placed"):
+        assert custom_set(test=str(path)).test_splits()["test"].images == labels.images[1:]
