@@ -90,6 +90,7 @@ def test_a_replaced_picture_is_left_out_until_the_user_answers(project, folder):
     assert read(folder)["1.bmp"] == 1
 
 
+@pytest.mark.filterwarnings("ignore:only 1 of 5 specimens have a scale")
 def test_another_size_takes_scaled_labels_or_new_ones(project, folder):
     edit(project, "1.bmp", {"scale": 0.5, "1/box": [-0.5, -0.5, 9.5, 19.5]})
     draw(folder / "1.bmp", 1, (120, 80))
