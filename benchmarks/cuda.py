@@ -42,7 +42,7 @@ def count(name: str) -> None:
         )
         for label, work in {
             "one face, as a graph": lambda: model(images[:1], boxes[:1]),
-            "one face with its score and expected errors": lambda: model.method.predict(one, boxes[:1]),
+            "one face with its score and expected errors": lambda: model.method.predict(one, lmk.Poses(boxes[:1])),
             "detect, 640 × 480, max_count=1": lambda: model.detect(frame, max_count=1),
         }.items():
             launches, _, waits = gpu.counted(work)

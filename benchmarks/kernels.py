@@ -78,7 +78,7 @@ def profile(model: lmk_runtime.Model, calls: list[tuple], kernels: dict[str, str
 def work_of(name: str, images: list[np.ndarray], boxes: np.ndarray) -> Counter[str]:
     """What one face takes, with the HOG's samples counted at the mean shape."""
     with safetensors.safe_open(find_model(name), "numpy") as file:
-        cascade = json.loads(file.metadata()["lmk"])["structure"]["cascade"]
+        cascade = json.loads(file.metadata()["lmk"])["parts"][-1]
         tensors = {key: file.get_tensor(key) for key in file.keys() if key.startswith("cascade")}  # noqa: SIM118
     work: Counter[str] = Counter()
     for key, tensor in tensors.items():
@@ -86,7 +86,7 @@ def work_of(name: str, images: list[np.ndarray], boxes: np.ndarray) -> Counter[s
             work["products"] += tensor.size * (1 + cascade.get("restarts", 0) * (".stages.0." in key))
             work["weight bytes"] += tensor.size * min(tensor.itemsize, 2)
     for number in [0] * cascade.get("restarts", 0) + list(range(len(cascade["stages"]))):
-        points = tensors["cascade.mean"][tensors.get(f"cascade.stages.{number}.head.sites", ...)]
+        points = tensors["cascade.mean"][tensors.get(f"cascade.stages.{number}.head.sampling_points", ...)]
         firsts = np.floor(points * 8 / cascade["stages"][number]["patch"]).astype(int)
         chunks = {((x + i) // 4, y + j) for x, y in firsts - firsts.min(0) for i in range(11) for j in range(11)}
         work.update(points=len(points), chunks=len(chunks))

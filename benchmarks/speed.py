@@ -134,7 +134,7 @@ def photos(models: dict[str, lmk.Landmarker], data: lmk.Annotations, options: Na
 
         contenders, notes = {"dlib, from 80 pixels": theirs}, {}
         for name, model in models.items():
-            if model.locator:
+            if model.has_locator:
                 contenders[f"{name}, from 32"] = partial(ours, model, None)
                 contenders[f"{name}, from 80"] = partial(ours, model, 80)
         found = {name: [torch.tensor(each).view(-1, 4) for each in work()] for name, work in contenders.items()}

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from lmk.annotations.reading import read_annotations
     from lmk.annotations.writing import write_annotations
     from lmk.datasets.sets import DataSet
+    from lmk.locate.locator import Locator
     from lmk.metrics import Evaluation
     from lmk.pipeline.alignment import align
     from lmk.pipeline.faces import eye_openness, five_points, head_pose
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from lmk.pipeline.method import Method
     from lmk.pipeline.tracker import Tracker
     from lmk.scheme import Scheme
+    from lmk.shapes import Poses, ScoredShapes
     from lmk.workflows.evaluate.scoring import evaluate
     from lmk.workflows.train.training import train
 
@@ -29,9 +31,12 @@ __all__ = [
     "Evaluation",
     "Landmarker",
     "LmkError",
+    "Locator",
     "Method",
+    "Poses",
     "Prediction",
     "Scheme",
+    "ScoredShapes",
     "Tracker",
     "align",
     "evaluate",
@@ -51,9 +56,12 @@ _HOMES = {
     "DataSet": "lmk.datasets.sets",
     "Evaluation": "lmk.metrics",
     "Landmarker": "lmk.pipeline.landmarker",
+    "Locator": "lmk.locate.locator",
     "Method": "lmk.pipeline.method",
+    "Poses": "lmk.shapes",
     "Prediction": "lmk.pipeline.landmarker",
     "Scheme": "lmk.scheme",
+    "ScoredShapes": "lmk.shapes",
     "Tracker": "lmk.pipeline.tracker",
     "align": "lmk.pipeline.alignment",
     "evaluate": "lmk.workflows.evaluate.scoring",

@@ -34,6 +34,9 @@ _settings_lock, _callers_settings = threading.Lock(), list[list[object]]()
 # What has failed in this process, so that something slower runs in its place, and why.
 faults: dict[str, str] = {}
 
+if hasattr(os, "register_at_fork"):  # a child that used the OpenMP threads of its parent would wait for them for ever
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+
 
 def resolve_device(device: Device) -> torch.device:
     """The device of that name, if it works on this machine. ``None`` takes CUDA if that works, and else the CPU."""

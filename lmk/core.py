@@ -106,4 +106,3 @@ mix_features = Kernel(
 nms = Kernel("lmk_nms_indices", float32, float32, _size, c_double, int64)
 locator_load = Kernel("lmk_locator_load", c_void_p, _size, CPU, c_void_p, c_void_p)
 locator_propose = Kernel("lmk_locator_propose", c_void_p, c_void_p, c_double, c_int32, float32, _size, c_void_p)
-tracker_resume = Kernel("lmk_tracker_resume", c_void_p, float32, float32, float32, int64, _size, c_double, _size, _size)

@@ -56,6 +56,23 @@ def fit_similarity(source: Tensor, targets: Tensor) -> Tensor:
     return affine(cosine, torch.stack([shift_x, shift_y], 1), sine)
 
 
+def is_mirrored(frames: Tensor) -> Tensor:
+    return frames[:, 0, 0] * frames[:, 1, 1] < frames[:, 0, 1] * frames[:, 1, 0]
+
+
+def with_mirror(frames: Tensor, flipped: Tensor) -> Tensor:
+    """Where ``flipped``, the object's y is reversed first. That leaves ``roll_of`` as it is."""
+    ones = torch.ones_like(flipped, dtype=frames.dtype)
+    return frames * torch.stack([ones, 1 - 2 * flipped.to(frames.dtype), ones], 1)[:, None]
+
+
+def fit_frames(shape: Tensor, points: Tensor, flipped: Tensor) -> Tensor:
+    """The similarities, mirrored where ``flipped``, that lay a ``(K, 2)`` shape over ``(N, K, 2)`` points."""
+    reflected = torch.stack([shape[:, 0], -shape[:, 1]], 1)
+    frames = torch.where(flipped[:, None, None], fit_similarity(reflected, points), fit_similarity(shape, points))
+    return with_mirror(frames, flipped)
+
+
 def mirrored(shapes: Tensor, order: Tensor) -> Tensor:
     """``(…, K, 2)`` flipped about x = 0, with each landmark in its twin's place."""
     return shapes[..., order, :] * shapes.new_tensor([-1, 1])

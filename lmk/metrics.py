@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from lmk.errors import LmkError, require
-from lmk.geometry import box_side
+from lmk.geometry import bounding_boxes, box_side
 from lmk.scheme import Scheme
 
 # Above these an instance is a failure, unless the caller says otherwise.
@@ -17,7 +17,9 @@ _UNNAMED_UNIT = "scale_units"  # its threshold is as many pixels long
 _FRACTION_THRESHOLD = 0.08
 _FRACTION_TOLERANCE = 0.1
 
-LOCATOR, PREDICTIONS = _FINDERS = "locator", "predictions"  # as sources of boxes; only these can miss an instance
+# As sources of boxes. Only with these can an instance be missed, or found falsely.
+LOCATOR, PREDICTIONS, WHOLE_IMAGE = _FINDERS = "locator", "predictions", "whole_image"
+_REACH, _LEAST_SIZE = 0.75, 8  # sizes: so far that a poor answer is an error, and does not hide as a miss; pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,9 +27,11 @@ class Evaluation:
     """Errors on N instances, as fractions of the normaliser, or in its unit for ``pixels`` and ``mm``.
 
     Attributes:
-        errors: ``(N, K)``; NaN where a point is unlabelled or its instance's normaliser unknown.
-        boxes: where the boxes came from. An instance that a locator missed is a failure, and in no mean.
+        errors: ``(N, K)``; NaN where a point is unlabelled or its instance's normaliser unknown, and infinite where a
+            labelled point was not placed. Such a point is in no mean, and its instance is a failure.
+        boxes: where the boxes came from.
         threshold: an instance's mean error above this is a failure, and the curve's area is taken up to it.
+        false_finds: how many of the instances that were found match no label.
 
     >>> result = Evaluation(torch.tensor([[1.0, 3.0], [6.0, torch.nan]]), "pixels", "given", threshold=4)
     >>> result.mean_error, result.failure_rate, result.auc
@@ -38,29 +42,39 @@ class Evaluation:
     normaliser: str
     boxes: str
     threshold: float
+    false_finds: int = 0
 
     @property
     def image_errors(self) -> Tensor:
-        """``(N,)``: each instance's mean over its labelled points."""
-        return self.errors.nanmean(1)
+        """``(N,)``: each instance's mean over its labelled points that were placed, or infinity if none was."""
+        return self._placed.nanmean(1).masked_fill(self._missed, torch.inf)
 
     @property
     def point_errors(self) -> Tensor:
         """``(K,)``: each landmark's mean over the instances."""
-        return self.errors[~self._missed].nanmean(0)
+        return self._placed.nanmean(0)
+
+    @property
+    def _placed(self) -> Tensor:
+        return self.errors.masked_fill(self.errors.isinf(), torch.nan)
 
     @property
     def _missed(self) -> Tensor:
-        return self.image_errors.isinf() & (self.boxes in _FINDERS)
+        return self.errors.isinf().any(1) & ~self.errors.isfinite().any(1)
 
     @property
     def missed(self) -> int:
-        """How many instances the locator missed, or a file of predictions lacks."""
+        """How many instances were not found."""
         return int(self._missed.sum())
 
     @property
+    def missed_points(self) -> int:
+        """How many labelled points of the other instances were not placed, as when a model takes them for hidden."""
+        return int(self.errors[~self._missed].isinf().sum())
+
+    @property
     def _scored(self) -> Tensor:
-        errors = self.image_errors.double()
+        errors = self.errors.nanmean(1).double()
         return errors[~errors.isnan()]
 
     @property
@@ -98,7 +112,8 @@ class Evaluation:
     def summary(self) -> dict[str, float | int | str]:
         """The main figures, under their keys in ``metrics.json``."""
         keys = "mean_error", "normaliser", "boxes", "count", "failure_rate", "auc", "threshold"
-        return {key: getattr(self, key) for key in [*keys, *["missed"] * (self.boxes in _FINDERS)]}
+        finding = ("missed", "false_finds") * (self.boxes in _FINDERS)
+        return {key: getattr(self, key) for key in [*keys, "missed_points", *finding]}
 
 
 class CandidateStatistics(NamedTuple):
@@ -117,11 +132,11 @@ class Normaliser:
     lengths: Tensor  # (N,)
     threshold: float
 
-    def score(self, predicted: Tensor, truth: Tensor, boxes: str) -> Evaluation:
+    def score(self, predicted: Tensor, truth: Tensor, boxes: str, false_finds: int = 0) -> Evaluation:
         """A labelled point that was not predicted has an infinite error."""
         distances = (predicted - truth).norm(dim=2).nan_to_num(torch.inf, torch.inf)
         errors = distances.masked_fill(truth.isnan().any(2), torch.nan) / self.lengths[:, None]
-        result = Evaluation(errors, self.name, boxes, self.threshold)
+        result = Evaluation(errors, self.name, boxes, self.threshold, false_finds)
         require(result.count, f"no instance has both labelled points and what the normaliser {self.name} needs")
         return result
 
@@ -138,6 +153,30 @@ class Normaliser:
         return CandidateStatistics(
             *(each.float().masked_fill(~known.any(2), torch.nan).nanmean(0) for each in measures)
         )
+
+
+def match_instances(truth: Tensor, found: Tensor, boxes: Tensor | None, alone: bool = False) -> Tensor:
+    """For each of an image's ``(n, K, 2)`` labelled instances, which of the ``(m, K, 2)`` found ones it is, or -1.
+
+    They are paired one to one, so that the mean distances between their points add up to the least.
+
+    Args:
+        boxes: of the labelled ones. They tell the size of one whose points do not.
+        alone: whether the image is known to hold one instance, so that the nearest find is it however far it lies.
+
+    >>> match_instances(torch.tensor([[[0.0, 0]], [[40, 0]], [[90, 0]]]), torch.tensor([[[41.0, 2]], [[0, 3]]]), None)
+    tensor([ 1,  0, -1])
+    """
+    from scipy.optimize import linear_sum_assignment  # slow to import
+
+    around = bounding_boxes(truth)
+    sizes = (around[:, 2:] - around[:, :2]).amax(1).clamp(min=_LEAST_SIZE)
+    sizes = sizes if boxes is None else sizes.fmax(box_side(boxes))
+    costs = ((truth[:, None] - found).norm(dim=3).nanmean(2) / sizes[:, None]).nan_to_num(1e9, 1e9)
+    reach, partners = 1e9 if alone else _REACH, torch.full([len(truth)], -1)
+    for row, column in zip(*linear_sum_assignment(costs.clamp(max=reach).numpy()), strict=True):
+        partners[row] = int(column) if costs[row, column] < reach else -1
+    return partners
 
 
 def cross_fitted_offsets(predicted: Tensor, truth: Tensor, lengths: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ BUILT_IN_NAMES = {
     "descriptor": ("hog",),
     "head": ("linear", "projected", "neural"),
     "model": ("linear", "sparse", "sdm", "pruning", "fast", "accurate", "hybrid", "finetune", "deep", "auto"),
+    "locator": ("yunet",),
     "data": ("synthetic", "300w", "lfpw", "face9", "isbi", "custom"),
 }
 _added: dict[str, dict[str, Any]] = {kind: {} for kind in BUILT_IN_NAMES}
@@ -25,8 +26,8 @@ def register(kind: str, name: str) -> Callable[[T], T]:
     """A decorator that adds a part of your own under a name.
 
     Args:
-        kind: ``model`` for a subclass of ``lmk.Method``, ``data`` for one of ``lmk.DataSet``, or else ``descriptor`` or
-            ``head`` for a part of a cascade's stages.
+        kind: ``model`` for a subclass of ``lmk.Method``, ``locator`` for one of ``lmk.Locator``, ``data`` for one of
+            ``lmk.DataSet``, or else ``descriptor`` or ``head`` for a part of a cascade's stages.
     """
     require(kind in BUILT_IN_NAMES, f"lmk.register({kind!r}, …): the kinds are {', '.join(BUILT_IN_NAMES)}")
     is_new = isinstance(name, str) and name and name not in BUILT_IN_NAMES[kind]

@@ -85,7 +85,7 @@ def hybrid_model(faces):
 @pytest.fixture(scope="session")
 def neural_model(hybrid_model):
     """What ``model=fast`` would train, without the wait."""
-    return lmk.Landmarker(hybrid_model.method.screening(), hybrid_model.locator, hybrid_model.scheme, False, {}, None)
+    return lmk.Landmarker(hybrid_model.method.screening(), hybrid_model.locator, hybrid_model.scheme, {}, None)
 
 
 @pytest.fixture(scope="session")

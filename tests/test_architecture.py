@@ -14,18 +14,18 @@ ROWS = [
     ["report"],
     ["pipeline"],
     ["heatmap", "locate", "pruning", "regression"],
-    ["boosting", "training"],
+    ["boosting", "parts", "training"],
     ["augment"],
     ["features"],
     ["datasets", "teachers"],
     ["annotations"],
     ["io"],
-    ["metrics", "morphometry"],
+    ["metrics", "morphometry", "shapes"],
     ["scheme", "geometry"],
     ["core"],
     ["backend", "progress", "ranges", "registry"],
     ["machine"],
-    ["aliases", "errors", "renamed_keys"],
+    ["errors", "renamed_keys"],
 ]
 DEPTH = {room: depth for depth, row in enumerate(ROWS) for room in row}
 

@@ -48,8 +48,8 @@ def test_unlabelled_points_are_skipped_but_unpredicted_ones_fail():
     predicted = truth + torch.tensor([0, 1.0])
     truth[0, 1] = truth[1, 0] = predicted[2, 1] = torch.nan
     result = find_normaliser(truth, EYES, None, None).score(predicted, truth, "given")
-    assert result.image_errors.tolist() == pytest.approx([0.01, float("nan"), float("inf")], nan_ok=True)
-    assert (result.count, result.failure_rate) == (2, 0.5)
+    assert result.image_errors.tolist() == pytest.approx([0.01, float("nan"), 0.01], nan_ok=True)
+    assert (result.count, result.failure_rate, result.missed_points, result.missed) == (2, 0.5, 1, 0)
 
 
 def test_table_1s_measures():

@@ -148,12 +148,13 @@ def test_heat_maps_and_the_pose_search_train_and_predict_on_the_device(quick_dee
     tiny = ["model.heatmap={views:3,steps:10,samples:16}", "model.patches=[0.3]", "model.ridges=[1]"]
     monkeypatch.setattr("lmk.locate.poses.training._ITERATIONS", 1)
     monkeypatch.setattr("lmk.workflows.train.poses._LEAST_SAMPLES", 8)
-    for name, few in {"_PLACE_STEP": 1.0, "_ROLL_STEP": 3.0, "_SIZE_STEP": 9.0, "_KEPT": (4, 2)}.items():
-        monkeypatch.setattr(f"lmk.locate.poses.search.{name}", few)
+    for name, few in {"_PLACE_STEP": 1.0, "_ROLL_STEP": 3.0, "_SIZE_STEP": 9.0}.items():
+        monkeypatch.setattr(f"lmk.locate.poses.stages.{name}", few)
+    monkeypatch.setattr("lmk.locate.poses.locator._KEPT", (4, 2))
     with SimulatedDevice():
         model = lmk.train(data, "deep", device=DEVICE, overrides=[*quick_deep, *tiny, "model.any_pose=true"])
         assert all(buffer.device == DEVICE for buffer in model.buffers())
-        assert model.predict(data.images[0], max_count=1)[0].points.isfinite().all()
+        assert model.predict(data.images[0], max_count=1, threshold=0)[0].points.isfinite().all()
 
 
 def test_searching_and_tracking_on_the_device_match_the_cpu(neural_model, new_faces):

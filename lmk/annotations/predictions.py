@@ -15,11 +15,8 @@ from lmk.annotations.image_finder import shared_folders
 from lmk.annotations.photos import rows_by_image
 from lmk.annotations.reading import read_annotations, require_even
 from lmk.errors import require
-from lmk.geometry import bounding_boxes, match_boxes
 from lmk.io.images import is_path
-
-_OVERLAP = 0.1  # so low that a poor answer counts as an error, and does not hide as a miss
-_MARGIN = 4  # pixels, which give a lone point an area
+from lmk.metrics import match_instances
 
 
 def read_predictions(path: Path) -> Annotations:
@@ -31,12 +28,16 @@ def read_predictions(path: Path) -> Annotations:
     return found.data
 
 
-def matched(predicted: Annotations, data: Annotations, columns: list[int]) -> Tensor:
-    """``(N, K, 2)``: these columns of the prediction for each of the data's instances, or NaN if it has none."""
+def matched(predicted: Annotations, data: Annotations, columns: list[int]) -> tuple[Tensor, int]:
+    """``(N, K, 2)``: these columns of the prediction for each of the data's instances, or NaN if it has none.
+
+    Also the number of predictions on the data's images that match none.
+    """
     require(all(map(is_path, data.images)), "predictions are matched by their images' names, and this data has none")
     by_name, points = defaultdict[str, list[list[int]]](list), torch.full_like(data.points, torch.nan)
     for rows in rows_by_image(predicted.images):
         by_name[match_key(_path(predicted, rows).stem)].append(rows)
+    false_finds = 0
     for rows in rows_by_image(data.images):
         namesakes = by_name[match_key(_path(data, rows).stem)]
         shared = [shared_folders(_path(data, rows), _path(predicted, each)) for each in namesakes]
@@ -45,15 +46,11 @@ def matched(predicted: Annotations, data: Annotations, columns: list[int]) -> Te
         tied = f"{data.images[rows[0]]}: several predicted images have this name; give their folders too"
         require(shared.count(max(shared)) == 1, tied)
         found = predicted.points[namesakes[shared.index(max(shared))]][:, columns]
-        if data.boxes is None and len(rows) == len(found) == 1:
-            partners = torch.zeros(1, dtype=torch.long)
-        else:
-            margins = torch.tensor([-1, -1, 1, 1]) * _MARGIN
-            partners = match_boxes(
-                bounding_boxes(data.points[rows]) + margins, bounding_boxes(found) + margins, _OVERLAP
-            )
+        boxes = None if data.boxes is None else data.boxes[rows]
+        partners = match_instances(data.points[rows], found, boxes, boxes is None and len(rows) == 1)
         points[torch.tensor(rows)[partners >= 0]] = found[partners[partners >= 0]]
-    return points
+        false_finds += len(found) - int((partners >= 0).sum())
+    return points, false_finds
 
 
 def _path(data: Annotations, rows: list[int]) -> Path:

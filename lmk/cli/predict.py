@@ -31,7 +31,7 @@ def run(arguments: Sequence[str]) -> int:
     add("--min-size", type=float, metavar="PIXELS", help="the least side of a box to look for")
     add("--threshold", type=float, default=THRESHOLD, metavar="SCORE", help="the least score to keep, from 0 to 1")
     add("--max-count", type=int, metavar="N", help="the most instances in an image")
-    add("--locator", choices=["yunet"], help="find faces with kornia's detector")
+    add("--locator", help="yunet finds faces with kornia's detector; or name a locator that --import registers")
     add("--rotation", choices=ROTATIONS, default="upright", help="any also finds what lies on its side or upside down")
     add("--smoothing", type=float, default=1.0, help="how hard a video's points are held still; 0 turns it off")
     parser.add_imports()

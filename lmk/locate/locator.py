@@ -1,101 +1,106 @@
-"""What every kind of locator does: from a photo to the poses of what may be instances."""
+"""The ``Locator`` protocol: all that the rest of lmk asks of a way to find instances."""
 
 import math
 from collections.abc import Iterable
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import replace
+from typing import ClassVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from lmk.errors import require
-from lmk.features.crops import cut
-from lmk.geometry import boxes_around, compose, quarter_turn, scale_of
-from lmk.locate.suppression import suppress, take
+from lmk.parts.part import Part
+from lmk.shapes import Poses, pooled
+from lmk_runtime.options import Search
 
-
-class Proposals(NamedTuple):
-    """Of one image or, with one more dimension in front, of a batch. There, a score of -inf marks padding."""
-
-    poses: Tensor  # (n, 2, 3): similarities from box units
-    scores: Tensor  # (n,)
-
-    @classmethod
-    def joined(cls, parts: Iterable["Proposals"]) -> "Proposals":
-        """For each frame of a batch, those of all the parts."""
-        return cls(*(torch.cat(fields, 1) for fields in zip(*parts, strict=True)))
-
-    @classmethod
-    def none(cls, frames: int, device: torch.device) -> "Proposals":
-        return cls(*(torch.zeros(frames, 0, *shape, dtype=torch.float32, device=device) for shape in ((2, 3), ())))
-
-    def best(self, most: int) -> "Proposals":
-        """Of each frame, best first."""
-        order = self.scores.argsort(dim=1, descending=True, stable=True)[:, :most]
-        return Proposals(take(self.poses, order, 0), self.scores.gather(1, order))
-
-    def distinct(self, overlap: float, most: int | None) -> "Proposals":
-        """What NMS leaves of each frame, best first."""
-        poses = self.poses.flatten(0, 1)
-        boxes = boxes_around(poses[..., 2], scale_of(poses)).unflatten(0, self.scores.shape)
-        kept = suppress(boxes, self.scores, overlap, most)
-        return Proposals(take(self.poses, kept, 0), take(self.scores, kept, -torch.inf))
+TURNS, QUARTER_TURN = 4, math.pi / 2
+SLIGHT_ROLL = 0.35  # radians that a method makes up for by itself
 
 
-class Locator(nn.Module):
-    """It proposes, and leaves the last word to a landmark model.
+class Locator(Part):
+    """A way to find instances. To add one, derive from this class and use ``lmk.register("locator", NAME)`` on it.
 
-    Args:
-        side: of the smallest box, in the pixels of the picture that it scans.
+    A subclass defines ``find``. It is stored in a model file as an ``lmk.Method`` is. This class itself finds nothing,
+    and takes the caller's boxes as they are.
+
+    Attributes:
         aspect: an upright box's width over its height.
+        decides: whether each of its poses is another instance. Otherwise they are proposals: the method fits each, fits
+            it again in a box around the points, and keeps the best of those whose boxes overlap.
     """
 
-    format_version: ClassVar[int]  # the first that can hold it
-    tells_roll: ClassVar[bool]  # and frames an instance well enough that one fit will usually do
+    part_type = "locator"
+    aspect: float = 1.0
+    colour = True
+    decides: ClassVar[bool] = False
+    tells_roll: ClassVar[bool] = False  # and frames an instance so well that a sure first fit may stand
+    whole_image: ClassVar[bool] = False  # whether it was trained without boxes
+    takes_boxes: ClassVar[bool] = True  # whether a caller's box is a pose, and not only a place to search
+    follows: ClassVar[bool] = True  # whether a video's next frame may start from the last one's points
 
-    def __init__(self, side: float, aspect: float) -> None:
-        super().__init__()
-        require(side >= 4 and 0 < aspect < math.inf, "the locator's sizes are out of range")
-        self.side, self.aspect = side, aspect
+    def find(self, image: Tensor, options: Search) -> Poses:
+        """The poses in an image, best first, on the model's device.
 
-    def forward(self, image: Tensor, smallest: float, turns: int = 1) -> Proposals:
-        """With sides from about ``smallest`` pixels up, in a ``(1|3, H, W)`` image.
-
-        On a CPU, a search runs the twin of this in the compiled core.
-
-        Args:
-            turns: it scans the image as it is, and then after each further quarter turn, up to 4 in all.
-        """
-        poses, scores = self.propose(image.to(next(self.buffers()).device)[None], smallest, turns, None)
-        return Proposals(poses[0], scores[0])
-
-    def propose(self, frames: Tensor, smallest: float, turns: int, most: int | None) -> Proposals:
-        """What ``forward`` gives, for a batch of ``(B, 1|3, H, W)`` frames on its device.
+        A locator that ``decides`` may give R rivals for each instance, in fields of ``(n, R, …)``. The fit that looks
+        best then picks one.
 
         Args:
-            most: the proposals to keep of each frame and turn. With a number, no size depends on a value, so nothing
-                waits for the device. None keeps all.
+            image: ``(1|3, H, W)``, uint8 or floats from 0 to 1.
+            options: has the ``min_size``, ``threshold``, ``max_count`` and ``rotation`` that ``predict`` was given.
         """
-        step, device = smallest / self.side, frames.device
-        height, width = (round(side / step) for side in frames.shape[2:])
-        size = 16 * math.ceil(max(height, width, 1) / 16)
-        windows = constant([-0.5, -0.5, step], device).expand(len(frames), 3)
-        pictures = cut(frames, torch.arange(len(frames), device=device), windows, size)[:, :height, :width]
-        to_image, parts = torch.tensor([[[step, 0, -0.5], [0, step, -0.5]]], dtype=torch.float32), []
-        for turn in range(turns):
-            poses, scores = self.scan(pictures.rot90(turn, [1, 2]), most)
-            back = constant(compose(to_image, quarter_turn(turn, width, height)).flatten().tolist(), device)
-            parts.append(Proposals(compose(back.view(1, 2, 3), poses.flatten(0, 1)).view(poses.shape), scores))
-        return Proposals.joined(parts)
-
-    def scan(self, pictures: Tensor, most: int | None) -> Proposals:
-        """Best first, in each of ``(B, H, W)`` int16 pictures, measured from its top left edge."""
         raise NotImplementedError
 
-    def describe(self) -> dict[str, Any]:
-        """What a model file must hold beside the ``state_dict``."""
-        raise NotImplementedError
+    # The rest is internal. Only the built-in locators override it.
+
+    def serve(self, mean: Tensor) -> None:
+        """It is told the ``(K, 2)`` mean shape of the method that will fit its poses."""
+
+    def find_in_frames(self, frames: Tensor, options: Search, most: int | None) -> Poses:
+        """``find`` for ``(B, 1|3, H, W)`` frames, in fields of ``(B, n, …)`` with NaN boxes as padding.
+
+        Args:
+            most: if the locator can, it keeps so many of each frame, so that nothing waits for the device.
+        """
+        return stacked_poses([self.find(frame, options) for frame in frames])
+
+    def in_boxes(self, images: Iterable[Tensor], boxes: Tensor, options: Search) -> Poses:
+        """A pose, or rivals for one, in each of ``(N, 4)`` boxes, which has an image of its own."""
+        if options.rotation != "any":
+            return Poses(boxes)
+        rolls = torch.arange(TURNS, device=boxes.device) * QUARTER_TURN
+        return Poses(boxes[:, None].expand(-1, TURNS, -1), rolls.expand(len(boxes), -1))
+
+    def second_look(self, tried: Poses, found: Poses, aligns: bool) -> Poses:
+        """The poses to fit from, given the rivals that won, and the poses of the points that those gave."""
+        assert tried.rolls is not None
+        return replace(tried, rolls=starting_rolls(tried.rolls if found.rolls is None else found.rolls, aligns))
+
+    def scores(self, poses: Poses, scores: Tensor) -> Tensor:
+        """Its opinion and the method's, as one."""
+        return scores if poses.scores is None else pooled(poses.scores, scores)
+
+    def boxes(self, poses: Poses, points: Tensor) -> Tensor:
+        """Those to report, if it ``decides``."""
+        return poses.boxes
+
+    def attempts(self, options: Search) -> list[tuple["Locator", Search]]:
+        """What to try on an image, in turn, until one finds something."""
+        return [(self, options)]
 
 
-def constant(values: list[float], device: torch.device) -> Tensor:
-    """A few numbers, filled in on the device. A copy from the host would wait for it, and spoil a CUDA graph."""
-    return torch.stack([torch.full((), value, dtype=torch.float32, device=device) for value in values])
+def starting_rolls(rolls: Tensor, aligns: bool) -> Tensor:
+    """A slight roll is dropped, so that the fit is the one that the box alone gives."""
+    quarters = (rolls.nan_to_num() / QUARTER_TURN).round() * QUARTER_TURN
+    return torch.where(((rolls - quarters).abs() > SLIGHT_ROLL) & aligns, rolls, quarters)
+
+
+def stacked_poses(parts: list[Poses]) -> Poses:
+    """With a new first dimension, and NaN boxes after the shorter ones."""
+    fields = {
+        name: [getattr(each, name) for each in parts] for name, field in vars(parts[0]).items() if field is not None
+    }
+    return Poses(**{name: pad_sequence(each, True, padding_of(each[0])) for name, each in fields.items()})
+
+
+def padding_of(field: Tensor) -> float:
+    return torch.nan if field.is_floating_point() else 0

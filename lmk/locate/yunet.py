@@ -8,12 +8,26 @@ from torch import Tensor
 from torch.nn import functional
 
 from lmk.errors import LmkError
-from lmk.geometry import nms
+from lmk.geometry import box_to_image, compose, nms, quarter_turn
+from lmk.locate.locator import TURNS, Locator
+from lmk.locate.scanning import smallest_side
+from lmk.shapes import Poses
+from lmk_runtime.options import Search
 
 _CONFIDENCE = 0.7
 _SMALLEST, _LARGEST = 16, 256  # the faces that it knows, in pixels
 _LEAST_SIDE = 64  # of what it takes
 _SAME_PLACE = 0.3
+
+
+class YuNet(Locator):
+    def find(self, image: Tensor, options: Search) -> Poses:
+        smallest, device, (height, width) = smallest_side(image, options, False), image.device, image.shape[1:]
+        if options.rotation != "any":
+            return Poses(Poses.of(box_to_image(propose(image, smallest, device))).boxes)
+        turned = [box_to_image(propose(image.rot90(turn, [1, 2]), smallest, device)) for turn in range(TURNS)]
+        backs = (quarter_turn(turn, width - 1, height - 1).to(device) for turn in range(TURNS))
+        return Poses.of(torch.cat([*map(compose, backs, turned)]))
 
 
 def propose(image: Tensor, smallest: float, device: torch.device) -> Tensor:

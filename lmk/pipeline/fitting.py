@@ -1,99 +1,96 @@
-"""Fitting any number of instances in an image or a batch of frames, each from a box and a roll."""
+"""Running any method from any poses: in batches, redrawn upright where it needs that, and choosing among rivals."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from lmk.backend import batch_size
-from lmk.geometry import affine, box_centre, box_side, invert, quarter_turn, roll_of, transform
-from lmk.pipeline.method import ImageBatch, Method
-from lmk.pipeline.methods.cascade import CascadeMethod
-from lmk.regression.cascade import ScoredShapes
-
-TURNS, QUARTER_TURN = 4, math.pi / 2
-SLIGHT_ROLL = 0.35  # radians that a cascade makes up for by itself
-
-
-def fit_boxes(method: Method, image: Tensor, boxes: Tensor, rotation: str) -> ScoredShapes:
-    """With any rotation, it first tries each quarter turn, and begins from the roll of the fit that looks best."""
-    rolls = boxes.new_zeros(len(boxes))
-    if rotation == "any":
-        tried, quarters = boxes.repeat_interleave(TURNS, 0), torch.arange(TURNS).repeat(len(boxes)).to(boxes.device)
-        trials = fit_in(method.screening(), image, tried, quarters * QUARTER_TURN)
-        merits = torch.where(trials.scores.isnan(), -trials.errors.sum(1), trials.scores).nan_to_num(-torch.inf)
-        rolls = roll_of(method.poses(trials.shapes, tried, quarters * QUARTER_TURN)).view(-1, TURNS)
-        rolls = starting_rolls(method, rolls.gather(1, merits.view(-1, TURNS).argmax(1, True))[:, 0].nan_to_num())
-    return fit_in(method, image, boxes, rolls)
+from lmk.geometry import box_to_image, compose, invert, transform
+from lmk.locate.locator import Locator
+from lmk.pipeline.method import ImageBatch, Method, Step
+from lmk.pipeline.padding import padding_grey, without_padding
+from lmk.pipeline.rectification import rectified, rectified_box
+from lmk.shapes import Poses, ScoredShapes
 
 
-def starting_rolls(method: Method, rolls: Tensor) -> Tensor:
-    """A slight roll is dropped, so that the fit is the one that the box alone gives."""
-    quarters = (rolls / QUARTER_TURN).round() * QUARTER_TURN
-    return torch.where(((rolls - quarters).abs() > SLIGHT_ROLL) & method.aligns(), rolls, quarters)
+class _Piece(NamedTuple):
+    """Some instances, in a form that the method takes."""
+
+    rows: Tensor | slice
+    images: ImageBatch
+    poses: Poses
+    back: Tensor | None = None  # (1, 2, 3), from a redrawn picture to its image
+    known: ScoredShapes | None = None  # the fit, if choosing the picture has made it already
 
 
-def fit_frames(method: Method, frames: Tensor, boxes: Tensor, rolls: Tensor, may_wait: bool) -> ScoredShapes:
-    """``B * n`` fits in ``(B, C, H, W)`` frames, from ``(B, n, 4)`` boxes and their rolls. NaN boxes give NaN points.
+def fit(method: Method, images: ImageBatch, poses: Poses, scored: bool = True, skips: bool = False) -> ScoredShapes:
+    """From N poses. A NaN box gives NaN.
 
     Args:
-        may_wait: whether it may wait for the device, to leave those boxes out. Only a cascade can do without.
+        skips: whether to leave such boxes out of the work, which waits for the device.
     """
-    count, boxes, rolls = boxes.shape[1], boxes.flatten(0, 1), rolls.flatten()
-    rows = (~boxes[:, 0].isnan()).nonzero()[:, 0] if may_wait else torch.arange(len(boxes), device=boxes.device)
-    result = ScoredShapes.unscored(method.mean.new_full([len(boxes), *method.mean.shape], torch.nan))
-    together = not may_wait or (type(method) is CascadeMethod and boxes.device.type != "cpu")
-    if not len(rows):
-        return result
-    if together and isinstance(method, CascadeMethod):
-        groups = rows.split(batch_size(boxes.device) // method.memory_factor)
-        parts = [method.predict_rolled(ImageBatch(frames, some // count), boxes[some], rolls[some]) for some in groups]
-    else:
-        groups = tuple(rows[rows // count == number] for number in range(len(frames)))
-        parts = [fit_in(method, frame, boxes[some], rolls[some]) for frame, some in zip(frames, groups, strict=True)]
-    for whole, *fields in zip(result, *parts, strict=True):
-        whole.index_copy_(0, rows, torch.cat(fields))
-    return result
-
-
-def fit_in(method: Method, image: Tensor, boxes: Tensor, rolls: Tensor) -> ScoredShapes:
-    """Whole quarter turns are taken by turning the image, which works for every method."""
-    quarters = (rolls / QUARTER_TURN).round()
-    rests, turns = rolls - quarters * QUARTER_TURN, quarters.long() % TURNS
-    result = ScoredShapes.unscored(method.mean.new_zeros(len(boxes), *method.mean.shape))
-    for turn, rolled in sorted(set(zip(turns.cpu().tolist(), (rests != 0).cpu().tolist(), strict=True))):
-        rows = ((turns == turn) & ((rests != 0) == rolled)).nonzero()[:, 0]
-        back = from_turned(image, turn).to(boxes.device)
-        corners = transform(invert(back), boxes[rows].view(-1, 2, 2))
-        turned = image.rot90(turn, [1, 2]) if turn else image
-        part = _fit(method, turned, torch.cat([corners.amin(1), corners.amax(1)], 1), rests[rows] if rolled else None)
-        for whole, field in zip(result, (transform(back, part.shapes), part.scores, part.errors), strict=True):
+    count, parts = len(poses.boxes), []
+    for piece in _pieces(method, images, poses, skips):
+        part = piece.known or method.predict(piece.images, piece.poses, scored)
+        parts.append((piece.rows, part if piece.back is None else part.mapped(piece.back)))
+    if len(parts) == 1 and len(parts[0][1].shapes) == count:
+        return parts[0][1]
+    result = ScoredShapes.of(method.mean.new_full([count, *method.mean.shape], torch.nan))
+    for rows, part in parts:
+        for whole, field in zip(result, part, strict=True):
             whole[rows] = field
     return result
 
 
-def from_turned(image: Tensor, turns: int) -> Tensor:
-    """``(1, 2, 3)``: the map from the pixels of the image after ``rot90(turns)`` to its own."""
-    return quarter_turn(turns, image.shape[2] - 1, image.shape[1] - 1)
+def trace(method: Method, images: ImageBatch, poses: Poses) -> dict[str, Step]:
+    """What each stage of ``fit`` kept."""
+    stages, shape = method.candidates_by_stage(), (len(poses.boxes), len(method.mean))
+    steps = [tuple(method.mean.new_full([*shape, *more, 2], torch.nan) for more in ((), (n,))) for n in stages.values()]
+    for rows, pictures, some, back, _ in _pieces(method, images, poses, True):
+        for wholes, step in zip(steps, method.trace(pictures, some), strict=True):
+            for whole, part in zip(wholes, step, strict=True):
+                whole[rows] = part if back is None else transform(back, part.flatten(1, -2)).reshape(part.shape)
+    return dict(zip(stages, steps, strict=True))  # type: ignore[arg-type]
 
 
-def in_batches(
-    method: Method, image: Tensor, count: int, work: Callable[[ImageBatch, slice], ScoredShapes]
-) -> ScoredShapes:
-    """``work`` on ``count`` instances of one image, some rows at a time."""
-    size = batch_size(method.mean.device) // method.memory_factor
-    parts = [
-        work(ImageBatch([image] * min(size, count - start)), slice(start, start + size))
-        for start in range(0, count, size)
-    ]
-    parts = parts or [ScoredShapes.unscored(method.mean.new_zeros(0, *method.mean.shape))]
-    return parts[0] if len(parts) == 1 else ScoredShapes(*map(torch.cat, zip(*parts, strict=True)))
+def settled(method: Method, locator: Locator, images: ImageBatch, poses: Poses) -> Poses:
+    """Of ``(N, R)`` rivals, those whose fit looks best, as that fit corrects them. Plain poses stay as they are."""
+    if poses.boxes.ndim == 2:
+        return poses
+    (count, rivals), device = poses.boxes.shape[:2], poses.boxes.device
+    poses, rows = poses.each(lambda field: field.flatten(0, 1)), torch.arange(count, device=device)
+    trials = fit(method.screening(), images[rows.repeat_interleave(rivals)], poses, skips=True)
+    best = rows * rivals + trials.merits().view(count, rivals).argmax(1)
+    return locator.second_look(poses[best], method.poses(trials.shapes[best], poses[best]), method.aligns())
 
 
-def _fit(method: Method, image: Tensor, boxes: Tensor, rolls: Tensor | None) -> ScoredShapes:
-    if rolls is None:
-        return in_batches(method, image, len(boxes), lambda images, rows: method.predict(images, boxes[rows]))
-    poses = affine(box_side(boxes) * rolls.cos(), box_centre(boxes), box_side(boxes) * rolls.sin())
-    starts = transform(poses, method.mean.expand(len(boxes), -1, -1))
-    return in_batches(method, image, len(boxes), lambda images, rows: method.refine(images, starts[rows], boxes[rows]))
+def _pieces(method: Method, images: ImageBatch, poses: Poses, skips: bool) -> Iterator[_Piece]:
+    size, there = batch_size(poses.boxes.device) // method.memory_factor, None
+    if not method.takes(poses):
+        there = poses.boxes.isfinite().all(1)
+        turned = there & (poses.rolls != 0) if poses.mirrored is None and poses.rolls is not None else there
+        rows = turned.nonzero()[:, 0]
+        for row, image in zip(rows.split(1), images[rows], strict=False):
+            yield _redrawn(method, image, poses[row].maps(), row)
+        there, poses = there & ~turned, replace(poses, rolls=None, mirrored=None)
+    elif skips:
+        there = poses.boxes.isfinite().all(1)
+    numbers = None if there is None else there.nonzero()[:, 0]
+    for start in range(0, len(poses.boxes if numbers is None else numbers), size):
+        some = slice(start, start + size) if numbers is None else numbers[start : start + size]
+        yield _Piece(some, images[some], poses[some])
+
+
+def _redrawn(method: Method, image: Tensor, pose: Tensor, row: Tensor) -> _Piece:
+    """Is a flat colour in the image's corners an editor's padding, or the specimen's own background? The fit tells."""
+    picture, box = rectified(image, pose, method.view), rectified_box(method.view).to(pose.device)
+    piece = _Piece(row, ImageBatch([picture]), Poses(box), compose(pose, invert(box_to_image(box))))
+    if (grey := padding_grey(image)) is None or (painted := without_padding(picture, grey)) is picture:
+        return piece
+    tried = [ImageBatch([each]) for each in (picture, painted)]
+    fits = [method.predict(each, piece.poses) for each in tried]
+    best = int(ScoredShapes.joined(fits).merits().argmax())
+    return piece._replace(images=tried[best], known=fits[best])

@@ -8,12 +8,13 @@ from torch import Tensor
 from lmk.backend import is_capturing
 from lmk.features.crops import cut, cut_each
 from lmk.features.kernels.twins import Twins
-from lmk.pipeline.derived import Derived
+from lmk.parts.derived import Derived
 from lmk.pipeline.graphs import GraphedFunction
 from lmk.pipeline.method import ImageBatch
-from lmk.regression.cascade import Cascade, ScoredShapes
+from lmk.regression.cascade import Cascade
 from lmk.regression.kernels.examples import cascade_examples
 from lmk.regression.kernels.packing import PackedCascade, pack
+from lmk.shapes import ScoredShapes
 
 CASCADE = Twins("cascade", "lmk.regression.kernels.cascade_triton.fit", Cascade.fit, cascade_examples, 0.01)
 

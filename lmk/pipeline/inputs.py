@@ -8,10 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lmk.annotations.boxes import whole_image_boxes
-from lmk.errors import require, warn
+from lmk.errors import require
 from lmk.io.images import ImageLike, is_one_image, to_tensors
-from lmk_runtime.boxes import NEEDS_BOXES, boxes_of_image, boxes_of_images
+from lmk_runtime.boxes import boxes_of_image, boxes_of_images
 
 _DECODED_BYTES = 256 << 20
 
@@ -50,17 +49,13 @@ class Request(NamedTuple):
                     done, batch, held = done + len(batch), [], 0
 
 
-def make_request(images: Any, boxes: Any, whole_image: bool, bgr: bool = False, box_format: str = "xyxy") -> Request:
+def make_request(images: Any, boxes: Any, bgr: bool = False, box_format: str = "xyxy") -> Request:
     single = is_one_image(images)
     photos = Photos([images] if single else list(images), bgr)
-    count = len(photos.images)
-    if boxes is None and count:
-        require(whole_image, NEEDS_BOXES)
-        return Request(photos, [1] * count, whole_image_boxes(photos.images).numpy())
     if single:
         rows = boxes_of_image(boxes, box_format)
         return Request(photos, [len(rows)], rows)
-    return Request(photos, *boxes_of_images([] if boxes is None else boxes, count, box_format))
+    return Request(photos, *boxes_of_images(boxes, len(photos.images), box_format))
 
 
 def check_frames(images: Tensor, device: torch.device) -> None:
@@ -72,7 +67,7 @@ def check_frames(images: Tensor, device: torch.device) -> None:
     )
     require(
         images.dtype == torch.uint8 or images.is_floating_point(),
-        f"images are uint8, or floats from 0 to 1, not {images.dtype}",
+        f"images are uint8, or floats, not {images.dtype}",
     )
 
 
@@ -97,10 +92,13 @@ def check_batch(images: Tensor, boxes: Tensor, image_index: Tensor | None, devic
         )
 
 
-def warn_of_range(images: Tensor) -> None:
-    """Only on the CPU, where reading a value waits for nothing. Resampling may leave an image a little above 1."""
-    if images.device.type == "cpu" and images.is_floating_point() and images.numel() and images.amax() > 2:
-        warn("float images run from 0 to 1, and these go above 2; divide them by 255, or pass uint8")
+def in_range(images: Tensor) -> Tensor:
+    """uint8, or float32 from 0 to 1. A float image that goes above 2 runs to 255; resampling may leave one above 1."""
+    if images.dtype == torch.uint8 or not images.numel():
+        return images
+    images = images.float()
+    to_255 = images.amax((1, 2, 3), keepdim=True) > 2
+    return images if images.device.type == "cpu" and not to_255.any() else torch.where(to_255, images / 255, images)
 
 
 def within_batch(images: Tensor, boxes: Tensor, image_index: Tensor) -> tuple[Tensor, Tensor]:

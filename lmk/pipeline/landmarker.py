@@ -1,31 +1,34 @@
 """The model as users hold it."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lmk.aliases import from_stored_names
-from lmk.backend import Device, batch_size, kernels_for, resolve_device, without_autocast
-from lmk.errors import LmkError, require
-from lmk.io.files import PathLike
+from lmk.backend import Device, full_precision, is_capturing, kernels_for, resolve_device
+from lmk.errors import require
+from lmk.io.files import PathLike, write_atomically
+from lmk.locate.kinds import named_locator
 from lmk.locate.locator import Locator
-from lmk.locate.poses.search import PoseSearch
+from lmk.parts.derived import Derived, Snapshot, WatchedModules, forget_derived
+from lmk.parts.encoding import encode
 from lmk.pipeline.compiled import CompiledModel
-from lmk.pipeline.derived import Derived, forget_derived
-from lmk.pipeline.fitting import fit_boxes
-from lmk.pipeline.inputs import Request, check_batch, check_frames, listed, make_request, warn_of_range, within_batch
-from lmk.pipeline.method import ImageBatch, Method
-from lmk.pipeline.methods.any_pose import AnyPoseMethod
-from lmk.pipeline.methods.cascade import CascadeMethod
-from lmk.pipeline.model_file import Contents, read_model, write_model
-from lmk.pipeline.search import pad_rows, search_each, search_padded
+from lmk.pipeline.inputs import check_batch, check_frames, in_range, listed, make_request, within_batch
+from lmk.pipeline.method import ImageBatch, Method, Step
+from lmk.pipeline.model_file import read_model
+from lmk.pipeline.pipeline import UPRIGHT, Pipeline
+from lmk.pipeline.search import as_batch, pad_rows, search_padded
 from lmk.scheme import Scheme
-from lmk_runtime.options import THRESHOLD, Search, is_any_rotation
+from lmk_runtime.finder import Finder
+from lmk_runtime.options import THRESHOLD, Search
 from lmk_runtime.paths import find_model, model_file
 from lmk_runtime.results import Prediction
+
+_GIVEN_BOXES = Locator()
 
 
 class Landmarker(nn.Module):
@@ -33,36 +36,35 @@ class Landmarker(nn.Module):
 
     Attributes:
         scheme: its landmarks.
-        whole_image: whether it was trained without boxes, and so needs none.
         origin: how it was trained.
         terms: what its training data's licence allows, if that is known.
     """
 
+    method: Method
+    locator: Locator | None
+    _modules: WatchedModules
+
     def __init__(
-        self,
-        method: Method,
-        locator: Locator | None,
-        scheme: Scheme,
-        whole_image: bool,
-        origin: dict[str, Any],
-        terms: str | None,
-        pose_search: PoseSearch | None = None,
+        self, method: Method, locator: Locator | None, scheme: Scheme, origin: dict[str, Any], terms: str | None
     ) -> None:
         super().__init__()
-        self.method = method
-        self.locator = locator
-        self.pose_search = pose_search
-        self.scheme = scheme
-        self.whole_image = whole_image
-        self.origin = origin
-        self.terms = terms
-        self.register_load_state_dict_pre_hook(_rename_released_keys)
-        self.register_state_dict_pre_hook(_forget_derived)
+        vars(self)["_modules"] = WatchedModules(method=method, locator=locator)
+        self.scheme, self.origin, self.terms = scheme, origin, terms
         self.eval()
 
     @property
     def device(self) -> torch.device:
-        return self.method.mean.device
+        return self._own("method").mean.device
+
+    @property
+    def has_locator(self) -> bool:
+        """Whether it finds instances by itself, and so needs no boxes."""
+        return self._own("locator") is not None
+
+    @property
+    def whole_image(self) -> bool:
+        """Whether it was trained without boxes."""
+        return self.has_locator and self._own("locator").whole_image
 
     def predict(
         self,
@@ -87,22 +89,22 @@ class Landmarker(nn.Module):
             min_size: without boxes, the least side to look for: by default 32 pixels in a photo of 640 to 1,600.
             threshold: without boxes, the least score to keep.
             max_count: without boxes, the most instances of an image, best first.
-            locator: ``yunet`` finds faces with kornia's detector, in place of the model's own.
+            locator: ``yunet`` finds faces with kornia's detector, in place of the model's own. So does the name of a
+                registered ``lmk.Locator``.
             rotation: ``any`` finds instances at any roll, such as on their side or upside down, and takes longer.
                 A model that was trained on whole images then also finds them anywhere, mirrored, and at other sizes.
         """
-        if self.whole_image and locator is None and (posed := self.with_pose_search(rotation)):
-            if boxes is None:
-                return posed._find(listed(images, bgr), Search(min_size, threshold, max_count, None, rotation))
-            return posed._fit(make_request(images, boxes, True, bgr, box_format), AnyPoseMethod.predict)
         if (boxes is not None or locator is None) and (compiled := self.in_core()):
             limits: dict[str, Any] = {"min_size": min_size, "threshold": threshold, "max_count": max_count}
             found = compiled.predict(images, boxes, bgr=bgr, box_format=box_format, rotation=rotation, **limits)
             return [Prediction(*map(torch.from_numpy, vars(each).values())) for each in found]
-        if boxes is None and self.searches(options := Search(min_size, threshold, max_count, locator, rotation)):
-            return self._search(listed(images, bgr), options)
-        work = _fit_any_rotation if is_any_rotation(rotation) else type(self.method).predict
-        return self._fit(make_request(images, boxes, self.whole_image, bgr, box_format), work)
+        options = Search(min_size, threshold, max_count, locator, rotation)
+        with self._computing() as parts:
+            if boxes is None:
+                return [each.found for each in parts.search(listed(images, bgr), options)]
+            request = make_request(images, boxes, bgr, box_format)
+            fields = vars(parts.fit_request(request, options)).values()
+        return [Prediction(*each) for each in zip(*(field.split(request.counts) for field in fields), strict=True)]
 
     def trace(self, images: Any, boxes: Any = None) -> list[dict[str, Tensor]]:
         """For each image, ``{stage: (n, K, C, 2)}`` in running order: what each stage kept.
@@ -110,45 +112,31 @@ class Landmarker(nn.Module):
         A cascade's stages are ``start``, ``r1``, ``r2``, …, with C = 1. Pruning's are ``s1``, ``s2``, ``s3``, with each
         landmark's candidates best first, and then NaN. A hybrid has both.
         """
-        if boxes is None and self.locator is not None:
-            images = listed(images).images
-            boxes = [found.boxes for found in self.predict(images)]
-        request = make_request(images, boxes, self.whole_image)
-        stages = {name: kept.split(request.counts) for name, (_, kept) in self._stages(request).items()}
-        return [dict(zip(stages, parts, strict=True)) for parts in zip(*stages.values(), strict=True)]
+        return [{name: kept for name, (_, kept) in steps.items()} for steps in run_stages(self, images, boxes)]
 
-    @torch.no_grad()
     def forward(self, images: Tensor, boxes: Tensor, image_index: Tensor | None = None) -> Tensor:
         """The tensor call: all on the model's device, with no round trip to the host.
 
-        It refuses wrong shapes, never values. A NaN box, or an index outside the batch, gives NaN points. On the CPU,
-        it warns of a float image that seems to run to 255.
+        It refuses wrong shapes, never values. A NaN box, or an index outside the batch, gives NaN points.
 
         Args:
-            images: ``(B, 1|3, H, W)``, uint8 or floats from 0 to 1.
+            images: ``(B, 1|3, H, W)``, uint8, or floats from 0 to 1 or to 255.
             boxes: ``(N, 4)``.
             image_index: ``(N,)``, each box's image. Without it, N = B.
         Returns:
             ``(N, K, 2)``.
         """
         check_batch(images, boxes, image_index, self.device)
-        warn_of_range(images)
-        images, boxes = images if images.dtype == torch.uint8 else images.float(), boxes.float()
+        images, boxes = in_range(images), boxes.float()
         if image_index is None:
             index = torch.arange(len(boxes), device=self.device)
         else:
             boxes, index = within_batch(images, boxes, image_index)
-        if compiled := self.in_core():
+        if boxes.device.type == "cpu" and (compiled := self.in_core()):
             return compiled.fit(ImageBatch(images, index), boxes).shapes
-        points, method = boxes.new_empty(len(boxes), len(self.scheme), 2), self.in_float32().method
-        size = batch_size(self.device) // method.memory_factor
-        with without_autocast(self.device):
-            for start in range(0, len(boxes), size):
-                rows = slice(start, start + size)
-                points[rows] = method.predict(ImageBatch(images, index[rows]), boxes[rows], scored=False).shapes
-        return points
+        with self._computing(may_wait=False) as parts:
+            return parts.fit(ImageBatch(images, index), boxes, UPRIGHT, scored=False).shapes
 
-    @torch.no_grad()
     def detect(
         self,
         images: Tensor,
@@ -165,138 +153,145 @@ class Landmarker(nn.Module):
         those of ``predict``.
 
         Args:
-            images: ``(B, 1|3, H, W)``, uint8 or floats from 0 to 1.
+            images: ``(B, 1|3, H, W)``, uint8, or floats from 0 to 1 or to 255.
         Returns:
             One ``Prediction``, whose points are ``(B, max_count, K, 2)``.
         """
         check_frames(images, self.device)
-        warn_of_range(images)
         require(max_count is not None, "max_count=None: give a whole number from 1 up, or use model.predict")
-        options, model = Search(min_size, threshold, max_count, None, rotation), self.in_float32()
-        if model.locator is None:
-            raise LmkError("this model has no locator; give it boxes, as in model(images, boxes)")
-        if images.dtype == torch.uint8 and self.in_core():  # predict would stretch floats to their full range
-            limits: dict[str, Any] = {"min_size": min_size, "threshold": threshold, "max_count": max_count}
-            found = self.predict(list(images), rotation=rotation, **limits)
-            parts = (Prediction(*(field[None] for field in vars(each).values())) for each in found)
-            return pad_rows(parts, model.method.mean, max_count)
-        with without_autocast(self.device):
-            frames = images if images.dtype == torch.uint8 else images.float()
-            return search_padded(model.method, model.locator, frames, options)
+        require(self.has_locator, "this model has no locator; give it boxes, as in model(images, boxes)")
+        options = Search(min_size, threshold, max_count, None, rotation)
+        with self._computing(may_wait=False) as parts:
+            if images.dtype == torch.uint8 and self.in_core():  # predict would stretch floats to their full range
+                return pad_rows(
+                    map(as_batch, self.predict(list(images), **vars(options))), parts.method.mean, max_count
+                )
+            return search_padded(parts.method, parts.locator, in_range(images), options)
 
     def save(self, path: PathLike) -> None:
         """Write the model file, atomically. In a folder, it is named ``model.safetensors``."""
-        write_model(model_file(path), Contents(*(getattr(self, name) for name in Contents._fields)))
+        parts = self._own("locator"), self._own("method")
+        write_atomically(model_file(path), encode(parts, self.scheme, self.origin, self.terms))
 
-    def named_buffers(self, *arguments: Any, **options: Any) -> Iterator[tuple[str, Tensor]]:
-        forget_derived(self)
-        return super().named_buffers(*arguments, **options)
+    def finder(self, search: Search) -> CompiledModel | Finder:
+        """What answers a tracker that has these options."""
+        if search.locator is None and (compiled := self.in_core()):
+            return compiled
 
-    def in_float32(self) -> "Landmarker":
-        """Itself or, after ``half()`` or ``double()``, a copy of those weights in float32, as lmk computes."""
-        return _float32_copy(self) or self
+        def predict(frame: np.ndarray, boxes: np.ndarray | None = None) -> Prediction[np.ndarray]:
+            return as_arrays(self.predict(frame, boxes, **vars(search))[0])
+
+        def follow(frame: np.ndarray, points: np.ndarray, boxes: np.ndarray) -> Prediction[np.ndarray]:
+            with self._computing() as parts:
+                return as_arrays(
+                    parts.follow(*listed(frame), *(torch.from_numpy(x).to(self.device) for x in (points, boxes)))
+                )
+
+        locator = named_locator(search.locator) if search.locator else self._own("locator")
+        return Finder(predict if locator else None, predict, follow if (locator or _GIVEN_BOXES).follows else None)
 
     def in_core(self) -> CompiledModel | None:
         """Its twin in the compiled core, if it is on the CPU and the core runs all of it."""
-        return _compiled(self) if kernels_for(self.device) == "core" else None
+        if self._modules.asked:
+            self._check(True)
+        return _compiled(self) if kernels_for(_device(self)) == "core" else None
 
-    def with_pose_search(self, rotation: str) -> "Landmarker | None":
-        """A model that shares its weights and searches for each specimen's pose, if this one would."""
-        always = isinstance(self.method, AnyPoseMethod)
-        if not (always or (is_any_rotation(rotation) and self.pose_search)):
-            return None
-        model: Any = self.in_float32()
-        search, inner = (model.method.search, model.method.inner) if always else (model.pose_search, model.method)
-        return Landmarker(AnyPoseMethod(search, inner, None, rotation), None, self.scheme, True, {}, None)
+    # Kernels work on copies of the weights. Nothing can make those stale until someone has asked for a submodule, a
+    # tensor or a state_dict, so only from then on does each call compare the weights with a snapshot.
 
-    def searches(self, options: Search) -> bool:
-        """Whether, with no boxes, a locator finds them."""
-        return self.locator is not None or options.locator is not None
+    def sealed(self) -> Self:
+        """Itself, once it is known that nothing else refers to its parts."""
+        self._forget()
+        self._modules.asked = 0
+        return self
 
-    @torch.no_grad()
-    def _search(self, images: Iterable[Tensor], options: Search) -> list[Prediction[Tensor]]:
-        model = self.in_float32()
-        with without_autocast(self.device):
-            return list(search_each(model.method, model.locator, images, options))
+    def train(self, mode: bool = True) -> Self:
+        with self._unwatched():
+            return super().train(mode)
 
-    @torch.no_grad()
-    def _find(self, images: Iterable[Tensor], options: Search) -> list[Prediction[Tensor]]:
-        assert isinstance(self.method, AnyPoseMethod)
-        with without_autocast(self.device):
-            found = [self.method.find(image, options) for image in images]
-        return [Prediction(*(each.cpu() for each in (points, boxes, *rest))) for boxes, (points, *rest) in found]
+    def __repr__(self) -> str:
+        with self._unwatched():
+            return super().__repr__()
 
-    def _fit(self, request: Request, work: Callable[..., Iterable[Tensor]]) -> list[Prediction[Tensor]]:
-        points, scores, errors = self._run(request, work, [(len(self.scheme), 2), (), (len(self.scheme),)])
-        fields = (field.split(request.counts) for field in (points, torch.from_numpy(request.boxes), scores, errors))
-        return [Prediction(*each) for each in zip(*fields, strict=True)]
+    def _apply(self, *arguments: Any, **options: Any) -> Self:
+        with self._unwatched():
+            super()._apply(*arguments, **options)
+            self._forget()
+        return self
 
-    def _stages(self, request: Request) -> dict[str, tuple[Tensor, Tensor]]:
-        def flat_trace(method: Method, images: ImageBatch, boxes: Tensor) -> list[Tensor]:
-            return [part for pair in method.trace(images, boxes) for part in pair]
+    def _own(self, name: str) -> Any:
+        return dict.__getitem__(self._modules, name)
 
-        stages, landmarks = self.method.candidates_by_stage(), len(self.scheme)
-        shapes = [shape for kept in stages.values() for shape in ((landmarks, 2), (landmarks, kept, 2))]
-        parts = self._run(request, flat_trace, shapes)
-        return dict(zip(stages, zip(parts[::2], parts[1::2], strict=True), strict=True))
+    @contextmanager
+    def _unwatched(self) -> Iterator[None]:
+        asked = self._modules.asked
+        try:
+            yield
+        finally:
+            self._modules.asked = asked
 
-    @torch.no_grad()
-    def _run(
-        self,
-        request: Request,
-        work: Callable[[Method, ImageBatch, Tensor], Iterable[Tensor]],
-        shapes: Sequence[tuple[int, ...]],
-    ) -> list[Tensor]:
-        """What ``work`` makes of each box, with these shapes, on the CPU."""
-        boxes = torch.from_numpy(request.boxes)
-        results = [boxes.new_empty(len(boxes), *shape) for shape in shapes]
-        method, size = self.in_float32().method, batch_size(self.device) // self.method.memory_factor
-        with without_autocast(self.device):
-            for images, rows in request.batches(size):
-                parts = work(method, ImageBatch(images), boxes[rows].to(self.device))
-                for result, part in zip(results, parts, strict=True):
-                    result[rows] = part.cpu()
-        return results
+    def _forget(self) -> None:
+        forget_derived(self)
+        if locator := self._own("locator"):
+            locator.serve(self._own("method").mean)
+
+    def _check(self, may_wait: bool) -> None:
+        """A call that must not wait for a GPU compares values only if someone has asked since the last one."""
+        snapshot, asked_anew = _snapshot.known(self), self._modules.asked > 1
+        if not (snapshot and snapshot.is_current((may_wait or asked_anew) and not is_capturing(self.device))):
+            self._forget()
+            _snapshot(self)
+        self._modules.asked = 1
+
+    @contextmanager
+    def _computing(self, may_wait: bool = True) -> Iterator[Pipeline]:
+        if self._modules.asked:
+            self._check(may_wait)
+        with torch.no_grad(), full_precision(self.device):
+            yield _pipeline(self)
 
 
-def _fit_any_rotation(method: Method, images: ImageBatch, boxes: Tensor) -> Iterable[Tensor]:
-    parts = [fit_boxes(method, image, box, "any") for image, box in zip(images.images, boxes.split(1), strict=True)]
-    return map(torch.cat, zip(*parts, strict=True))
+@Derived
+def _device(model: Landmarker) -> torch.device:
+    return model.device
+
+
+@Derived
+def _snapshot(model: Landmarker) -> Snapshot:
+    return Snapshot(model)
 
 
 @Derived
 def _compiled(model: Landmarker) -> CompiledModel | None:
-    if type(model.method) is not CascadeMethod or model.device.type != "cpu":
-        return None
-    return CompiledModel.of(model.method.describe(), model.method.state_dict(), model.locator, model.whole_image)
+    return CompiledModel.of(model._own("method"), model._own("locator"))
 
 
 @Derived
-def _float32_copy(model: Landmarker) -> Landmarker | None:
-    tensors = (tensor for part in model.children() for tensor in part.state_dict().values())
-    converted = any(tensor.is_floating_point() and tensor.dtype != torch.float32 for tensor in tensors)
-    return copy.deepcopy(model).float() if converted else None
+def _pipeline(model: Landmarker) -> Pipeline:
+    """After ``half()`` or ``double()``, of a copy of those weights in float32, as lmk computes."""
+    parts = nn.ModuleList([model._own("method"), model._own("locator") or _GIVEN_BOXES])
+    if any(each.is_floating_point() and each.dtype != torch.float32 for each in parts.state_dict().values()):
+        parts = copy.deepcopy(parts).float()
+    return Pipeline(*parts)
 
 
-def _forget_derived(model: Landmarker, *_: object) -> None:
-    forget_derived(model)
+def as_arrays(found: Prediction[Tensor]) -> Prediction[np.ndarray]:
+    return Prediction(*(field.cpu().numpy() for field in vars(found).values()))
 
 
-def _rename_released_keys(model: Landmarker, state: dict[str, Tensor], prefix: str, *_: object) -> None:
-    """In the first release's ``state_dict``, parts had their stored names, and a lone cascade or pruner had none."""
-    start, wanted = f"{prefix}method.", model.method.state_dict()
-    given = [key for key in state if key.startswith(start) and key.removeprefix(start) not in wanted]
-    for name, key in from_stored_names({key.removeprefix(start): key for key in given}).items():
-        if match := wanted.keys() & {name, f"cascade.{name}", f"pruner.{name}"}:
-            state[start + match.pop()] = state.pop(key)
+def run_stages(model: Landmarker, images: Any, boxes: Any = None) -> list[dict[str, Step]]:
+    """For each image, on the CPU: the points of a model that ended at each stage, and what that stage kept."""
+    with model._computing() as parts:
+        return parts.trace(images, boxes)
 
 
-def run_stages(model: Landmarker, images: Any, boxes: Any) -> dict[str, tuple[Tensor, Tensor]]:
-    """For reports: over all boxes, the ``(N, K, 2)`` points of a model that ended at each stage, and what that kept."""
-    return model._stages(make_request(images, boxes, model.whole_image))
+def parts_of(model: Landmarker) -> Pipeline:
+    """Its method and its locator in float32, for code that only reads them."""
+    with model._computing() as parts:
+        return parts
 
 
 def load(source: PathLike, device: Device = None) -> Landmarker:
     """Open a model file, a run's folder, or else a bundled model. ``device=None`` takes CUDA if there is one."""
     target = resolve_device(device)
-    return Landmarker(*read_model(find_model(source))).to(target)
+    return Landmarker(*read_model(find_model(source))).to(target).sealed()

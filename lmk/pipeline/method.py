@@ -1,19 +1,21 @@
 """The ``Method`` protocol: all that the rest of lmk asks of a kind of model."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from lmk.features.constants import WHITE
 from lmk.features.crops import cut, cut_each
 from lmk.features.framing import Crop
-from lmk.geometry import affine, box_side, box_to_image, boxes_at, compose, fit_similarity, transform
-from lmk.regression.cascade import ScoredShapes
+from lmk.geometry import box_to_image, boxes_at, fit_frames, fit_similarity, transform
+from lmk.parts.part import Part
+from lmk.shapes import Poses, ScoredShapes
 from lmk.training.examples import Examples
-from lmk.training.run import Run, Tensors
+from lmk.training.run import Run
+
+Step = tuple[Tensor, Tensor]  # the (N, K, 2) points of a model that ended at a stage, and its (N, K, C, 2) candidates
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,20 @@ class ImageBatch:
             return cut(self.images, self.index, crop.windows(boxes), crop.size)
         return cut_each(list(self.images), crop.windows(boxes), crop.size)
 
+    def __iter__(self) -> Iterator[Tensor]:
+        """Each instance's image."""
+        for number in range(len(self.images)) if self.index is None else self.index.cpu().tolist():
+            yield self.images[number]
 
-class Method(nn.Module):
+    def __getitem__(self, rows: Tensor | slice) -> "ImageBatch":
+        if self.index is not None:
+            return replace(self, index=self.index[rows])
+        return ImageBatch(
+            self.images[rows] if isinstance(rows, slice) else [self.images[n] for n in rows.cpu().tolist()]
+        )
+
+
+class Method(Part):
     """A kind of model. To add one, derive from this class and decorate it with ``lmk.register("model", NAME)``.
 
     A subclass defines ``fit`` and ``forward``, and registers a buffer named ``mean``. Its constructor takes the entries
@@ -46,8 +60,10 @@ class Method(nn.Module):
     mean: Tensor
     extent: ClassVar[float] = 1.5
     size: ClassVar[int] = 64
+    part_type = "method"
     prunes: ClassVar[bool] = False  # whether reports should describe its stages' candidates
     exportable: ClassVar[bool] = True
+    never_waits: bool = False  # for the device, on poses that it takes, even with NaN boxes
     memory_factor: ClassVar[int] = 1  # what an instance needs, beside a cascade. Batches are smaller by as much
 
     @dataclass(frozen=True)
@@ -68,33 +84,32 @@ class Method(nn.Module):
         """
         raise NotImplementedError
 
-    def forward(self, crops: Tensor) -> Tensor:
-        """``(N, K, 2)`` shapes, from ``(N, size, size)`` grey crops with values from 0 to 1."""
+    def forward(self, crops: Tensor) -> Tensor | ScoredShapes:
+        """``(N, K, 2)`` shapes, from ``(N, size, size)`` grey crops of upright instances, with values from 0 to 1.
+
+        To give scores, expected errors or visibility too, return ``lmk.ScoredShapes.of(shapes, scores=…)``.
+        """
         raise NotImplementedError
-
-    def describe(self) -> dict[str, Any]:
-        """What a model file must hold beside the ``state_dict``, as values that JSON can express."""
-        return {}
-
-    @classmethod
-    def build(cls, description: dict[str, Any], tensors: Tensors) -> Self:
-        """A model from a file's ``describe()`` and ``state_dict``."""
-        return cls(**description, **tensors)
 
     # The rest works in pixels, and is internal. Only the built-in methods override it.
 
-    def predict(self, images: ImageBatch, boxes: Tensor, scored: bool = True) -> ScoredShapes:
-        """From ``(N, 4)`` boxes. Unless ``scored``, it may leave out the scores and the expected errors."""
-        shapes = self(images.crops(Crop(self.extent, self.size), boxes) / WHITE)
-        return ScoredShapes.unscored(transform(box_to_image(boxes), shapes))
+    @property
+    def view(self) -> Crop:
+        """What it sees of an instance."""
+        return Crop(self.extent, self.size)
 
-    def refine(self, images: ImageBatch, points: Tensor, boxes: Tensor, scored: bool = True) -> ScoredShapes:
-        """From ``(N, K, 2)`` points that are nearly right, such as the last video frame's, and their boxes."""
-        return self.predict(images, self.boxes_for(points, boxes), scored)
+    def takes(self, poses: Poses) -> bool:
+        """Whether it can start from such poses. Otherwise, ``fitting`` redraws each instance upright for it."""
+        return poses.rolls is None and poses.mirrored is None
 
-    def trace(self, images: ImageBatch, boxes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """For each stage, the ``(N, K, 2)`` points of a model that ended there, and its ``(N, K, C, 2)`` candidates."""
-        points = self.predict(images, boxes, scored=False).shapes
+    def predict(self, images: ImageBatch, poses: Poses, scored: bool = True) -> ScoredShapes:
+        """From poses that it takes. Unless ``scored``, it may leave out all but the points."""
+        result = self(images.crops(self.view, poses.boxes) / WHITE)
+        return (ScoredShapes.of(result) if isinstance(result, Tensor) else result).mapped(box_to_image(poses.boxes))
+
+    def trace(self, images: ImageBatch, poses: Poses) -> Iterator[Step]:
+        """Each stage's, from poses that it takes."""
+        points = self.predict(images, poses, scored=False).shapes
         yield points, points[:, :, None]
 
     def candidates_by_stage(self) -> dict[str, int]:
@@ -102,24 +117,33 @@ class Method(nn.Module):
         return {"final": 1}
 
     def screening(self) -> "Method":
-        """The part of it that is cheap enough to try on each of a locator's proposals."""
+        """The part of it that is enough to try a proposal, or to go on from points that are nearly right."""
         return self
 
     def aligns(self) -> bool:
         """Whether its points tell an instance's size and roll."""
         return len(self.mean) >= 3
 
-    def poses(self, points: Tensor, boxes: Tensor, rolls: Tensor | None = None) -> Tensor:
-        """The maps from box units that lay the mean shape over these points.
+    def refine(self, images: ImageBatch, points: Tensor, boxes: Tensor, scored: bool = True) -> ScoredShapes:
+        """From ``(N, K, 2)`` points that are nearly right, such as the last video frame's, and their boxes.
 
-        Too few points take their size from the boxes, and their roll from the ``rolls``.
+        Only their pose is used. A method never met their details at its start, and would enlarge them.
         """
-        if self.aligns():
-            return fit_similarity(self.mean, points)
-        sides, centres = box_side(boxes), points.mean(1)
-        turned = affine(sides, centres) if rolls is None else affine(sides * rolls.cos(), centres, sides * rolls.sin())
-        return compose(turned, affine(torch.ones_like(sides), -self.mean.mean(0).expand_as(centres)))
+        method, poses = self.screening(), self.poses(points, Poses(boxes))
+        return method.predict(images, poses if method.takes(poses) else Poses(poses.boxes), scored)
 
-    def boxes_for(self, points: Tensor, boxes: Tensor, aspect: float = 1.0) -> Tensor:
-        """``(N, 4)``: new boxes that frame these points as the training boxes did theirs."""
-        return boxes_at(self.poses(points, boxes), aspect)
+    def poses(self, points: Tensor, near: Poses, aspect: float = 1.0) -> Poses:
+        """Those that lay the mean shape over these points. If they tell only a place, ``near`` gives the rest."""
+        points = self.completed(points, near)
+        if not self.aligns():
+            maps = near.maps()
+            maps[..., 2] += (points - transform(maps, self.mean[None])).mean(1)
+            return replace(near, boxes=boxes_at(maps, aspect))
+        mirrored = near.mirrored
+        maps = fit_similarity(self.mean, points) if mirrored is None else fit_frames(self.mean, points, mirrored)
+        return replace(Poses.of(maps, aspect, mirrored), scores=near.scores)
+
+    def completed(self, points: Tensor, near: Poses) -> Tensor:
+        """With each hidden point at its usual place among the others."""
+        usual = transform(near.maps(), self.mean[None])
+        return points.where(points.isfinite(), usual + (points - usual).nanmean(1, keepdim=True))

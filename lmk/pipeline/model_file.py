@@ -5,56 +5,37 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import safetensors
+import torch
 from torch import Tensor
 
-from lmk.aliases import from_stored_names
 from lmk.errors import LmkError, require
-from lmk.io.files import write_atomically
-from lmk.locate.boosted.locator import BoostedLocator
-from lmk.locate.convolutional.locator import ConvolutionalLocator
+from lmk.locate.kinds import LOCATORS
 from lmk.locate.locator import Locator
-from lmk.locate.poses.search import PoseSearch
-from lmk.pipeline.encoding import FORMAT_VERSION, KEY, REGISTERED, checksum, encode, stored_dtype
+from lmk.locate.whole_image import WholeImage
+from lmk.parts.encoding import FORMAT_VERSION, KEY, checksum, stored_dtype
+from lmk.parts.part import REGISTERED, Part
 from lmk.pipeline.method import Method
-from lmk.pipeline.methods.any_pose import AnyPoseMethod
 from lmk.pipeline.methods.cascade import CascadeMethod
+from lmk.pipeline.methods.chain import Chain
 from lmk.pipeline.methods.deep import DeepMethod
-from lmk.pipeline.methods.hybrid import HybridMethod
 from lmk.pipeline.methods.pruning import PruningMethod
-from lmk.registry import Unregistered, name_of, registered
+from lmk.pipeline.migrations import older_origin, older_parts
+from lmk.registry import Unregistered, registered
 from lmk.scheme import Scheme
 from lmk.training.run import Tensors, under
 from lmk_runtime.errors import damaged
 from lmk_runtime.paths import MODEL_FILE
 
-_BUILT_IN: dict[str, type[Method]] = {"anchors": HybridMethod, "pruner": PruningMethod, "cascade": CascadeMethod}
-# Stored as users' kinds are, which is how the runtime knows that they need PyTorch.
-_NAMED: dict[type[Method], str] = {DeepMethod: "lmk.deep", AnyPoseMethod: "lmk.any_pose"}
-_POSES = "pose_search"
+_KINDS: list[type[Part]] = [*LOCATORS, CascadeMethod, DeepMethod, PruningMethod]
+_TYPES = {kind.part_type: kind for kind in _KINDS}
 
 
 class Contents(NamedTuple):
     method: Method
     locator: Locator | None
     scheme: Scheme
-    whole_image: bool
     origin: dict[str, Any]
     terms: str | None
-    pose_search: PoseSearch | None = None
-
-
-def write_model(path: Path, contents: Contents) -> None:
-    method = contents.method
-    structure, tensors = method.describe(), method.state_dict()
-    if type(method) not in _BUILT_IN.values():
-        name = _NAMED.get(type(method)) or name_of("model", type(method))
-        structure = {REGISTERED: {"name": name, "description": structure}}
-        tensors = method.state_dict(prefix=f"{REGISTERED}.")
-    tensors = {key: tensor for key, tensor in tensors.items() if key not in structure}  # a hybrid's anchors
-    if contents.pose_search is not None:
-        structure[_POSES] = contents.pose_search.describe()
-        tensors |= contents.pose_search.state_dict(prefix=f"{_POSES}.")
-    write_atomically(path, encode(structure, tensors, *contents[1:-1]))
 
 
 def read_model(path: Path) -> Contents:
@@ -88,31 +69,36 @@ def _damaged(path: Path, error: Exception) -> LmkError:
 def _build(document: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:
     require((version := document["format_version"]) in range(1, FORMAT_VERSION + 1), "its format version is unknown")
     require(document["checksum"] == checksum(tensors), "its weights do not match their checksum")
-    scheme, structure = Scheme(**document["scheme"]), document["structure"]
-    if entry := structure.get(REGISTERED):
-        ours = next((kind for kind, name in _NAMED.items() if name == entry["name"]), None)
-        kind = ours or registered("model", entry["name"])
-        method = kind.build(entry["description"], under(f"{REGISTERED}.", tensors))
+    origin = dict(document["origin"])
+    if version < FORMAT_VERSION:
+        entries, origin = older_parts(document, tensors), older_origin(origin)
     else:
-        tensors = from_stored_names(tensors)
-        typed = all(each.dtype == stored_dtype(key, each) for key, each in tensors.items())
-        require(typed, "a tensor is of the wrong type")
-        kind = next((kind for key, kind in _BUILT_IN.items() if key in structure), CascadeMethod)
-        method = kind.build(structure, tensors)
+        entries = [(entry, under(f"{entry['type']}.", tensors)) for entry in document["parts"]]
+    *before, (method, _) = [(_build_part(*entry), entry[0]) for entry in entries]
+    require(isinstance(method, Method), "its last part is no method")
+    assert isinstance(method, Method)
+    locator: Locator | None = None
+    for part, entry in reversed(before):  # locators, in the order that they are tried, and then a chain of methods
+        if isinstance(part, Method) and locator is None:
+            method = Chain(part, method, torch.tensor(entry["anchors"]))
+        elif isinstance(part, WholeImage):
+            locator = WholeImage(locator)
+        elif isinstance(part, Locator) and locator is None:
+            locator = part
+        else:
+            raise LmkError("its parts are out of order")
+    scheme = Scheme(**document["scheme"])
     require(method.mean.shape == (len(scheme), 2), "its mean shape does not match its scheme")
-    locator = _build_locator(structure["locator"], under("locator.", tensors)) if "locator" in structure else None
-    require(locator is None or locator.format_version <= version, "its locator is newer than its format")
-    poses = PoseSearch.build(structure[_POSES], under(f"{_POSES}.", tensors)) if _POSES in structure else None
-    fitting = poses is None or (
-        isinstance(method, CascadeMethod | DeepMethod) and poses.shape.shape == method.mean.shape
-    )
-    require(fitting, "its pose search does not match its landmarks")
-    whole_image, origin = bool(structure["whole_image"]), dict(document["origin"])
-    return Contents(method, locator, scheme, whole_image, origin, document["terms"], poses)
+    if locator:
+        locator.serve(method.mean)
+    return Contents(method, locator, scheme, origin, document["terms"])
 
 
-def _build_locator(description: dict[str, Any], tensors: Tensors) -> Locator:
-    if "kind" not in description:
-        return BoostedLocator.build(description, tensors)
-    require(description["kind"] == "convolutional", "its locator is of an unknown kind")
-    return ConvolutionalLocator.build(description, tensors)
+def _build_part(entry: dict[str, Any], tensors: Tensors) -> Part:
+    if (name := entry["type"]) in REGISTERED:
+        return registered(REGISTERED[name], entry["name"]).build(entry["description"], tensors)
+    if name not in _TYPES:
+        raise Unregistered(f"it has a part of the type {str(name)[:40]!r}, which this lmk does not know; upgrade lmk")
+    typed = all(each.dtype == stored_dtype(f"{name}.{key}", each) for key, each in tensors.items())
+    require(typed, "a tensor is of the wrong type")
+    return _TYPES[name].build({key: value for key, value in entry.items() if key != "type"}, tensors)

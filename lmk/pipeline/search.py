@@ -1,171 +1,165 @@
-"""Finding every instance in a photo, or in a batch of frames: a locator proposes, and the landmark model confirms."""
+"""Finding every instance in a photo, or in a batch of frames: a locator gives poses, and the method confirms them."""
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lmk.backend import kernels_for
 from lmk.features.crops import runs_of_frames, stacked
-from lmk.geometry import box_iou, box_side, box_to_image, boxes_at, compose, roll_of, whole_image_box
-from lmk.locate import yunet
-from lmk.locate.locator import Locator, constant
+from lmk.geometry import box_iou, box_side
+from lmk.locate.locator import SLIGHT_ROLL, Locator, padding_of, starting_rolls
 from lmk.locate.suppression import suppress, take
-from lmk.pipeline.compiled import propose
-from lmk.pipeline.fitting import QUARTER_TURN, SLIGHT_ROLL, TURNS, fit_frames, from_turned, starting_rolls
-from lmk.pipeline.method import Method
-from lmk.pipeline.methods.cascade import CascadeMethod
-from lmk.regression.cascade import ScoredShapes
-from lmk_runtime.options import LEAST_SIZE, Search
+from lmk.pipeline.fitting import fit, settled
+from lmk.pipeline.method import ImageBatch, Method
+from lmk.shapes import Poses, ScoredShapes
+from lmk_runtime.options import Search
 from lmk_runtime.results import Prediction
 
-SAME_INSTANCE = 0.35  # boxes that overlap by more hold one
-_SMALLEST = 32  # pixels, unless the caller says otherwise,
-_SMALLEST_SHARE = 0.02  # or this share of the photo's longer side
-_SMALL_PHOTO, _SMALLEST_OF_ALL = 640, 16  # below that side, a convolutional locator looks closer
+_SAME_INSTANCE = 0.35  # boxes that overlap by more hold one
 _SECOND_LOOK = 0.05  # a proposal that scores this much is framed anew, and fitted again,
 _SURE, _SAME_BOX = 0.9, 0.75  # unless it scores this much, and its box and roll were right
-_CLEAR_LOGIT, _UNSEEN_LOGIT = 3.5, -1  # a convolutional locator's: with no doubt, and with no find
 _SPARE_PROPOSALS = 4  # beyond twice the instances that are asked for, where their number is fixed
 _FRAMES_AT_ONCE, _PIXELS_AT_ONCE = 64, 1 << 25
 
 
-def search(method: Method, locator: Locator | None, image: Tensor, options: Search) -> tuple[Tensor, ScoredShapes]:
-    """The ``(n, 4)`` boxes, best first, and what the method makes of them."""
-    found = _search_frames(method, locator, image.to(method.mean.device)[None], options, None)
-    return found.boxes[0], ScoredShapes(found.points[0], found.scores[0], found.expected_errors[0])
+class Finds(NamedTuple):
+    """Of one image, or with a row for each frame, in which a NaN box marks padding."""
+
+    found: Prediction[Tensor]
+    poses: Poses  # that the fits started from
 
 
-def search_each(
-    method: Method, locator: Locator | None, images: Iterable[Tensor], options: Search
-) -> Iterator[Prediction[Tensor]]:
+def prediction(fits: ScoredShapes, boxes: Tensor) -> Prediction[Tensor]:
+    return Prediction(fits.shapes, boxes, *fits[1:])
+
+
+def search_each(method: Method, locator: Locator, images: Iterable[Tensor], options: Search) -> Iterator[Finds]:
     """On the CPU, what each image holds. A GPU searches a run of images of one size together."""
-    device = method.mean.device
-    for run in runs_of_frames(images, lambda image: _frames_at_once(image, device, options)):
-        found = _search_frames(method, locator, stacked(run, device), options, None)
-        for fields in zip(*(field.cpu() for field in vars(found).values()), strict=True):
-            there = ~fields[1][:, 0].isnan()
-            yield Prediction(*(field[there] for field in fields))
+    device, ((first, options), *others) = method.mean.device, locator.attempts(options)
+    for run in runs_of_frames(images, lambda image: _frames_at_once(image, device)):
+        found, poses = _FrameSearch(method, first, stacked(run, device), options, None).run()
+        fields = [field.cpu() for field in vars(found).values()]
+        for number, (image, there) in enumerate(zip(run, ~fields[1][..., 0].isnan(), strict=True)):
+            finds = Finds(Prediction(*(field[number, there] for field in fields)), poses[number][: int(there.sum())])
+            for other, freer in others:
+                finds = finds if len(finds.poses.boxes) else next(search_each(method, other, [image], freer))
+            yield finds
 
 
 def search_padded(method: Method, locator: Locator, frames: Tensor, options: Search) -> Prediction[Tensor]:
     """``max_count`` rows for each of ``(B, C, H, W)`` frames, NaN where there is no instance, all on the device.
 
-    On a GPU, a cascade has room for a fixed number of proposals, so that nothing waits for the device.
+    On a GPU, a method that never waits for the device has room for a fixed number of proposals, so that nothing does.
     """
     assert options.max_count is not None
-    is_fixed = frames.device.type != "cpu" and isinstance(method, CascadeMethod)
-    most = 2 * int(options.max_count) + _SPARE_PROPOSALS if is_fixed else None
-    parts = frames.split(_frames_at_once(frames, frames.device, options)) if len(frames) else ()
-    return pad_rows(
-        (_search_frames(method, locator, part, options, most) for part in parts), method.mean, options.max_count
-    )
+    nothing = frames.new_empty(0, dtype=torch.float32)
+    never_waits = method.never_waits and method.takes(Poses(nothing, nothing)) and not locator.decides
+    if frames.device.type == "cpu" or not never_waits:
+        found = (each.found for each in search_each(method, locator, frames, options))
+        return pad_rows(map(as_batch, found), method.mean, options.max_count)
+    most, parts = 2 * int(options.max_count) + _SPARE_PROPOSALS, frames.split(_frames_at_once(frames, frames.device))
+    found = (_FrameSearch(method, locator, part, options, most).run().found for part in parts if len(part))
+    return pad_rows(found, method.mean, options.max_count)
+
+
+def as_batch(found: Prediction[Tensor]) -> Prediction[Tensor]:
+    return Prediction(*(field[None] for field in vars(found).values()))
 
 
 def pad_rows(parts: Iterable[Prediction[Tensor]], mean: Tensor, rows: int) -> Prediction[Tensor]:
-    """Join batches of frames, with NaN after each frame's instances."""
-    fields = [[mean.new_empty(0, rows, *shape)] for shape in (mean.shape, (4,), (), mean.shape[:1])]
+    """Join batches of frames on the device of the mean shape, with NaN after each frame's instances."""
+    nothing = prediction(ScoredShapes.of(mean.new_empty(0, *mean.shape)), mean.new_empty(0, 4))
+    fields = [[mean.new_empty(0, rows, *field.shape[1:])] for field in vars(nothing).values()]
     for part in parts:
         for field, values in zip(fields, vars(part).values(), strict=True):
             margins = [0, 0] * (values.ndim - 2) + [0, rows - values.shape[1]]
-            field.append(functional.pad(values, margins, value=torch.nan))
+            field.append(functional.pad(values.to(mean.device), margins, value=torch.nan))
     return Prediction(*map(torch.cat, fields))
 
 
-def _frames_at_once(image: Tensor, device: torch.device, options: Search) -> int:
-    """The core and YuNet take one at a time."""
-    if device.type == "cpu" or options.locator:
-        return 1
-    return min(max(_PIXELS_AT_ONCE // image.shape[-2:].numel(), 1), _FRAMES_AT_ONCE)
+def _frames_at_once(image: Tensor, device: torch.device) -> int:
+    """The core takes one at a time."""
+    return 1 if device.type == "cpu" else min(max(_PIXELS_AT_ONCE // image.shape[-2:].numel(), 1), _FRAMES_AT_ONCE)
 
 
-def _search_frames(
-    method: Method, locator: Locator | None, frames: Tensor, options: Search, most: int | None
-) -> Prediction[Tensor]:
-    """Every tensor here has a row for each frame, in which a NaN box marks padding.
+class _FrameSearch(NamedTuple):
+    """Its tensors have as many rows for each frame, one frame after another. A NaN box marks padding."""
 
-    Args:
-        most: the proposals that a frame has room for. With None, the fullest frame decides, which waits for the device.
-    """
-    aspect, screening = locator.aspect if locator else 1.0, method.screening()
-    locator = None if options.locator else locator
-    tells_roll = locator is not None and locator.tells_roll
+    method: Method
+    locator: Locator
+    frames: Tensor
+    options: Search
+    most: int | None  # the proposals that a frame has room for. With None, the fullest decides, which waits
 
-    def by_frame(values: Tensor) -> Tensor:
-        return values.unflatten(0, (len(frames), len(values) // len(frames)))
+    def run(self) -> Finds:
+        poses = self.locator.find_in_frames(self.frames, self.options, self.most).each(lambda each: each.flatten(0, 1))
+        poses, fits, boxes, kept = (self._decided if self.locator.decides else self._confirmed)(poses)
+        kept = kept.gather(1, (kept < 0).byte().argsort(dim=1, stable=True))
+        kept = kept[:, : None if self.most else int((kept >= 0).sum(1).max())][:, : self.options.max_count]
 
-    def taken(values: Tensor, kept: Tensor) -> Tensor:
-        return take(by_frame(values), kept, torch.nan).flatten(0, 1)
+        def final(values: Tensor) -> Tensor:
+            return take(self._by_frame(values), kept, padding_of(values))
 
-    def fit(fitter: Method, boxes: Tensor, rolls: Tensor, odds: Tensor) -> ScoredShapes:
-        return _discounted(fit_frames(fitter, frames, by_frame(boxes), by_frame(rolls), most is None), odds)
+        return Finds(prediction(fits.each(final), final(boxes)), poses.each(final))
 
-    def best(result: ScoredShapes, boxes: Tensor, threshold: float, overlap: float) -> Tensor:
-        """A model with no scores trusts the order that they came in."""
-        stays = ~(result.scores < threshold) & (box_side(boxes) > 0)
-        scores = torch.where(stays, result.scores.nan_to_num(), -torch.inf)
-        return suppress(by_frame(boxes), by_frame(scores), overlap, most)
+    def _decided(self, poses: Poses) -> tuple[Poses, ScoredShapes, Tensor, Tensor]:
+        """Each pose is an instance, unless it scores too low."""
+        poses = settled(self.method, self.locator, self._images(poses), poses)
+        fits = self._fit(self.method, poses)
+        ranks, order = self._by_frame(self._ranks(fits, poses.boxes, self.options.threshold)).sort(
+            stable=True, descending=True
+        )
+        boxes = self.locator.boxes(poses, self.method.completed(fits.shapes, poses))
+        return poses, fits, boxes, order.masked_fill(ranks.isneginf(), -1)
 
-    proposed, rolls, odds = (each.flatten(0, 1) for each in _proposed(method, locator, frames, options, most))
-    first = fit(screening, proposed, rolls, odds)
-    poses = method.poses(first.shapes, proposed, rolls)
-    boxes = boxes_at(poses, aspect)
-    kept = best(first, boxes, min(options.threshold, _SECOND_LOOK), 2 * SAME_INSTANCE)
+    def _confirmed(self, proposed: Poses) -> tuple[Poses, ScoredShapes, Tensor, Tensor]:
+        """Each proposal is fitted, framed by its points, and fitted again. Of those that overlap, the best stays."""
+        method, options, aspect = self.method, self.options, self.locator.aspect
+        if proposed.rolls is not None:
+            proposed = replace(proposed, rolls=starting_rolls(proposed.rolls, method.aligns()))
+        first = self._fit(method.screening(), proposed)
+        framed = method.poses(first.shapes, proposed, aspect)
+        kept = self._best(first, framed.boxes, min(options.threshold, _SECOND_LOOK), 2 * _SAME_INSTANCE)
 
-    overlaps = box_iou(boxes, proposed[:, None])[:, 0]
-    settled = (first.scores >= _SURE) & (overlaps > _SAME_BOX)
-    settled &= (roll_of(poses) - rolls).cos() > math.cos(1.5 * SLIGHT_ROLL)
-    settled &= tells_roll and screening is method
-    kept = kept.gather(1, take(by_frame(settled).byte(), kept, 2).argsort(dim=1, stable=True))  # a refit wins a tie
-    new_rolls = starting_rolls(method, roll_of(poses)) * (tells_roll or options.rotation == "any")
-    boxes = taken(proposed.where(settled[:, None], boxes), kept)
-    rolls, settled = taken(rolls.where(settled, new_rolls), kept), take(by_frame(settled), kept, False).flatten()
-    second = fit(method, boxes.masked_fill(settled[:, None], torch.nan), rolls, taken(odds, kept))
-    result = ScoredShapes(*(taken(field, kept) for field in first)).where(settled, second)
+        stands = (first.scores >= _SURE) & (box_iou(framed.boxes, proposed.boxes[:, None])[:, 0] > _SAME_BOX)
+        stands &= self.locator.tells_roll and method.screening() is method
+        poses = proposed
+        if proposed.rolls is not None and framed.rolls is not None:
+            stands &= (framed.rolls - proposed.rolls).cos() > math.cos(1.5 * SLIGHT_ROLL)
+            poses = replace(poses, rolls=proposed.rolls.where(stands, starting_rolls(framed.rolls, method.aligns())))
+        poses = replace(poses, boxes=proposed.boxes.where(stands[:, None], framed.boxes))
+        kept = kept.gather(
+            1, take(self._by_frame(stands).byte(), kept, 2).argsort(dim=1, stable=True)
+        )  # refits win ties
 
-    kept = best(result, boxes_at(method.poses(result.shapes, boxes, rolls), aspect), options.threshold, SAME_INSTANCE)
-    is_large = by_frame(box_side(taken(boxes, kept)) >= (options.min_size or 0))
-    kept = kept.masked_fill(~is_large, -1).gather(1, (~is_large).byte().argsort(dim=1, stable=True))
-    kept = kept[:, : None if most else int(is_large.sum(1).max())][:, : options.max_count]
-    return Prediction(*(by_frame(taken(each, kept)) for each in (result.shapes, boxes, result.scores, result.errors)))
+        def taken(values: Tensor) -> Tensor:
+            return take(self._by_frame(values), kept, padding_of(values)).flatten(0, 1)
 
+        poses, stands = poses.each(taken), taken(stands)
+        second = self._fit(method, replace(poses, boxes=poses.boxes.masked_fill(stands[:, None], torch.nan)))
+        fits = first.each(taken).where(stands, second)
+        kept = self._best(fits, method.poses(fits.shapes, poses, aspect).boxes, options.threshold, _SAME_INSTANCE)
+        is_small = self._by_frame(box_side(taken(poses.boxes)) < (options.min_size or 0))
+        return poses, fits, poses.boxes, kept.masked_fill(is_small, -1)
 
-def _proposed(
-    method: Method, locator: Locator | None, frames: Tensor, options: Search, most: int | None
-) -> tuple[Tensor, ...]:
-    """Boxes, the rolls to begin from, and factors on the odds of their scores. With no locator, they are YuNet's."""
-    device, turns = frames.device, TURNS if options.rotation == "any" else 1
-    (shorter, longer), usual = sorted(frames.shape[2:]), float(_SMALLEST)
-    if locator is not None and locator.tells_roll:
-        usual = max(_SMALLEST * min(longer / _SMALL_PHOTO, 1), _SMALLEST_OF_ALL)
-    smallest = options.min_size or max(usual, _SMALLEST_SHARE * longer)
-    if locator is None:
-        (image,) = frames
-        turned = (yunet.propose(image.rot90(turn, [1, 2]), smallest, device) for turn in range(turns))
-        poses = torch.cat([compose(from_turned(image, n).to(device), box_to_image(x)) for n, x in enumerate(turned)])
-        return boxes_at(poses)[None], starting_rolls(method, roll_of(poses))[None], poses.new_ones(1, len(poses))
+    def _fit(self, method: Method, poses: Poses) -> ScoredShapes:
+        fits = fit(method, self._images(poses), poses, skips=self.most is None)
+        return fits._replace(scores=self.locator.scores(poses, fits.scores))
 
-    smallest = min(smallest, max(shorter, LEAST_SIZE))
-    if kernels_for(device) == "core":
-        poses, logits = (each[None] for each in propose(locator, frames.squeeze(0), smallest, turns))
-    else:
-        poses, logits = locator.propose(frames, smallest, turns, most)
-    poses, absent = poses.flatten(0, 1), logits.isneginf()
-    boxes = boxes_at(poses, locator.aspect if locator.tells_roll else 1).unflatten(0, logits.shape)
-    boxes, rolls = boxes.masked_fill(absent[..., None], torch.nan), starting_rolls(method, roll_of(poses))
-    rolls = rolls.view(logits.shape)
-    if longer <= 2 * shorter:  # a crop that one instance fills is hard to find
-        whole = constant(whole_image_box(*frames.shape[2:]).tolist(), device).expand(len(frames), turns, 4)
-        is_spared = ~absent.all(1) & locator.tells_roll
-        boxes = torch.cat([boxes, whole.masked_fill(is_spared[:, None, None], torch.nan)], 1)
-        rolls = torch.cat([rolls, (torch.arange(turns, device=device) * QUARTER_TURN).expand(len(frames), -1)], 1)
-        logits = functional.pad(logits, [0, turns], value=_UNSEEN_LOGIT)
-    return boxes, rolls, (logits - _CLEAR_LOGIT).clamp(max=0).exp() if locator.tells_roll else torch.ones_like(logits)
+    def _best(self, fits: ScoredShapes, boxes: Tensor, threshold: float, overlap: float) -> Tensor:
+        return suppress(self._by_frame(boxes), self._by_frame(self._ranks(fits, boxes, threshold)), overlap, self.most)
 
+    def _ranks(self, fits: ScoredShapes, boxes: Tensor, threshold: float) -> Tensor:
+        """-inf for those that go. A model with no scores trusts the order that they came in."""
+        return torch.where(~(fits.scores < threshold) & (box_side(boxes) > 0), fits.scores.nan_to_num(), -torch.inf)
 
-def _discounted(result: ScoredShapes, odds: Tensor) -> ScoredShapes:
-    """The locator and the confidence head make different mistakes, so a weak proposal needs a better fit."""
-    lowered = result.scores * odds / (result.scores * odds + (1 - result.scores) + torch.finfo(torch.float32).tiny)
-    return result._replace(scores=torch.where(odds < 1, lowered, result.scores))
+    def _images(self, poses: Poses) -> ImageBatch:
+        index = torch.arange(len(self.frames), device=self.frames.device)
+        return ImageBatch(self.frames, index[:, None].expand(-1, len(poses.boxes) // len(index)).flatten())
+
+    def _by_frame(self, values: Tensor) -> Tensor:
+        return values.unflatten(0, (len(self.frames), len(values) // len(self.frames)))

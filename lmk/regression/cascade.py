@@ -16,12 +16,13 @@ from lmk.features.crops import pyramid
 from lmk.features.framing import MAX_LEVEL, Crop
 from lmk.features.hog import hog, level_for
 from lmk.features.patches import describe_patches
-from lmk.geometry import box_side, box_to_image, compose, fit_similarity, identity, invert, scale_of, transform
+from lmk.geometry import box_to_image, compose, fit_similarity, identity, invert, scale_of, transform
 from lmk.registry import registered
 from lmk.regression.heads import Head
 from lmk.regression.neural.mlp import MLPHead
 from lmk.regression.uncertainty.calibration import UncertaintyCalibration, calibration_inputs
 from lmk.regression.uncertainty.descriptor_distance import DescriptorDistance
+from lmk.shapes import ScoredShapes
 
 MAX_RESTARTS = 8
 
@@ -67,26 +68,6 @@ class Descriptor:
         return describe(crops, index, frames, points / pixel)
 
 
-class ScoredShapes(NamedTuple):
-    """What a method makes of N instances. An estimate that it lacks is NaN."""
-
-    shapes: Tensor  # (N, K, 2)
-    scores: Tensor  # (N,)
-    errors: Tensor  # (N, K)
-
-    @classmethod
-    def unscored(cls, shapes: Tensor) -> "ScoredShapes":
-        return cls(shapes, shapes.new_full(shapes.shape[:1], torch.nan), shapes.new_full(shapes.shape[:2], torch.nan))
-
-    def of(self, rows: Tensor) -> "ScoredShapes":
-        return ScoredShapes(self.shapes[rows], self.scores[rows], self.errors[rows])
-
-    def where(self, chosen: Tensor, others: "ScoredShapes") -> "ScoredShapes":
-        """Its own rows where ``(N,)`` is true, and else the others'."""
-        pairs = zip(self, others, strict=True)
-        return ScoredShapes(*(own.where(chosen.view(-1, *[1] * (own.ndim - 1)), other) for own, other in pairs))
-
-
 class Stage(nn.Module):
     def __init__(self, descriptor: Descriptor, head: Head) -> None:
         super().__init__()
@@ -103,6 +84,7 @@ class Cascade(nn.Module):
         restarts: how often the first stage starts anew, from the pose that it found. That forgives a poor box.
         confidence_head: gives each landmark the logarithm of its expected error, and a logit that the object is there.
         uncertainty: calibrates those expected errors.
+        visibility_head: gives each landmark two logits, which must both hold for it to be seen.
     """
 
     mean: Tensor
@@ -116,6 +98,7 @@ class Cascade(nn.Module):
         confidence_head: MLPHead | DescriptorDistance | None = None,
         restarts: int = 0,
         uncertainty: UncertaintyCalibration | None = None,
+        visibility_head: MLPHead | None = None,
     ) -> None:
         super().__init__()
         self.register_buffer("mean", mean)
@@ -125,6 +108,7 @@ class Cascade(nn.Module):
         self.confidence_head = confidence_head
         self.restarts = restarts
         self.uncertainty = uncertainty
+        self.visibility_head = visibility_head
 
     def __iter__(self) -> Iterator[Stage]:
         return (stage for stage in self.stages if isinstance(stage, Stage))
@@ -181,9 +165,8 @@ class Cascade(nn.Module):
         """In the image's pixels, from the crops of ``(N, 4)`` boxes. ``frames`` may give the poses to start from."""
         start = None if frames is None else self.start(frames)
         if not scored or self.confidence_head is None:
-            return ScoredShapes.unscored(transform(box_to_image(boxes), self(crops, start)))
-        shapes, scores, errors = self.scored(crops, start)[0]
-        return ScoredShapes(transform(box_to_image(boxes), shapes), scores, errors * box_side(boxes)[:, None])
+            return ScoredShapes.of(transform(box_to_image(boxes), self(crops, start)))
+        return self.scored(crops, start)[0].mapped(box_to_image(boxes))
 
     def scored(self, crops: Tensor, start: Estimate | None = None) -> tuple[ScoredShapes, Tensor]:
         """With the calibration's inputs. The confidence head reads the last stage's descriptors, so it costs little."""
@@ -198,4 +181,6 @@ class Cascade(nn.Module):
         seen = calibration_inputs(log_errors.clamp(max=0).exp(), offsets, path / scales)
         if self.uncertainty is not None:
             log_errors = log_errors + self.uncertainty(seen)[:, None]
-        return ScoredShapes(passed[-1], logits.mean(1).sigmoid(), log_errors.clamp(max=0).exp() * scales[:, None]), seen
+        errors = log_errors.clamp(max=0).exp() * scales[:, None]
+        visibility = self.visibility_head(features, offsets).sigmoid().prod(2) if self.visibility_head else None
+        return ScoredShapes.of(passed[-1], logits.mean(1).sigmoid(), errors, visibility), seen

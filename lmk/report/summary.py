@@ -60,13 +60,15 @@ def _table(splits: Mapping[str, SplitReport]) -> str:
         failures = in_units(result.threshold, result.normaliser), f"{result.failure_rate:.1%}", f"{result.auc:.3f}"
         cells = [*averages, result.normaliser, result.boxes, *failures]
         rows.append([split, str(result.count), *(cell.replace(" scale_units", "") for cell in cells)])  # too wide
+    for name in "missed", "false_finds", "missed_points":
+        counts = [result.summary().get(name) for result in results.values()]
+        if any(counts) or (name != "missed_points" and 0 in counts):
+            for row, cell in zip(rows, [name.replace("_", " "), *counts], strict=True):
+                row.append("" if cell is None else str(cell))
     flattered = any(result.boxes == "labels" for result in results.values())
     notes = flattered * ["Boxes made from the labels flatter a model: expect larger errors with a detector's."]
-    notes += [
-        f"{split}: the {result.boxes} missed {result.missed}. They count as failures, and are not in the mean error."
-        for split, result in results.items()
-        if result.missed
-    ]
+    if any(result.missed or result.missed_points for result in results.values()):
+        notes.append("What was missed makes its instance a failure, and is not in the mean error.")
     return "\n".join([aligned(rows), *notes])
 
 

@@ -36,6 +36,7 @@ class Examples:
     grouping: Grouping | None = None  # what a split keeps together, unless that is just each photo's instances
     weights: Tensor | None = None  # (N,): how often each instance is drawn, unless all are alike
     facing: Tensor | None = None  # (N, K) from 0 to 1: whether each point faces the camera, where that is known
+    lined_up: bool = False  # whether a pose search will take over where a fit of the whole image fails
     validation_fold: int = 0  # which fold of the usual draw is held out
 
     def __post_init__(self) -> None:

@@ -163,7 +163,8 @@ export class WasmCore {
    * @param {number} landmarks
    */
   allocateResults(count, landmarks) {
-    return this.writeWords(...[2 * landmarks, 4, 1, landmarks].map((floats) => this.allocate(4 * count * floats)));
+    const sizes = [2 * landmarks, 4, 1, landmarks, landmarks];
+    return this.writeWords(...sizes.map((floats) => this.allocate(4 * count * floats)));
   }
 
   /**
@@ -174,16 +175,17 @@ export class WasmCore {
    */
   readResults(address, count, landmarks) {
     const floats = new Float32Array(this.buffer);
-    const [points, boxes, scores, errors] = new Uint32Array(this.buffer, address, 4).map((field) => field / 4);
+    const [points, boxes, scores, errors, seen] = new Uint32Array(this.buffer, address, 5).map((field) => field / 4);
     /** @type {Instance[]} */
     const instances = [];
     for (let row = 0; row < count; row++) {
       const box = /** @type {Box} */ ([0, 1, 2, 3].map((side) => floats[boxes + 4 * row + side]));
       /** @type {Instance} */
-      const instance = { box, score: floats[scores + row], points: [], expectedErrors: [] };
+      const instance = { box, score: floats[scores + row], points: [], expectedErrors: [], visibility: [] };
       for (let k = row * landmarks; k < (row + 1) * landmarks; k++) {
         instance.points.push([floats[points + 2 * k], floats[points + 2 * k + 1]]);
         instance.expectedErrors.push(floats[errors + k]);
+        instance.visibility.push(floats[seen + k]);
       }
       instances.push(instance);
     }

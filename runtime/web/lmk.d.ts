@@ -28,6 +28,8 @@ export interface Instance {
   points: Point[];
   /** How far each point is likely to be off, in pixels. NaN if the model has no such estimate. */
   expectedErrors: number[];
+  /** From 0 to 1, whether each point can be seen. NaN if the model has no such estimate. */
+  visibility: number[];
 }
 
 export interface TrackedInstance extends Instance {

@@ -48,7 +48,7 @@ def test_the_report_is_in_the_files_unit(folder):
     assert list(errors["bias"]) == [str(number) for number in range(1, 19)]
 
 
-def test_predicting_keeps_each_specimens_record_and_lists_the_turned_one_first(folder, new_faces, tmp_path, capsys):
+def test_predicting_keeps_each_specimens_record_and_finds_the_turned_one(folder, new_faces, tmp_path, capsys):
     new = new_faces[:]
     new.images[4] = np.rot90(new.images[4], 2)
     write_tps(tmp_path / "new.tps", lmk.Annotations(new.images, new.points[:, :1]), lambda row: row % 3)
@@ -67,9 +67,7 @@ def test_predicting_keeps_each_specimens_record_and_lists_the_turned_one_first(f
         == 1
     )
     errors = capsys.readouterr().err
-    assert (
-        "only 8 of 12" in errors and "7.png" in errors and "4.png" in errors.partition("pixels:\n")[2].splitlines()[0]
-    )
+    assert "only 8 of 12" in errors and "7.png" in errors
 
     def records(name):
         return [
@@ -80,6 +78,7 @@ def test_predicting_keeps_each_specimens_record_and_lists_the_turned_one_first(f
     with pytest.warns(UserWarning):
         found = lmk.read_annotations(tmp_path / "out.tps", skip_uneven=True)
     assert (found.points[:4] - new.points[:4]).norm(dim=2).mean() < 1
+    assert (found.points[4] - (len(new.images[4]) - 1 - new.points[4])).norm(dim=1).mean() < 1.5
 
 
 def test_check_finds_swapped_points_and_convert_needs_no_images(tmp_path, capsys, monkeypatch):

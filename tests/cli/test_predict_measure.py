@@ -14,6 +14,7 @@ from PIL import Image
 import lmk
 import lmk_runtime
 from lmk.cli.main import main
+from lmk.locate.whole_image import WholeImage
 from lmk.workflows.predict.face_measures import require_face68
 from tests.support.samples import ROOT
 
@@ -64,7 +65,7 @@ def test_an_output_with_no_place_for_them_is_refused(arguments, capsys):
 
 def test_a_model_of_other_points_is_refused(capsys):
     stored = lmk.load(ROOT / "tests/pipeline/stored_models/v1-linear.safetensors", "cpu")
-    lmk.Landmarker(stored.method, None, stored.scheme, True, {}, None).save("three.safetensors")
+    lmk.Landmarker(stored.method, WholeImage(), stored.scheme, {}, None).save("three.safetensors")
     assert main([*PREDICT, "portrait.jpg", "--model", "three.safetensors", "--output", "faces.csv"]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert "68 face points" in line and "has 3" in line and not Path("faces.csv").exists()

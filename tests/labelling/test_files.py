@@ -14,6 +14,7 @@ from lmk.annotations.model_labels import is_model_labelled, without_model_placed
 from lmk.cli.main import main
 from lmk.labelling.exporting import export_labels
 from lmk.labelling.importing import import_labels
+from lmk.locate.whole_image import WholeImage
 from tests.labelling.steps import cells_of, edit, name_landmarks, place, statuses, summaries
 from tests.support.samples import ROOT
 
@@ -115,7 +116,7 @@ def test_a_models_points_stay_marked_in_an_export(project, folder, tmp_path, kin
 
 def test_what_lmk_predict_wrote_must_be_accepted(project, folder):
     model = lmk.load(ROOT / "tests/pipeline/stored_models/v1-linear.safetensors")
-    lmk.Landmarker(model.method, None, model.scheme, True, {}, None).save(project.store.work)
+    lmk.Landmarker(model.method, WholeImage(), model.scheme, {}, None).save(project.store.work)
     assert main(["predict", str(folder), "--model", str(project.store.work), "--output", str(folder / "p.tps")]) == 0
     import_labels(project, folder / "p.tps")
     assert {each["status"] for each in summaries(project).values()} == {"model"}

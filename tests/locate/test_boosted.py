@@ -5,7 +5,7 @@ from matplotlib import cbook
 import lmk
 from lmk.io.images import to_tensor
 from lmk.locate.boosted.pyramid import levels
-from lmk.pipeline.compiled import propose
+from lmk.locate.scanning import propose_in_core
 from tests.support.random_models import file_of, random_model
 
 
@@ -26,7 +26,7 @@ def test_the_kernel_proposes_exactly_what_the_tensor_ops_do(size, tmp_path, monk
     (tmp_path / "model.safetensors").write_bytes(file_of(*random_model(0, "projected", 5, None, [8, 12, 6], size=32)))
     locator = lmk.load(tmp_path, "cpu").locator
     picture = to_tensor(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))[1:2, : size[0], : size[1]]
-    fused = propose(locator, picture, locator.side).poses
+    fused = propose_in_core(locator, picture, locator.side).poses
     monkeypatch.setenv("LMK_KERNELS", "torch")
     expected = locator(picture, locator.side).poses
     assert len(expected) > 10 if size[0] > 9 else not len(expected)

@@ -7,13 +7,13 @@ import torch
 
 from lmk.augment.photometric import Photometric
 from lmk.features.constants import WHITE
-from lmk.geometry import affine, box_iou, boxes_at, compose, roll_of, scale_of, transform
+from lmk.geometry import affine, box_iou, boxes_at, compose, fit_similarity, roll_of, scale_of, transform
 from lmk.io.images import to_tensor
 from lmk.locate.convolutional.backgrounds import Backgrounds
 from lmk.locate.convolutional.learner import NetworkLearner
 from lmk.locate.convolutional.locator import padded, window_places, window_poses
 from lmk.locate.convolutional.scenes import SceneSampler
-from lmk.pipeline.compiled import propose
+from lmk.locate.scanning import propose_in_core
 from lmk.training.batching import Batcher
 from lmk.training.descent import Step
 from lmk.training.examples import Examples
@@ -32,7 +32,7 @@ def trained(neural_model):
 def test_it_learns_where_instances_are_and_how_they_are_rolled(trained, new_faces, degrees):
     image, points, _ = collage(new_faces, [(0, 60, 110, 1), (1, 200, 130, 1.5)], (420, 420))
     image, points = rolled(image, points, degrees)
-    truth, proposed = trained.method.poses(points, None), trained.locator(to_tensor(image), 32).poses
+    truth, proposed = fit_similarity(trained.method.mean, points), trained.locator(to_tensor(image), 32).poses
     overlaps, best = box_iou(boxes_at(truth), boxes_at(proposed)).max(1)
     assert overlaps.min() > 0.6 and (roll_of(truth) - roll_of(proposed[best])).abs().max() < math.radians(20)
     (found,) = trained.predict(image)
@@ -47,7 +47,7 @@ def test_the_core_proposes_what_the_tensor_ops_do(trained, new_faces, size):
     image = to_tensor(collage(new_faces, [(0, 5, 9, 1), (1, 260, 90, 1.5), (2, 30, 600, 0.5)], size)[0]).rot90(
         1, [1, 2]
     )
-    found, expected = propose(trained.locator, image, 30, 4), trained.locator(image, 30, 4)
+    found, expected = propose_in_core(trained.locator, image, 30, 4), trained.locator(image, 30, 4)
     assert (len(expected.scores) >= 2) == (size[0] > 15)
     torch.testing.assert_close(found, expected, atol=0.2, rtol=0)  # activations may round the other way
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from lmk.geometry import affine, transform
-from lmk.locate.poses.procrustes import Superimposition, is_mirrored, pose_distances, with_mirror
+from lmk.geometry import affine, is_mirrored, transform, with_mirror
+from lmk.locate.poses.procrustes import Superimposition, pose_distances
 from lmk.training.examples import Examples
 from tests.support.specimens import SHAPE
 

@@ -1,4 +1,6 @@
-import json
+import sys
+from functools import partial
+from multiprocessing import get_all_start_methods, get_context
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +11,9 @@ from PIL import Image
 import lmk
 import lmk_runtime
 from lmk.cli.main import main
-from lmk.errors import LmkWarning
 from lmk.morphometry import procrustes_share
 from lmk.pipeline.padding import padding_grey, without_padding
+from lmk.workflows.export import export_onnx
 from lmk.workflows.train.screening import outliers_of
 from tests.support.manual import examples_of, run
 from tests.support.samples import ROOT, assert_near
@@ -39,20 +41,34 @@ def error(found, points):
     return float((found - torch.as_tensor(points)).norm(dim=-1).mean())
 
 
-def test_lined_up_specimens_give_a_cascade_that_searches_when_asked(lined_up, turned, tmp_path):
+def test_a_model_of_lined_up_specimens_notices_turned_ones_and_searches(lined_up, turned, tmp_path):
     lined_up.save(tmp_path)
     image, model = specimens(1, 2).images[0], lmk.load(tmp_path, "cpu")
     assert_near(torch.from_numpy(lmk_runtime.load(tmp_path).predict(image)[0].points), model.predict(image)[0].points)
-    assert lmk.evaluate(model, turned).mean_error > 10
-    assert lmk.evaluate(model, turned, rotation="any").image_errors.max() < 1.5
+    for rotation in "upright", "any":
+        assert lmk.evaluate(model, turned, rotation=rotation).image_errors.max() < 1.5
 
 
-def test_the_command_searches_too(lined_up, turned, tmp_path):
+def test_without_the_search_it_gives_the_same_points_or_none(lined_up, turned, tmp_path):
+    lined_up.save(tmp_path)
+    model, tracker = lmk_runtime.load(tmp_path), lmk_runtime.Tracker(lmk_runtime.load(tmp_path))
+    found = model.predict(turned.images)
+    assert sum(not len(each.points) for each in found) >= 4
+    for image, ours, theirs in zip(turned.images, found, lined_up.predict(turned.images), strict=True):
+        assert len(tracker.update(image).ids) == len(ours.points)
+        assert_near(torch.from_numpy(ours.points), theirs.points[: len(ours.points)])
+    box = [0, 0, 99, 99]
+    for call in partial(model.predict, image), partial(model.predict, image, box), partial(lmk_runtime.Tracker, model):
+        with pytest.raises(lmk_runtime.UnsupportedError, match="pose search"):
+            call(rotation="any")
+
+
+@pytest.mark.parametrize("options", [[], ["--rotation", "any"]])
+def test_the_command_searches_too(lined_up, turned, tmp_path, options):
     lined_up.save(tmp_path)
     Image.fromarray(turned.images[1]).save(photo := tmp_path / "a.png")
-    options = ["--model", str(tmp_path), "--rotation", "any", "--output", str(tmp_path / "found.csv")]
-    assert main(["predict", str(photo), *options]) == 0
-    assert error(lmk.read_annotations(tmp_path / "found.csv").points, turned.points[1]) < 1.5
+    assert main(["predict", str(photo), "--model", str(tmp_path), "--output", str(tmp_path / "a.csv"), *options]) == 0
+    assert error(lmk.read_annotations(tmp_path / "a.csv").points, turned.points[1]) < 1.5
 
 
 def test_the_manuals_example(lined_up, turned, tmp_path, monkeypatch):
@@ -96,9 +112,32 @@ def test_several_specimens_in_a_training_photo_are_no_negatives_of_each_other():
     assert error(found.points[found.boxes[:, 0].argsort()], points[10:]) < 1.5
 
 
-def test_a_blank_or_tiny_image_gives_one_unsure_answer(free):
-    for found in free.predict([np.full((40, 90), 200, np.uint8), np.zeros((1, 1), np.uint8)]):
-        assert found.points.isfinite().all() and found.scores.shape == (1,) and found.scores < 0.5
+@pytest.mark.parametrize("fixture", ["lined_up", "free"])
+def test_a_picture_of_something_else_gives_nothing(request, fixture, new_faces):
+    model, blank = request.getfixturevalue(fixture), np.full((40, 90), 200, np.uint8)
+    for found in model.predict([blank, np.zeros((1, 1), np.uint8), *new_faces.images[:2]]):
+        assert found.points.shape == (0, len(model.scheme), 2)
+    assert model.predict(blank, threshold=0, max_count=1)[0].scores < 0.5
+    assert model.detect(torch.from_numpy(blank)[None, None]).points.isnan().all()
+    data = specimens(2, 5)
+    data.images[1] = blank
+    result = lmk.evaluate(model, data)
+    assert (result.missed, result.false_finds, result.failure_rate) == (1, 0, 0.5) and result.mean_error < 1.5
+
+
+@pytest.mark.skipif("fork" not in get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded, use of fork")
+def test_a_forked_model_searches(free, turned, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    free.predict(turned.images[0])
+    child = get_context("fork").Process(
+        target=lambda: sys.exit(len(free.predict(turned.images[0])[0].points)), daemon=True
+    )
+    child.start()
+    child.join(120)
+    child.kill()
+    assert child.exitcode == 1
 
 
 def test_a_tracker_keeps_a_lone_specimens_id_through_jumps(free, turned):
@@ -108,12 +147,12 @@ def test_a_tracker_keeps_a_lone_specimens_id_through_jumps(free, turned):
         assert found.ids.tolist() == [0] and error(found.points, points) < 1.5
 
 
-def test_export_falls_back_on_the_plain_cascade_and_says_so(free, tmp_path):
-    from lmk.workflows.export import export_onnx
-
-    with pytest.warns(LmkWarning, match="cannot hold the pose search"):
+def test_export_and_fine_tuning_refuse_a_model_that_always_searches(free, turned, tmp_path):
+    with pytest.raises(lmk.LmkError, match="ONNX cannot hold"):
         export_onnx(free, tmp_path / "model.onnx")
-    assert json.dumps(free.scheme.names).encode() in (tmp_path / "model.onnx").read_bytes()
+    with pytest.raises(lmk.LmkError, match="searches for each specimen's pose"):
+        lmk.train(turned, init=free)
+    assert not list(tmp_path.iterdir())
 
 
 def test_left_and_right_specimens_are_no_outliers_and_no_variation():

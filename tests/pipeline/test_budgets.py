@@ -29,7 +29,7 @@ def test_a_bundled_model_keeps_to_its_budgets(name, kilobytes):
         launches, moved, waits = gpu.counted(lambda: model(images, boxes))
         assert launches <= LAUNCHES and moved / len(boxes) <= kilobytes * 1000 and waits == 0 and gpu.replays == 0
 
-        with_scores = ImageBatch(images, index.long()[:5]), boxes[:5]
+        with_scores = ImageBatch(images, index.long()[:5]), lmk.Poses(boxes[:5])
         for work in lambda: model(images, boxes[:5], index[:5]), lambda: model.method.predict(*with_scores):
             replays, (launches, _, waits) = gpu.replays, gpu.counted(work)
             assert launches <= LAUNCHES and waits == 0 and gpu.replays > replays

@@ -21,9 +21,9 @@ NO_LOCATOR = [*QUICK_NEURAL, "model.locates=false"]
 # For each kind: the fixture that holds it or else its overrides, its stages, its error in pixels at most, and whether
 # it has scores and expected errors.
 KINDS = {
-    "linear": ("model", CASCADE, 1, False, True),
-    "sdm": (QUICK, CASCADE, 1, False, True),
-    "sparse": ([*QUICK, "sparsity.theta=[1,0.6,0]"], CASCADE, 1, False, True),
+    "linear": ("model", CASCADE, 1, True, True),
+    "sdm": (QUICK, CASCADE, 1, True, True),
+    "sparse": ([*QUICK, "sparsity.theta=[1,0.6,0]"], CASCADE, 1, True, True),
     "pruning": ("pruning_model", PRUNING, 1.5, False, False),
     "fast": (NO_LOCATOR, CASCADE, 1, True, True),
     "accurate": (NO_LOCATOR, CASCADE, 1, True, True),
@@ -57,6 +57,7 @@ def test_it_predicts_traces_evaluates_and_saves(kind, trained, new_faces, device
     first = found[0]
     assert (first.points.shape, first.scores.shape, first.expected_errors.shape) == ((1, 18, 2), (1,), (1, 18))
     assert all(field.dtype == torch.float32 and field.device.type == "cpu" for field in vars(first).values())
+    assert first.visibility.shape == (1, 18) and first.visibility.isnan().all() == (kind != "deep")
     assert first.boxes.equal(new_faces.boxes[:1])
     assert (first.scores.isfinite().all(), first.expected_errors.isfinite().all()) == (has_scores, has_errors)
     assert model.predict(new_faces.images[0], np.zeros((0, 4)))[0].points.shape == (0, 18, 2)
@@ -116,7 +117,7 @@ CHANGES = {
     "load_state_dict": lambda model, held: model.load_state_dict(nudged(held)),
     "assign": lambda model, held: model.load_state_dict(nudged(held), assign=True),
     "in place": lambda model, held: in_place(held.values()),
-    "data": lambda model, held: in_place(each.data for each in model.buffers()),
+    "data": lambda model, held: in_place(each.data for each in held.values()),
     "setattr": lambda model, held: one_layer_replaced(model),
     "bfloat16": lambda model, held: model.bfloat16(),
 }
@@ -139,7 +140,7 @@ def test_every_path_predicts_from_changed_weights(trained, new_faces, change, tm
 def test_a_live_tracker_follows_changed_weights_and_keeps_its_ids(trained, new_faces):
     model, image, boxes = copy.deepcopy(trained), new_faces.images[0], new_faces.boxes[:1]
     tracker = lmk.Tracker(model, smoothing=0, threshold=0, max_count=1)
-    for given in boxes, [], boxes:
+    for given in boxes + 500, boxes:
         tracker.update(image, given)
     unchanged = copy.deepcopy(tracker)
     in_place(held := list(model.state_dict().values()))

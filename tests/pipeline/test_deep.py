@@ -20,7 +20,16 @@ def test_it_says_when_a_point_is_hidden(model):
         assert torch.cat(points).isnan().equal(data.points.isnan())
         assert (torch.cat(points) - data.points).norm(dim=2).nanmean() < 1.5
     assert torch.cat([each.expected_errors for each in found]).isnan().equal(data.points[..., 0].isnan())
+    visibility, hides = torch.cat([each.visibility for each in found]), data.points[..., 0].isnan().any(0)
+    assert (visibility < 0.5)[:, hides].equal(data.points[:, hides, 0].isnan())
     assert model.trace(data.images[0])[0]["refined"].isfinite().all()
+
+
+def test_a_labelled_point_that_it_hides_is_missed_and_not_guessed(model):
+    covered, shown = specimens(4, 1, hidden_every=2), specimens(4, 1)
+    result = lmk.evaluate(model, lmk.Annotations(covered.images, shown.points))
+    assert result.errors.isinf().equal(covered.points[..., 0].isnan()) and result.mean_error < 1.5
+    assert (result.missed, result.missed_points, result.failure_rate) == (0, int(result.errors.isinf().sum()), 0.5)
 
 
 def test_the_tree_prefers_a_peak_that_fits_the_others_to_a_hotter_one(model):

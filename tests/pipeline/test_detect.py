@@ -32,7 +32,8 @@ def assert_padded(padded, each_frame, pixels):
     for number, expected in enumerate(each_frame):
         count, boxes = len(expected.boxes), padded.boxes[number]
         for rows, field in zip(vars(padded).values(), vars(expected).values(), strict=True):
-            assert_near(rows[number][boxes[:count, 0].argsort()], field[expected.boxes[:, 0].argsort()], pixels)
+            ours, theirs = rows[number][boxes[:count, 0].argsort()], field[expected.boxes[:, 0].argsort()]
+            torch.testing.assert_close(ours, theirs, atol=pixels, rtol=0, equal_nan=True)
             assert rows[number, count:].isnan().all()
 
 

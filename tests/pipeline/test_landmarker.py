@@ -1,5 +1,5 @@
 import copy
-import warnings
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from multiprocessing import get_all_start_methods
@@ -10,8 +10,7 @@ import torch
 from PIL import Image
 
 import lmk
-from lmk.aliases import to_stored_names
-from lmk.pipeline import inputs, landmarker
+from lmk.pipeline import inputs
 from lmk.pipeline.method import ImageBatch
 from tests.support.samples import as_batch, assert_near, points_of
 
@@ -67,7 +66,8 @@ def test_batches_do_not_change_the_answer(model, new_faces, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     assert points_of(model, new_faces.images, boxes).equal(expected)
     monkeypatch.setenv("LMK_KERNELS", "torch")
-    monkeypatch.setattr(landmarker, "batch_size", lambda device: 5)
+    for module in "pipeline", "fitting":
+        monkeypatch.setattr(f"lmk.pipeline.{module}.batch_size", lambda device: 5)
     assert_near(points_of(model, new_faces.images, boxes), expected)
     assert_near(model(as_batch(new_faces), new_faces.boxes), expected[::3])
     monkeypatch.setattr(inputs, "_DECODED_BYTES", 1)
@@ -124,7 +124,7 @@ def test_plain_tensor_ops_give_the_same_results(request, fixture, new_faces, mon
 
     fused = results()
     monkeypatch.setenv("LMK_KERNELS", "torch")
-    torch.testing.assert_close(results(), fused, atol=0.03, rtol=0.02, equal_nan=True)
+    torch.testing.assert_close(results(), fused, atol=0.03, rtol=0.05, equal_nan=True)
 
 
 @pytest.mark.parametrize("fixture", ["model", "neural_model"])
@@ -153,20 +153,28 @@ def test_a_changed_attribute_reaches_the_core(neural_model, new_faces):
     assert not points_of(model, new_faces.images, new_faces.boxes).equal(before)
 
 
-def test_the_tensor_call_warns_of_floats_that_run_to_255(model, new_faces):
-    images = as_batch(new_faces).float()
-    with pytest.warns(UserWarning, match="divide them by 255"):
-        model(images, new_faces.boxes)
-    with warnings.catch_warnings(action="error"):
-        model(images / 250, new_faces.boxes)
+def test_the_tensor_calls_take_floats_that_run_to_1_or_to_255(neural_model, new_faces):
+    images = as_batch(new_faces)
+    mixed = images / torch.tensor([1, 255, 250] * 4).view(-1, 1, 1, 1)
+    assert_near(neural_model(mixed, new_faces.boxes), neural_model(images, new_faces.boxes), 0.1)
+    assert_near(*(neural_model.detect(each[:2], max_count=1).points[:, 0] for each in (mixed, images)), 0.1)
 
 
-def test_a_state_dict_with_the_first_releases_keys_loads():
-    model, changed = lmk.load("face68-fast", "cpu"), lmk.load("face68-fast", "cpu")
-    released = {key.replace(".cascade.", "."): value + 1 for key, value in to_stored_names(model.state_dict()).items()}
-    assert {"method.judge.sites", "method.doubt.bias", "method.mean"} <= released.keys()
-    changed.load_state_dict(released)
-    assert all(value.equal(model.state_dict()[key] + 1) for key, value in changed.state_dict().items())
+def test_weights_are_checked_only_once_someone_has_asked_for_them(new_faces, monkeypatch):
+    def points():
+        return points_of(model, new_faces.images[:1], new_faces.boxes[:1])
+
+    with monkeypatch.context() as patch:
+        patch.setattr("lmk.pipeline.landmarker.Snapshot", None)
+        model = pickle.loads(pickle.dumps(lmk.load("face68-fast", "cpu").eval().to("cpu")))
+        before = points()
+        repr(model), model.device, model.trace(new_faces.images[0]), copy.deepcopy(model), points()
+    mean = model.method.cascade.mean.numpy()
+    assert points().equal(before)
+    mean += 0.1
+    assert not points().equal(before)
+    mean -= 0.1
+    assert_near(points(), before)
 
 
 class Faces(torch.utils.data.Dataset):

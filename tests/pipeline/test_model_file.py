@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -55,9 +56,25 @@ def test_files_with_a_pose_search_still_find_what_they_did(name):
     np.testing.assert_allclose(found.points, json.loads((folder / "predictions.json").read_text())[name], atol=0.1)
 
 
+@pytest.mark.parametrize("path", sorted(STORED.rglob("*.safetensors")), ids=lambda path: path.stem)
+def test_an_older_file_is_saved_again_with_todays_names_and_the_same_points(path, tmp_path):
+    model, image = lmk.load(path, "cpu"), STORED / "face.png"
+    model.save(tmp_path)
+    content = (tmp_path / "model.safetensors").read_bytes()
+    assert not re.search(rb"judge|sites|doubt|structure", content[8 : 8 + int.from_bytes(content[:8], "little")])
+    before, after = (vars(each.predict(image, [30, 30, 100, 100])[0]) for each in (model, lmk.load(tmp_path, "cpu")))
+    torch.testing.assert_close(after, before, atol=0, rtol=0, equal_nan=True)
+
+
+def test_a_part_of_an_unknown_type_is_named(saved):
+    edit(saved, lambda document: document["parts"].insert(0, {"type": "sonar"}))
+    with pytest.raises(lmk.LmkError, match=r"'sonar'.*upgrade lmk"):
+        lmk.load(saved)
+
+
 def test_a_newer_format_is_refused_with_both_versions(saved):
     edit(saved, lambda document: document.update(format_version=7))
-    with pytest.raises(lmk.LmkError, match=r"version 7.*up to 2"):
+    with pytest.raises(lmk.LmkError, match=r"version 7.*up to 3"):
         lmk.load(saved)
 
 
@@ -67,7 +84,7 @@ def test_a_newer_format_is_refused_with_both_versions(saved):
         lambda content: b"",
         lambda content: content[: len(content) // 2],
         lambda content: content[:-9] + bytes([content[-9] ^ 1]) + content[-8:],
-        lambda content: content.replace(b"structure", b"strocture"),
+        lambda content: content.replace(b"parts", b"ports"),
         lambda content: safetensors.torch.save({"weight": torch.ones(1)}),
     ],
 )
@@ -90,7 +107,7 @@ def test_a_damaged_file_is_named_in_one_line(saved, damage):
     ],
 )
 def test_an_impossible_structure_is_refused(saved, change):
-    edit(saved, lambda document: change(document["structure"]["cascade"]))
+    edit(saved, lambda document: change(document["parts"][-1]))
     with pytest.raises(lmk.LmkError, match="damaged"):
         lmk.load(saved)
 
@@ -111,7 +128,7 @@ def test_an_impossible_structure_is_refused(saved, change):
 )
 def test_a_pruner_that_would_read_out_of_bounds_is_refused(pruning_model, tmp_path, change):
     pruning_model.save(tmp_path)
-    edit(tmp_path / "model.safetensors", lambda document: change(document["structure"]["pruner"]))
+    edit(tmp_path / "model.safetensors", lambda document: change(document["parts"][0]))
     with pytest.raises(lmk.LmkError, match="damaged"):
         lmk.load(tmp_path)
 

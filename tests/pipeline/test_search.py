@@ -23,7 +23,7 @@ def test_every_instance_is_found_once_best_first(request, fixture, group):
     assert found.scores.equal(found.scores.sort(descending=True).values)
     assert all(field.dtype == torch.float32 for field in vars(found).values())
     torch.testing.assert_close(model.predict(image, found.boxes)[0].points, found.points, atol=0.6, rtol=0)  # no roll
-    torch.testing.assert_close(model.trace(image)[0]["r3"][:, :, 0], found.points, atol=0.6, rtol=0)
+    torch.testing.assert_close(model.trace(image)[0]["r3"][:, :, 0], found.points, atol=0.02, rtol=0)
 
 
 def test_the_core_finds_what_the_tensor_ops_do(neural_model, group, monkeypatch):
@@ -33,7 +33,7 @@ def test_the_core_finds_what_the_tensor_ops_do(neural_model, group, monkeypatch)
 
     found = from_the_left()
     monkeypatch.setenv("LMK_KERNELS", "torch")
-    torch.testing.assert_close(found, from_the_left(), atol=0.2, rtol=0)  # activations may round the other way
+    torch.testing.assert_close(found, from_the_left(), atol=0.2, rtol=0, equal_nan=True)  # activations may round apart
 
 
 def test_the_options_of_a_search(neural_model, group):
@@ -51,7 +51,7 @@ def test_the_options_of_a_search(neural_model, group):
 def test_a_picture_of_nothing_gives_an_empty_result(neural_model, shape):
     for image in np.zeros(shape, np.uint8), np.random.default_rng(0).integers(0, 256, shape, np.uint8):
         (found,) = neural_model.predict(image)
-        assert [tuple(field.shape) for field in vars(found).values()] == [(0, 18, 2), (0, 4), (0,), (0, 18)]
+        assert [tuple(field.shape) for field in vars(found).values()] == [(0, 18, 2), (0, 4), (0,), (0, 18), (0, 18)]
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,14 @@ import math
 import random
 import struct
 import sys
+from pathlib import Path
 
 import numpy as np
+import safetensors
 
 from tests.support.random_models import HEADS, file_of, random_model
 
+_STORED = Path(__file__).parents[1] / "pipeline/stored_models"
 _NUMBERS = [0, 1, -1, 2, 3, 4, 5, 8, 9, 15, 17, 32, 127, 128, 129, 255, 2**20, 2**28, 2**31 - 1, 2**31, 2**32, 2**62]
 _FLOATS = [0.0, 0.5, -1.0, 1e-40, 1e-9, 1e9, 1e29, -3e38, math.nan, math.inf, -math.inf]
 _VALUES = [*_NUMBERS, *_FLOATS, 1e-320, 1e308, None, True, False, "", [], {}, [[]], "\0", "likeness", "F32", *HEADS]
@@ -72,6 +75,14 @@ def _change_header(generator, content):
     return struct.pack("<Q", len(header)) + header + content[end:]
 
 
+def _older(generator):
+    path = _STORED / generator.choice(["v1-doubt", "v1-likeness", "v1-hybrid", "v2/convolutional"])
+    with safetensors.safe_open(f"{path}.safetensors", "numpy") as file:
+        document, tensors = json.loads(file.metadata()["lmk"]), {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    del document["checksum"], document["origin"]
+    return document | {"origin": {}}, tensors
+
+
 def mutations(seed, count):
     generator = random.Random(seed)
     for number in range(count):
@@ -79,10 +90,11 @@ def mutations(seed, count):
             kinds = generator.choice(HEADS), generator.choice([1, 2, 3, 5, 9])
             parts = generator.choice([None, "neural", "likeness"]), generator.choice(_LOCATORS)
             original = random_model(generator.randrange(1 << 30), *kinds, *parts, size=32)
+            original = _older(generator) if number % 125 == 100 else original
         document, tensors, kind = copy.deepcopy(original[0]), dict(original[1]), generator.randrange(10)
         for _ in range(generator.choice([1, 1, 1, 3])):
             if kind < 3:
-                _change_json(generator, document if kind == 0 else document["structure"])
+                _change_json(generator, document if kind == 0 else document.get("parts") or document)
             elif kind < 7:
                 _change_tensor(generator, tensors)
         content = file_of(document, tensors)

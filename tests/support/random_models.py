@@ -40,7 +40,9 @@ def random_model(seed, head, landmarks=7, confidence=None, locator=None, size=64
             "out": layer(width, 2 * landmarks, gain=gain),
             "direct": layer(count, local, 2, gain=gain),
         }
-        return {"sites": points} | {key: value for item in layers.items() for key, value in under(*item).items()}
+        return {"sampling_points": points} | {
+            key: value for item in layers.items() for key, value in under(*item).items()
+        }
 
     def output(inputs, spread):
         return {"weight": normal(inputs, 2 * count, spread=spread / inputs**0.5), "bias": normal(2 * count) / 100}
@@ -51,7 +53,7 @@ def random_model(seed, head, landmarks=7, confidence=None, locator=None, size=64
 
     def interpolated():
         weights = normal(landmarks, count, spread=count**-0.5)
-        return {"sites": points, "weights": weights} | under("inner", projected())
+        return {"sampling_points": points, "weights": weights} | under("inner", projected())
 
     make = {
         "linear": lambda: output(128 * count, 0.2),
@@ -65,26 +67,42 @@ def random_model(seed, head, landmarks=7, confidence=None, locator=None, size=64
     for number in range(len(stages)):
         tensors |= under(f"stages.{number}.head", make())
     if confidence == "neural":
-        tensors |= under("judge", neural(1))
-        tensors["judge.out.bias"] += np.tile(np.float32([-3, 1]), landmarks)
+        tensors |= under("confidence_head", neural(1))
+        tensors["confidence_head.out.bias"] += np.tile(np.float32([-3, 1]), landmarks)
     elif confidence == "likeness":
-        tensors |= {"judge.usual": np.abs(normal(count, 128, spread=0.1)), "judge.bias": normal(landmarks) - 3}
-        tensors |= {"judge.nearest": generator.integers(0, count, landmarks)} if sampled else {}
+        tensors |= {
+            "confidence_head.usual": np.abs(normal(count, 128, spread=0.1)),
+            "confidence_head.bias": normal(landmarks) - 3,
+        }
+        tensors |= {"confidence_head.nearest": generator.integers(0, count, landmarks)} if sampled else {}
+        if seed % 2:
+            tensors |= {
+                "confidence_head.template": normal(count, 128, spread=count**-0.5),
+                "confidence_head.offset": normal(1),
+            }
+    if confidence == "neural" and seed % 2:
+        cascade["visibility_head"] = "neural"
+        tensors |= under("visibility_head", neural(1))
     if confidence:
-        cascade["judge"] = confidence
+        cascade["confidence_head"] = confidence
         limits = {"least": np.float32([-9, -3, -9]), "most": np.float32([0, 0, -4])}
-        tensors |= under("doubt", {"powers": normal(3, spread=0.1), "bias": normal(1, spread=0.1)} | limits)
+        tensors |= under("uncertainty", {"powers": normal(3, spread=0.1), "bias": normal(1, spread=0.1)} | limits)
 
-    structure, tensors = {"whole_image": False, "cascade": cascade}, under("cascade", tensors)
+    parts, tensors = [{"type": "cascade", **cascade}], under("cascade", tensors)
     if locator == "convolutional":
-        structure["locator"] = {"kind": locator, "aspect": 0.8}
-        tensors |= {"locator.thresholds": np.float32([0, -1, -1]), "locator.framing": np.float32([0.1, -0.2, 0.1, 0])}
+        parts.insert(0, {"type": locator, "aspect": 0.8})
+        tensors |= {
+            "convolutional.thresholds": np.float32([0, -1, -1]),
+            "convolutional.framing": np.float32([0.1, -0.2, 0.1, 0]),
+        }
         for name, layers in ("proposal", [(4, 4), (8, 2)]), ("refinement", [(8, 8), (3, 1), (2, 2)]):
-            structure["locator"][name] = [stride for _, stride in layers]
-            tensors |= under(f"locator.{name}", random_network(generator, [kernel for kernel, _ in layers]))
+            parts[0][name] = [stride for _, stride in layers]
+            tensors |= under(f"convolutional.{name}", random_network(generator, [kernel for kernel, _ in layers]))
     elif locator:
         window, learners = 9 + 2 * int(generator.integers(6)), sum(locator)
-        structure["locator"] = {"window": window, "levels": list(locator), "side": window - 2.5, "aspect": 0.8}
+        parts.insert(
+            0, {"type": "boosted", "window": window, "levels": list(locator), "side": window - 2.5, "aspect": 0.8}
+        )
         low = generator.integers(0, window, (1, learners, 2, 2))
         detectors = {
             "features": np.concatenate([low, generator.integers(low, window) + 1], 3),
@@ -92,17 +110,10 @@ def random_model(seed, head, landmarks=7, confidence=None, locator=None, size=64
             "tables": normal(1, learners, 16),
             "thresholds": 1.3 * np.cumsum(locator, dtype=np.float32)[None] ** 0.5,
         }
-        tensors |= under("locator.detectors", detectors)
+        tensors |= under("boosted.detectors", detectors)
     scheme = {"names": [f'é"{k}' for k in range(landmarks)], "mirror_pairs": [], "outlines": [], "distances": {}}
     origin = {"loss": float("nan"), "limit": -float("inf"), "rate": 1e-07}
-    version = 2 if locator == "convolutional" else 1
-    return {
-        "format_version": version,
-        "scheme": scheme,
-        "structure": structure,
-        "origin": origin,
-        "terms": None,
-    }, tensors
+    return {"format_version": 3, "scheme": scheme, "parts": parts, "origin": origin, "terms": None}, tensors
 
 
 def random_network(generator, kernels):

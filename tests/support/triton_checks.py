@@ -93,7 +93,7 @@ def a_model_replays_its_graph_on_new_batches():
     """The second batch is smaller than the first in its bucket, and has an index outside its images."""
     (networks, crops, *_), _ = CASCADE.examples(torch.Generator().manual_seed(0))
     cascade = Cascade(networks.mean, networks.crop, True, networks.stages[1:])
-    model = lmk.Landmarker(CascadeMethod(cascade), None, Scheme(["a", "b", "c"]), False, {}, None)
+    model = lmk.Landmarker(CascadeMethod(cascade), None, Scheme(["a", "b", "c"]), {}, None)
     images, boxes = (crops[:, None] >> 7).byte(), torch.tensor([[6.0, 5, 25, 27], [9, 8, 22, 21], [2, 3, 24, 20]])
     batches = [(images, boxes, torch.tensor([0, 1, 1])), (images.flip(2), boxes[1:], torch.tensor([0, 2]))]
     expected, moved = [model(*batch) for batch in batches], copy.deepcopy(model)

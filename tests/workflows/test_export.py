@@ -73,7 +73,7 @@ def test_a_users_own_model_is_traced(tmp_path):
         def forward(self, crops):
             return self.mean + crops[:, 20:22, 30:32]
 
-    model = lmk.Landmarker(Brightness(), None, lmk.Scheme(["left", "right"]), False, {}, "Free.")
+    model = lmk.Landmarker(Brightness(), None, lmk.Scheme(["left", "right"]), {}, "Free.")
     export_onnx(model, tmp_path / "model.onnx")
     assert_agrees(model, tmp_path / "model.onnx")
 

@@ -11,14 +11,14 @@ from lmk.errors import require
 from lmk.features.constants import WHITE
 from lmk.geometry import affine
 from lmk.locate.boosted.pyramid import MOST_WINDOWS, SAME_PLACE, levels, promising
-from lmk.locate.locator import Locator, Proposals
+from lmk.locate.scanning import Proposals, Scanner
 from lmk.training.run import Tensors, under
 
 
-class BoostedLocator(Locator):
+class BoostedLocator(Scanner):
     """One cascade of ``detectors``, in whose window a box has this ``side``."""
 
-    format_version, tells_roll = 1, False
+    part_type = "boosted"
 
     def __init__(self, detectors: Detectors, side: float, aspect: float) -> None:
         super().__init__(side, aspect)

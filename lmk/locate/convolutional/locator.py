@@ -13,7 +13,7 @@ from lmk.errors import require
 from lmk.features.crops import halve_reference
 from lmk.geometry import affine, scale_of, transform
 from lmk.locate.convolutional.network import SIDE, WINDOW, Network, corrected
-from lmk.locate.locator import Locator, Proposals, constant
+from lmk.locate.scanning import Proposals, Scanner, constant
 from lmk.training.run import Tensors, under
 
 STRIDE = 8  # pixels between the windows of a scan
@@ -27,14 +27,14 @@ _CROWD, _CROWD_LENIENCE = 12, 3
 _WINDOWS_A_PROPOSAL = 16  # that are refined, where the number of proposals is limited
 
 
-class ConvolutionalLocator(Locator):
+class ConvolutionalLocator(Scanner):
     """
     Args:
         thresholds: ``(3,)``, the least logits to keep: after the scan, and after each of two passes of refinement.
         framing: ``(4,)``, a last correction of every pose, as a network gives one.
     """
 
-    format_version, tells_roll = 2, True
+    part_type, tells_roll = "convolutional", True
     thresholds: Tensor
     framing: Tensor
 
@@ -50,7 +50,7 @@ class ConvolutionalLocator(Locator):
 
     def describe(self) -> dict[str, Any]:
         strides = {name: [layer.stride for layer in getattr(self, name)] for name in ("proposal", "refinement")}
-        return {"kind": "convolutional", **strides, "aspect": self.aspect}
+        return {**strides, "aspect": self.aspect}
 
     @classmethod
     def build(cls, description: dict[str, Any], tensors: Tensors) -> Self:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lmk.geometry import box_centre, box_side, fit_similarity, invert, roll_of, scale_of, transform
+from lmk.geometry import box_centre, box_side, fit_frames, invert, is_mirrored, roll_of, scale_of, transform
 from lmk.training.examples import Examples
 
 _ROUNDS = 6
@@ -78,23 +78,6 @@ def normalised(shape: Tensor, across: Tensor | None = None) -> Tensor:
     level = torch.stack([x * angle.cos() + y * angle.sin(), y * angle.cos() - x * angle.sin()], 1)
     low, high = level.aminmax(dim=0)
     return (level - (low + high) / 2) / (high - low).max().clamp(min=1e-9)
-
-
-def is_mirrored(frames: Tensor) -> Tensor:
-    return frames[:, 0, 0] * frames[:, 1, 1] < frames[:, 0, 1] * frames[:, 1, 0]
-
-
-def with_mirror(frames: Tensor, flipped: Tensor) -> Tensor:
-    """Where ``flipped``, the object's y is reversed first. That leaves ``roll_of`` as it is."""
-    ones = torch.ones_like(flipped, dtype=frames.dtype)
-    return frames * torch.stack([ones, 1 - 2 * flipped.to(frames.dtype), ones], 1)[:, None]
-
-
-def fit_frames(shape: Tensor, points: Tensor, flipped: Tensor) -> Tensor:
-    """The similarities, mirrored where ``flipped``, that lay a ``(K, 2)`` shape over ``(N, K, 2)`` points."""
-    reflected = torch.stack([shape[:, 0], -shape[:, 1]], 1)
-    frames = torch.where(flipped[:, None, None], fit_similarity(reflected, points), fit_similarity(shape, points))
-    return with_mirror(frames, flipped)
 
 
 def pose_distances(shape: Tensor, frames: Tensor, others: Tensor) -> Tensor:

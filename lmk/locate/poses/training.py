@@ -10,9 +10,10 @@ from torch.nn import functional
 from lmk.annotations.photos import rows_by_image
 from lmk.augment.transfers import upload
 from lmk.features.constants import WHITE
-from lmk.geometry import affine, box_side, compose, farthest_points, invert, scale_of
-from lmk.locate.poses.procrustes import Superimposition, is_mirrored, pose_distances, with_mirror
-from lmk.locate.poses.search import PATCHES, Freedom, ImagePyramid, PoseSearch, PoseStage
+from lmk.geometry import affine, box_side, compose, farthest_points, invert, is_mirrored, scale_of, with_mirror
+from lmk.locate.poses.locator import PoseSearch
+from lmk.locate.poses.procrustes import Superimposition, pose_distances
+from lmk.locate.poses.stages import PATCHES, Freedom, ImagePyramid, PoseStage
 from lmk.progress import Progress
 from lmk.training.examples import Examples
 from lmk.training.run import Run, Tensors

@@ -6,17 +6,22 @@ from typing import Any, Self
 from torch import Tensor
 
 from lmk.backend import kernels_for
-from lmk.geometry import affine, box_to_image, boxes_around, compose, invert, scale_of, transform
+from lmk.features.framing import Crop
+from lmk.geometry import affine, box_to_image, transform
+from lmk.parts.derived import Derived
+from lmk.parts.part import Entry
 from lmk.pipeline.compiled import CompiledModel
-from lmk.pipeline.derived import Derived
 from lmk.pipeline.fused import fit_fused
-from lmk.pipeline.method import ImageBatch, Method
+from lmk.pipeline.method import ImageBatch, Method, Step
 from lmk.pipeline.methods.cascade_structure import build_cascade, describe_cascade
-from lmk.regression.cascade import Cascade, ScoredShapes
-from lmk.training.run import Tensors, under
+from lmk.regression.cascade import Cascade
+from lmk.shapes import Poses, ScoredShapes
+from lmk.training.run import Tensors
 
 
 class CascadeMethod(Method):
+    part_type, never_waits = "cascade", True
+
     def __init__(self, cascade: Cascade) -> None:
         super().__init__()
         self.cascade = cascade
@@ -25,30 +30,39 @@ class CascadeMethod(Method):
     def mean(self) -> Tensor:  # type: ignore[override]
         return self.cascade.mean
 
+    @property
+    def view(self) -> Crop:
+        return self.cascade.crop
+
     def describe(self) -> dict[str, Any]:
-        return {"cascade": describe_cascade(self.cascade)}
+        return describe_cascade(self.cascade)
 
     @classmethod
     def build(cls, description: dict[str, Any], tensors: Tensors) -> Self:
-        return cls(build_cascade(description["cascade"], under("cascade.", tensors)))
+        return cls(build_cascade(description, tensors))
 
-    def predict(self, images: ImageBatch, boxes: Tensor, scored: bool = True) -> ScoredShapes:
-        if compiled := self._in_core():
-            return compiled.fit(images, boxes)
-        return self._run(images, boxes, None, scored)
+    def entries(self) -> Iterator[Entry]:
+        yield {"type": self.part_type, **self.describe()}, self.cascade.state_dict()
 
-    def refine(self, images: ImageBatch, points: Tensor, boxes: Tensor, scored: bool = True) -> ScoredShapes:
-        """Only the points' pose is used. The stages never met such details at the start, and would enlarge them."""
-        if compiled := self._in_core():
-            return compiled.fit(images, boxes, points)
-        return self._run(images, *self._start(points, boxes), scored)
+    def takes(self, poses: Poses) -> bool:
+        """It turns its frame to a roll, so no image has to be turned."""
+        return poses.mirrored is None
 
-    def predict_rolled(self, images: ImageBatch, boxes: Tensor, rolls: Tensor) -> ScoredShapes:
-        """From boxes whose instances are rolled by these ``(N,)`` radians. No image has to be turned for it."""
-        return self._run(images, boxes, affine(rolls.cos(), boxes.new_zeros(len(boxes), 2), rolls.sin()), True)
+    def predict(self, images: ImageBatch, poses: Poses, scored: bool = True) -> ScoredShapes:
+        boxes, tells_pose = poses.boxes, poses.rolls is None or self.aligns()
+        if tells_pose and kernels_for(boxes.device) == "core" and (compiled := _compiled(self)):
+            return compiled.fit(
+                images, boxes, None if poses.rolls is None else transform(poses.maps(), self.mean[None])
+            )
+        frames = _first_frames(poses)
+        fused = fit_fused(self.cascade, images, boxes, frames, scored)
+        return fused or self.cascade.fit(images.crops(self.view, boxes), boxes, frames, scored)
 
-    def trace(self, images: ImageBatch, boxes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        return self._trace(images, boxes, None)
+    def trace(self, images: ImageBatch, poses: Poses) -> Iterator[Step]:
+        start = None if (frames := _first_frames(poses)) is None else self.cascade.start(frames)
+        for shapes in self.cascade.trace(images.crops(self.view, poses.boxes), start):
+            points = transform(box_to_image(poses.boxes), shapes)
+            yield points, points[:, :, None]
 
     def candidates_by_stage(self) -> dict[str, int]:
         return dict.fromkeys(self.cascade.stage_names, 1)
@@ -56,27 +70,13 @@ class CascadeMethod(Method):
     def aligns(self) -> bool:
         return self.cascade.aligns
 
-    def _in_core(self) -> CompiledModel | None:
-        return _compiled(self.cascade) if kernels_for(self.mean.device) == "core" else None
-
-    def _start(self, points: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        """The boxes to cut, and the frames to start from."""
-        pose = self.poses(points, boxes)
-        boxes = boxes_around(pose[..., 2], scale_of(pose))
-        return boxes, compose(invert(box_to_image(boxes)), pose)
-
-    def _run(self, images: ImageBatch, boxes: Tensor, frames: Tensor | None, scored: bool) -> ScoredShapes:
-        fused = fit_fused(self.cascade, images, boxes, frames, scored)
-        return fused or self.cascade.fit(images.crops(self.cascade.crop, boxes), boxes, frames, scored)
-
-    def _trace(self, images: ImageBatch, boxes: Tensor, frames: Tensor | None) -> Iterator[tuple[Tensor, Tensor]]:
-        start = None if frames is None else self.cascade.start(frames)
-        for shapes in self.cascade.trace(images.crops(self.cascade.crop, boxes), start):
-            points = transform(box_to_image(boxes), shapes)
-            yield points, points[:, :, None]
+    def completed(self, points: Tensor, near: Poses) -> Tensor:
+        return points
 
 
-@Derived
-def _compiled(cascade: Cascade) -> CompiledModel | None:
-    method = CascadeMethod(cascade)
-    return CompiledModel.of(method.describe(), method.state_dict())
+def _first_frames(poses: Poses) -> Tensor | None:
+    rolls = poses.rolls
+    return None if rolls is None else affine(rolls.cos(), rolls.new_zeros(len(rolls), 2), rolls.sin())
+
+
+_compiled = Derived(CompiledModel.of)

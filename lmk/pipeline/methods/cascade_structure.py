@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lmk.aliases import TENSOR_NAMES
 from lmk.errors import LmkError, require
 from lmk.features.constants import FEATURES
 from lmk.features.framing import Crop
@@ -23,7 +22,7 @@ _HEADS: dict[str, type[Head]] = {
     "interpolated": InterpolatedHead,
     "neural": MLPHead,
 }
-_CONFIDENCE, _DISTANCE = TENSOR_NAMES["confidence_head"], "likeness"  # as the format spells them
+_DISTANCE, _LAST_HEADS = "likeness", ("confidence_head", "visibility_head")
 
 
 def describe_cascade(cascade: Cascade) -> dict[str, Any]:
@@ -37,13 +36,13 @@ def describe_cascade(cascade: Cascade) -> dict[str, Any]:
         }
         for stage in cascade
     ]
-    kind = _DISTANCE if isinstance(cascade.confidence_head, DescriptorDistance) else "neural"
+    heads = {name: head for name in _LAST_HEADS if (head := getattr(cascade, name))}
     return {
         "crop": asdict(cascade.crop),
         "aligns": cascade.aligns,
         "restarts": cascade.restarts,
         "stages": stages,
-        **({_CONFIDENCE: kind} if cascade.confidence_head else {}),
+        **{name: _DISTANCE if isinstance(head, DescriptorDistance) else "neural" for name, head in heads.items()},
     }
 
 
@@ -53,13 +52,17 @@ def build_cascade(structure: dict[str, Any], tensors: Tensors) -> Cascade:
         head = _build_head(entry["head"], under(f"stages.{number}.head.", tensors), mean)
         stages.append(Stage(Descriptor(entry["patch"], entry["level"], entry["descriptor"]), head))
     require(stages, "it has no stages")
-    confidence, read = None, stages[-1].head.sampling_points
-    if _CONFIDENCE in structure:
-        confidence = _build_confidence_head(structure[_CONFIDENCE], under("confidence_head.", tensors), mean, read)
+    read = stages[-1].head.sampling_points
+    confidence, visibility = (
+        _build_last_head(structure[name], under(f"{name}.", tensors), mean, read) if name in structure else None
+        for name in _LAST_HEADS
+    )
+    if isinstance(visibility, DescriptorDistance):
+        raise LmkError("its visibility head is of an unknown kind")
     restarts = structure.get("restarts", 0)
     require(isinstance(restarts, int) and 0 <= restarts <= MAX_RESTARTS, "its restarts are out of range")
     crop, uncertainty = Crop(**structure["crop"]), _build_calibration(under("uncertainty.", tensors))
-    return Cascade(mean, crop, bool(structure["aligns"]), stages, confidence, restarts, uncertainty)
+    return Cascade(mean, crop, bool(structure["aligns"]), stages, confidence, restarts, uncertainty, visibility)
 
 
 def _build_calibration(tensors: Tensors) -> UncertaintyCalibration | None:
@@ -68,7 +71,7 @@ def _build_calibration(tensors: Tensors) -> UncertaintyCalibration | None:
     return UncertaintyCalibration(**tensors) if tensors else None
 
 
-def _build_confidence_head(
+def _build_last_head(
     kind: str, tensors: Tensors, mean: Tensor, sampling_points: Tensor | None
 ) -> MLPHead | DescriptorDistance:
     head = DescriptorDistance(**tensors) if kind == _DISTANCE else _build_head(kind, tensors, mean)
@@ -79,11 +82,12 @@ def _build_confidence_head(
         shaped = (
             head.usual.shape == (len(sampling_points), FEATURES) and head.bias.shape == nearest.shape == everyone.shape
         )
+        shaped &= head.template is None or (head.template.shape, head.offset.shape) == (head.usual.shape, (1,))
         if shaped and nearest.min() >= 0 and nearest.max() < len(sampling_points):
             return head
     elif isinstance(head, MLPHead) and head.sampling_points.equal(sampling_points):
         return head
-    raise LmkError("its confidence head does not match its last stage")
+    raise LmkError("a head does not match its last stage")
 
 
 def _build_head(kind: str, tensors: Tensors, mean: Tensor) -> Head:

@@ -10,15 +10,16 @@ from lmk.errors import require
 from lmk.features.framing import Crop
 from lmk.geometry import box_side, box_to_image, transform
 from lmk.heatmap.network import CANDIDATES, HeatmapNetwork
-from lmk.pipeline.method import ImageBatch, Method
+from lmk.pipeline.method import ImageBatch, Method, Step
 from lmk.pipeline.methods.cascade import CascadeMethod
 from lmk.pruning.tree import Tree, infer, pick
-from lmk.regression.cascade import ScoredShapes
+from lmk.shapes import Poses, ScoredShapes, pooled
 from lmk.training.run import Tensors, under
 
 _LEAST_LOG_HEAT = -7.0  # what a landmark costs that shows nowhere
 _AGREEMENT = 1.5  # radii, beyond which the cascade's point counts for ever less
 _LEAST_HEAT = 0.01
+_FAINT = 0.1  # the heat at which a specimen, or a landmark that was never hidden, is as likely there as not
 BUFFERS = "mean", "spread", "edge_weights", "cascade_shares", "error_scales", "thresholds"
 
 
@@ -30,6 +31,7 @@ class DeepStages(NamedTuple):
     cascade: Tensor  # (N, K, 2)
     heat: Tensor  # (N, K)
     errors: Tensor  # (N, K), of the votes
+    scores: Tensor  # (N,), the cascade's
 
 
 class DeepMethod(Method):
@@ -48,7 +50,7 @@ class DeepMethod(Method):
     cascade_shares: Tensor
     error_scales: Tensor
     thresholds: Tensor
-    exportable, memory_factor = False, 16
+    part_type, exportable, memory_factor = "deep", False, 16
 
     def __init__(self, network: HeatmapNetwork, refiner: CascadeMethod, tree: Tree, tensors: Tensors) -> None:
         super().__init__()
@@ -57,7 +59,7 @@ class DeepMethod(Method):
             self.register_buffer(name, tensors[name])
 
     @property
-    def crop(self) -> Crop:
+    def view(self) -> Crop:
         return self.network.crop
 
     def describe(self) -> dict[str, Any]:
@@ -66,22 +68,24 @@ class DeepMethod(Method):
     @classmethod
     def build(cls, description: dict[str, Any], tensors: Tensors) -> Self:
         network = HeatmapNetwork.build(description["network"], under("network.", tensors))
-        refiner = CascadeMethod.build(description["refiner"], under("refiner.", tensors))
+        refiner = CascadeMethod.build(description["refiner"], under("refiner.cascade.", tensors))
         tree, count = Tree(tuple(map(tuple, description["edges"]))), len(refiner.mean)
         shapes = [(count, 2), (count,), (count - 1, 4), (count,), (count,), (count,)]
         matching = [tensors[name].shape for name in BUFFERS] == shapes and len(tree.edges) == count - 1
         require(matching, "its tree does not match its landmarks")
         method = cls(network, refiner, tree, tensors)
-        method.predict(ImageBatch([torch.zeros(1, 8, 8)]), torch.tensor([[0.0, 0, 8, 8]]))  # or its layers don't fit
+        method.predict(
+            ImageBatch([torch.zeros(1, 8, 8)]), Poses(torch.tensor([[0.0, 0, 8, 8]]))
+        )  # or its layers don't fit
         return method
 
     def stages(self, images: ImageBatch, boxes: Tensor) -> DeepStages:
-        found = [self._search(pixels) for pixels in images.crops(self.crop, boxes)]
+        found = [self._search(pixels) for pixels in images.crops(self.view, boxes)]
         peaks, chosen, heat, errors = map(torch.stack, zip(*found, strict=True))
         to_image = box_to_image(boxes)
         peaks, chosen = transform(to_image, peaks.flatten(1, 2)).reshape(peaks.shape), transform(to_image, chosen)
-        refined = self.refiner.refine(images, chosen, boxes, scored=False).shapes
-        return DeepStages(peaks, chosen, refined, heat, errors * box_side(boxes)[:, None])
+        refined = self.refiner.refine(images, chosen, boxes)
+        return DeepStages(peaks, chosen, refined.shapes, heat, errors * box_side(boxes)[:, None], refined.scores)
 
     def merged(self, stages: DeepStages, boxes: Tensor) -> ScoredShapes:
         """The votes and the cascade err differently, so a mean of the two beats either. Hidden points have guesses."""
@@ -90,18 +94,27 @@ class DeepMethod(Method):
         shares = self.cascade_shares / (1 + (apart / (_AGREEMENT * radius)) ** 4)
         errors = (stages.errors + self.cascade_shares * apart / 2) / stages.heat.clamp(min=_LEAST_HEAT).sqrt()
         shown = stages.heat >= self.thresholds
-        scores = (stages.heat * shown).sum(1) / shown.sum(1).clamp(min=1)
-        return ScoredShapes(stages.chosen + shares[..., None] * gaps, scores, errors * self.error_scales)
+        heat = (stages.heat * shown).sum(1) / shown.sum(1).clamp(min=1)
+        scores = pooled(_half_at(heat, _FAINT), stages.scores)
+        visibility = _half_at(stages.heat, self.thresholds.where(self.thresholds > 0, _FAINT))
+        return ScoredShapes(stages.chosen + shares[..., None] * gaps, scores, errors * self.error_scales, visibility)
 
-    def predict(self, images: ImageBatch, boxes: Tensor, scored: bool = True) -> ScoredShapes:
-        stages = self.stages(images, boxes)
-        (shapes, scores, errors), hidden = self.merged(stages, boxes), stages.heat < self.thresholds
-        return ScoredShapes(shapes.where(~hidden[..., None], torch.nan), scores, errors.where(~hidden, torch.nan))
+    def predict(self, images: ImageBatch, poses: Poses, scored: bool = True) -> ScoredShapes:
+        stages = self.stages(images, poses.boxes)
+        return self.without_hidden(self.merged(stages, poses.boxes), stages)
 
-    def trace(self, images: ImageBatch, boxes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        stages = self.stages(images, boxes)
+    def without_hidden(self, fits: ScoredShapes, stages: DeepStages) -> ScoredShapes:
+        hidden = stages.heat < self.thresholds
+        shapes, errors = (
+            fits.shapes.masked_fill(hidden[..., None], torch.nan),
+            fits.errors.masked_fill(hidden, torch.nan),
+        )
+        return fits._replace(shapes=shapes, errors=errors)
+
+    def trace(self, images: ImageBatch, poses: Poses) -> Iterator[Step]:
+        stages = self.stages(images, poses.boxes)
         yield stages.peaks[:, :, 0], stages.peaks
-        for points in stages.chosen, self.merged(stages, boxes).shapes:
+        for points in stages.chosen, self.merged(stages, poses.boxes).shapes:
             yield points, points[:, :, None]
 
     def candidates_by_stage(self) -> dict[str, int]:
@@ -109,12 +122,6 @@ class DeepMethod(Method):
 
     def aligns(self) -> bool:
         return self.refiner.aligns()
-
-    def poses(self, points: Tensor, boxes: Tensor, rolls: Tensor | None = None) -> Tensor:
-        """A hidden landmark counts as lying at its usual place among the others."""
-        usual, shown = self.mean * box_side(boxes)[:, None, None], points.isfinite()
-        guessed = usual + (points - usual).nanmean(1, keepdim=True)
-        return super().poses(points.where(shown, guessed), boxes, rolls)
 
     def _search(self, pixels: Tensor) -> tuple[Tensor, ...]:
         """The mean shape is a candidate too, so that a hidden landmark need not drag its neighbours to a false peak."""
@@ -125,3 +132,8 @@ class DeepMethod(Method):
         unary = unary - ((places - self.mean[:, None]).norm(dim=2) / self.spread[:, None]).square() / 2
         choice = infer(self.tree, unary[None], places[None], self.edge_weights, False).choice
         return peaks, *self.network.vote(seen, pick(places[None], choice)[0])
+
+
+def _half_at(heat: Tensor, threshold: Tensor | float) -> Tensor:
+    """The heat with its odds scaled, so that the threshold becomes 0.5."""
+    return heat * (1 - threshold) / (heat * (1 - threshold) + (1 - heat) * threshold)

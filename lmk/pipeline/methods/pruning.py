@@ -9,17 +9,19 @@ from torch import Tensor
 from lmk.boosting.detectors import Detectors
 from lmk.errors import require
 from lmk.features.framing import Crop
-from lmk.geometry import box_to_image, transform
-from lmk.pipeline.method import ImageBatch, Method
+from lmk.geometry import transform
+from lmk.parts.part import Entry
+from lmk.pipeline.method import ImageBatch, Method, Step
 from lmk.pruning.descriptors import Hog, PyramidLbp
 from lmk.pruning.pruner import MAX_CANDIDATES, MAX_SPAN, Fusion, Proposer, Pruner, StructureClassifier
 from lmk.pruning.tree import Tree
-from lmk.regression.cascade import ScoredShapes
+from lmk.shapes import Poses, ScoredShapes
 from lmk.training.run import Tensors, under
 
 
 class PruningMethod(Method):
-    prunes, exportable, memory_factor = True, False, 4
+    part_type, prunes, exportable, memory_factor = "pruner", True, False, 4
+    never_waits = True
 
     def __init__(self, pruner: Pruner) -> None:
         super().__init__()
@@ -29,20 +31,23 @@ class PruningMethod(Method):
     def mean(self) -> Tensor:  # type: ignore[override]
         return self.pruner.mean
 
-    def describe(self) -> dict[str, Any]:
-        return {"pruner": _describe_pruner(self.pruner)}
+    @property
+    def view(self) -> Crop:
+        return self.pruner.crop
 
     @classmethod
     def build(cls, description: dict[str, Any], tensors: Tensors) -> Self:
-        structure = description["pruner"]
-        return cls(_build_pruner(structure, under("pruner.", tensors), Crop(**structure["crop"])))
+        return cls(_build_pruner(description, tensors, Crop(**description["crop"])))
 
-    def predict(self, images: ImageBatch, boxes: Tensor, scored: bool = True) -> ScoredShapes:
-        return ScoredShapes.unscored(transform(box_to_image(boxes), self.pruner(images.crops(self.pruner.crop, boxes))))
+    def entries(self) -> Iterator[Entry]:
+        yield {"type": self.part_type, **_describe_pruner(self.pruner)}, self.pruner.state_dict()
 
-    def trace(self, images: ImageBatch, boxes: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        to_image = box_to_image(boxes)
-        for shapes, candidates in self.pruner.trace(images.crops(self.pruner.crop, boxes)):
+    def predict(self, images: ImageBatch, poses: Poses, scored: bool = True) -> ScoredShapes:
+        return ScoredShapes.of(transform(poses.maps(), self.pruner(images.crops(self.view, poses.boxes))))
+
+    def trace(self, images: ImageBatch, poses: Poses) -> Iterator[Step]:
+        to_image = poses.maps()
+        for shapes, candidates in self.pruner.trace(images.crops(self.view, poses.boxes)):
             yield transform(to_image, shapes), transform(to_image, candidates.flatten(1, 2)).reshape(candidates.shape)
 
     def candidates_by_stage(self) -> dict[str, int]:

@@ -231,6 +231,9 @@ class _ClosedFormTrainer(StageTrainer):
         head = DescriptorDistance(samples.distributed.all_reduce(sums) / len(some), mean.new_zeros(len(mean)), nearest)
         expected = samples.collect(rows, lambda batch: head(batch.features, batch.offsets)[..., 0].exp())
         head.bias += log_scales(self._validate()[1] / scale_of(self._estimate.frames[rows])[:, None], expected)
+        from_boxes = torch.arange(len(self.examples.boxes), device=mean.device) * self._initial.per_image
+        matches = samples.collect(thinned(from_boxes), lambda batch: (batch.features * head.pattern).sum((1, 2)))
+        head.calibrate(matches, self.examples.boxed or self.examples.lined_up)
         return head
 
     def _read(self, points: Tensor) -> Tensor:

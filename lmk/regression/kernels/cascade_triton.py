@@ -10,11 +10,12 @@ from torch import Tensor
 
 from lmk.features.crops import pyramid
 from lmk.features.kernels.twins import launch
-from lmk.regression.cascade import Cascade, ScoredShapes
+from lmk.regression.cascade import Cascade
 from lmk.regression.kernels.heads_triton import GROUP, STATE, new_activations, run_head
 from lmk.regression.kernels.packing import PackedCascade, pack, padded_count
 from lmk.regression.neural.mlp import OFFSET_GAIN
 from lmk.regression.uncertainty import calibration
+from lmk.shapes import ScoredShapes
 
 _AT_ONCE = 128
 _LANES = tl.constexpr(_AT_ONCE)
@@ -81,7 +82,7 @@ def run_stages(packed: PackedCascade, crops: Tensor, state: Tensor, scored: bool
 def unpacked(results: Tensor) -> ScoredShapes:
     landmarks = results.shape[1] // 3
     points, errors, scores = results.split([2 * landmarks, landmarks, 1], 1)
-    return ScoredShapes(points.unflatten(1, (landmarks, 2)), scores[:, 0], errors)
+    return ScoredShapes.of(points.unflatten(1, (landmarks, 2)), scores[:, 0], errors)
 
 
 @triton.jit(do_not_specialize=["count", "has_frames"])
@@ -223,11 +224,13 @@ def assess(
     own, shape = state + instance * STATE, shapes + instance * landmarks * 2
     outputs, skips = outputs + instance * tl.cdiv(2 * landmarks, GROUP) * GROUP, skips + instance * sampled * 2
     result, distance = results + instance * (3 * landmarks + 1) + 2 * landmarks, 0.0
+    vote = tl.load(biases + landmarks, depth == 0, 0.0)
     for first in range(0, tl.where(depth == 0, sampled, 0), _LANES):
         slot = first + tl.arange(0, _LANES)
         distance += tl.sum(tl.load(skips + 2 * slot, slot < sampled, 0.0), 0) / sampled
+        vote += tl.sum(tl.load(skips + 2 * slot + 1, slot < sampled, 0.0), 0)
 
-    error, offset, vote = 0.0, 0.0, 0.0
+    error, offset = 0.0, 0.0
     for first in range(0, landmarks, _LANES):
         landmark = first + tl.arange(0, _LANES)
         inside = landmark < landmarks
@@ -248,7 +251,7 @@ def assess(
         inside = landmark < landmarks
         log_errors, votes = _confidence(outputs, skips, slots, biases, landmark, inside, depth, distance)
         tl.store(result + landmark, tl.exp(tl.minimum(log_errors + correction, 0.0)) * scale * tl.load(own + 7), inside)
-    tl.store(result + landmarks, 1 / (1 + tl.exp(-vote)), depth > 0)
+    tl.store(result + landmarks, 1 / (1 + tl.exp(-vote)))
 
 
 @triton.jit

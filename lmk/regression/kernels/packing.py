@@ -33,10 +33,10 @@ class PackedHead(NamedTuple):
     points: Tensor  # (S,) int32, the sampling points
     projection: Tensor  # (S, padded D, 128) float16
     local: Tensor  # (S, 4, padded D): its scale, its bias, and the weights of the skip connection to x and to y
-    usual: Tensor  # (S, 128) for a DescriptorDistance, which has no projection and no layers
+    usual: Tensor  # (S, 2, 128) for a DescriptorDistance, with its template; it has no projection and no layers
     slots: Tensor  # (K,) int32: which descriptor's skip connection, or distance, each landmark takes, or -1
     weights: Tensor  # float16: each layer's (outputs, inputs), one after another
-    affine: Tensor  # each layer's scales and then its biases; for a DescriptorDistance, (K,) biases
+    affine: Tensor  # each layer's scales and then its biases; for a DescriptorDistance, K biases and its offset
 
 
 class PackedCascade(NamedTuple):
@@ -57,7 +57,7 @@ def padded_count(count: int) -> int:
 def pack(cascade: Cascade) -> PackedCascade | None:
     """On the cascade's device. None for one with a part that the kernels lack, such as a registered head."""
     mean, stages, confidence = cascade.mean.cpu(), list(cascade), cascade.confidence_head
-    if not stages or any(stage.descriptor.kind != "hog" for stage in stages):
+    if not stages or any(stage.descriptor.kind != "hog" for stage in stages) or cascade.visibility_head:
         return None
     parts: list[tuple[nn.Module, Descriptor]] = [(stage.head, stage.descriptor) for stage in stages]
     parts += [] if confidence is None else [(confidence, stages[-1].descriptor)]
@@ -89,9 +89,9 @@ def _pack_head(head: nn.Module, descriptor: Descriptor, landmarks: int, is_first
     slots, nothing = torch.full([landmarks], -1, dtype=torch.int32), torch.zeros(GROUP, dtype=torch.float32)
     if type(head) is DescriptorDistance:
         slots, halves = tensors.get("nearest", points).int(), nothing.half()
-        return PackedHead(
-            descriptor, 0, 0.0, 0, 0, 0, points, halves, nothing, tensors["usual"], slots, halves, tensors["bias"]
-        )
+        usual = torch.stack([tensors["usual"], tensors.get("template", 0 * tensors["usual"])], 1)
+        biases = torch.cat([tensors["bias"], tensors.get("offset", torch.full([1], torch.nan))])
+        return PackedHead(descriptor, 0, 0.0, 0, 0, 0, points, halves, nothing, usual, slots, halves, biases)
     if type(head) is MLPHead and type(head.local) is QuantizedLinear and len(points.unique()) == len(points):
         local, layers, skip = _neural(tensors)
         slots[points] = torch.arange(len(points), dtype=torch.int32)

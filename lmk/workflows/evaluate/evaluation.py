@@ -57,5 +57,5 @@ def _evaluate(job: EvalJob, source: DataSet, folder: Path, observer: Observer) -
 
 def _score_predictions(predicted: Annotations, data: Annotations, settings: MetricSettings) -> Scored:
     measure = normaliser_for(data, predicted.scheme, settings.normaliser, settings.threshold)
-    points = matched(predicted, data, shared_points(predicted.scheme, data))
-    return Scored(data, measure, PREDICTIONS, {"predicted": points}, {})
+    points, false_finds = matched(predicted, data, shared_points(predicted.scheme, data))
+    return Scored(data, measure, PREDICTIONS, {"predicted": points}, {}, false_finds=false_finds)

@@ -1,6 +1,5 @@
 """Running a model over labelled data, and scoring it."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,15 +9,24 @@ import torch
 from torch import Tensor
 
 from lmk.annotations.annotations import Annotations, require_annotations
-from lmk.annotations.boxes import boxes_from_labels, whole_image_boxes
+from lmk.annotations.boxes import boxes_from_labels
 from lmk.annotations.label_set import short_names
+from lmk.annotations.model_labels import without_model_placed
 from lmk.annotations.outliers import LabelOutlier
 from lmk.annotations.photos import rows_by_image
 from lmk.errors import require
-from lmk.geometry import bounding_boxes, match_boxes
-from lmk.metrics import LOCATOR, CandidateStatistics, Evaluation, Normaliser, cross_fitted_offsets, find_normaliser
+from lmk.metrics import (
+    LOCATOR,
+    WHOLE_IMAGE,
+    CandidateStatistics,
+    Evaluation,
+    Normaliser,
+    cross_fitted_offsets,
+    find_normaliser,
+    match_instances,
+)
 from lmk.morphometry import procrustes_share
-from lmk.pipeline.landmarker import Landmarker, run_stages
+from lmk.pipeline.landmarker import Landmarker, parts_of, run_stages
 from lmk.progress import Observer, Progress
 from lmk.report.accuracy import Accuracy
 from lmk.report.summary import SplitReport
@@ -26,7 +34,6 @@ from lmk.scheme import Scheme
 from lmk.workflows.train.screening import outliers_of
 from lmk_runtime.options import ROTATIONS, is_any_rotation
 
-_FOUND = 0.5
 _GROSS = 3  # median errors
 
 
@@ -54,10 +61,14 @@ class Scored:
     part_of: tuple[Annotations, list[int]] | None = None  # all the specimens, and the rows that these are of them
     reference: Annotations | None = None  # others to compare their shapes with, if they are few
     origin: dict[str, Any] | None = None  # of the model, if these are its validation instances
+    false_finds: int = 0
 
     @cached_property
     def by_stage(self) -> dict[str, Evaluation]:
-        return {name: self.normaliser.score(each, self.data.points, self.boxes) for name, each in self.points.items()}
+        return {
+            name: self.normaliser.score(each, self.data.points, self.boxes, self.false_finds)
+            for name, each in self.points.items()
+        }
 
     @property
     def result(self) -> Evaluation:
@@ -143,7 +154,8 @@ def evaluate(
 ) -> Evaluation:
     """Score a model's predictions against the labels.
 
-    If the data has no boxes, the model's locator finds them, or else they are made from the labels. The result says so.
+    If the data has no boxes, the model finds the instances itself, or else boxes are made from the labels. The result
+    says which, and counts what was missed or found falsely.
 
     Args:
         normaliser: one of the scheme's distances (for faces, ``outer_corners`` and ``eye_centres``), ``mm``, ``box`` or
@@ -156,7 +168,7 @@ def evaluate(
     """
     require(isinstance(model, Landmarker), "evaluate takes a model first; lmk.load(path) gives one")
     require_annotations(data, "data")
-    scored = score(model, data, normaliser, threshold, locate, rotation)
+    scored = score(model, without_model_placed(data), normaliser, threshold, locate, rotation)
     return (scored.without_offsets() if remove_offsets else scored).result
 
 
@@ -167,7 +179,29 @@ def score_splits(
     for done, (name, data) in enumerate(splits.items()):
         observer(Progress("testing", done, len(splits)))
         scored[name] = score(model, data, settings.normaliser, settings.threshold, settings.locate, settings.rotation)
+        if model.has_locator and scored[name].boxes not in (LOCATOR, WHOLE_IMAGE):
+            scored[f"{name}_located"] = _located(model, data, scored[name].normaliser, settings.rotation)
     return both_ways(scored, settings)
+
+
+def validated(model: Landmarker, held_out: Scored, learned: bool) -> dict[str, Scored]:
+    """The validation split, and what the model finds of it in the whole images.
+
+    Args:
+        learned: whether the model went on to learn from it. The errors then stay those from before.
+    """
+    if not model.has_locator or (held_out.boxes in (LOCATOR, WHOLE_IMAGE) and not learned):
+        return {"validation": held_out}
+    located = _located(model, held_out.data, held_out.normaliser, "upright")
+    if learned:
+        missed = located.final_points.isnan().flatten(1).all(1)[:, None, None]
+        located = replace(
+            located, points={name: x.masked_fill(missed, torch.nan) for name, x in held_out.points.items()}
+        )
+    located = replace(located, part_of=held_out.part_of)
+    if model.whole_image:
+        return {"validation": replace(located, candidates=held_out.candidates, origin=held_out.origin)}
+    return {"validation": held_out, "validation_located": located}
 
 
 def both_ways(splits: Mapping[str, Scored], settings: MetricSettings) -> dict[str, Scored]:
@@ -189,45 +223,40 @@ def score(
     rotation: str = "upright",
 ) -> Scored:
     measure, shared = normaliser_for(data, model.scheme, normaliser, threshold), shared_points(model.scheme, data)
-    require(model.locator or not locate, "this model has no locator to measure; model=fast trains one")
-    posed = model.with_pose_search(rotation) if model.whole_image else None
-    if posed and len(rows_by_image(data.images)) < len(data):
-        return _matched(model, data, measure, shared, rotation)
-    if model.whole_image:
-        boxes, source = whole_image_boxes(data.images), "whole_image"
-    elif model.locator and (locate or data.boxes is None):
-        return _located(model, data, measure, shared, rotation)
-    elif data.boxes is None:
-        boxes, source = boxes_from_labels(data.points, model.method.mean.cpu().float()[shared]), "labels"
+    require(model.has_locator or not locate, "this model has no locator to measure; model=fast trains one")
+    method = parts_of(model).method
+    if model.whole_image or (model.has_locator and (locate or data.boxes is None)):
+        scored, boxes = _located(model, data, measure, rotation), None
     else:
-        boxes, source = data.boxes, data.box_source
-    if is_any_rotation(rotation) and not posed:
+        mean, source = method.mean.cpu()[shared], "labels" if data.boxes is None else data.box_source
+        boxes = boxes_from_labels(data.points, mean) if data.boxes is None else data.boxes
         found = torch.cat([each.points for each in model.predict(data.images, boxes, rotation=rotation)])
-        return Scored(data, measure, source, {"final": found[:, shared]}, {})
-    stages = run_stages(posed or model, data.images, boxes)
-    points = {name: shapes[:, shared] for name, (shapes, _) in stages.items()}
-    candidates = {name: kept[:, shared] for name, (_, kept) in stages.items() if model.method.prunes}
-    return Scored(data, measure, source, points, candidates)
-
-
-def _located(model: Landmarker, data: Annotations, measure: Normaliser, shared: list[int], rotation: str) -> Scored:
-    """A find overlaps its instance's box by half or more, one to one. A missed instance's points are NaN."""
-    labelled = (
-        boxes_from_labels(data.points, model.method.mean.cpu().float()[shared]) if data.boxes is None else data.boxes
+        scored = Scored(data, measure, source, {"final": found[:, shared]}, {})
+    if is_any_rotation(rotation) or (boxes is None and not (method.prunes and model.whole_image)):
+        return scored
+    traces = run_stages(model, data.images, boxes)
+    stages = {
+        name: [torch.cat(each)[:, shared] for each in zip(*(x[name] for x in traces), strict=True)]
+        for name in traces[0]
+    }
+    points = {name: shapes for name, (shapes, _) in stages.items()} | {[*stages][-1]: scored.final_points}
+    return replace(
+        scored, points=points, candidates={name: kept for name, (_, kept) in stages.items() if method.prunes}
     )
-    points = torch.full_like(data.points, torch.nan)
+
+
+def _located(model: Landmarker, data: Annotations, measure: Normaliser, rotation: str) -> Scored:
+    """From the whole images, as ``predict`` does it. A missed instance's points are NaN."""
+    points, shared, false_finds = torch.full_like(data.points, torch.nan), shared_points(model.scheme, data), 0
     for rows in rows_by_image(data.images):
-        found = model.predict(data.images[rows[0]], rotation=rotation)[0]
-        matches = match_boxes(labelled[rows], found.boxes, _FOUND)
-        points[torch.tensor(rows)[matches >= 0]] = found.points[matches[matches >= 0]][:, shared]
-    return Scored(data, measure, LOCATOR, {"located": points}, {})
-
-
-def _matched(model: Landmarker, data: Annotations, measure: Normaliser, shared: list[int], rotation: str) -> Scored:
-    """As ``_located``, for a pose search, whose boxes lie around the landmarks."""
-    boxed = copy.copy(data)
-    boxed.boxes = bounding_boxes(data.points) + torch.tensor([-0.5, -0.5, 0.5, 0.5])
-    return replace(_located(model, boxed, measure, shared, rotation), data=data)
+        (found,) = model.predict(data.images[rows[0]], rotation=rotation)
+        boxes, alone = None if data.boxes is None else data.boxes[rows], model.whole_image and len(rows) == 1
+        partners = match_instances(data.points[rows], found.points[:, shared], boxes, alone)
+        points[torch.tensor(rows)[partners >= 0]] = found.points[partners[partners >= 0]][:, shared]
+        false_finds += len(found.points) - int((partners >= 0).sum())
+    return Scored(
+        data, measure, WHOLE_IMAGE if model.whole_image else LOCATOR, {"final": points}, {}, false_finds=false_finds
+    )
 
 
 def normaliser_for(data: Annotations, trained: Scheme, name: str | None, threshold: float | None) -> Normaliser:

@@ -12,6 +12,7 @@ from lmk.features.crops import grey_of, resampled
 from lmk.features.framing import Crop
 from lmk.pipeline.inputs import within_batch
 from lmk.pipeline.method import ImageBatch, Method
+from lmk.shapes import Poses
 from lmk.workflows.export.graph import OPSET
 
 
@@ -31,7 +32,7 @@ class _TensorCall(nn.Module):
 
     def forward(self, images: Tensor, boxes: Tensor, image_index: Tensor) -> Tensor:
         boxes, index = within_batch(images, boxes, image_index)
-        return self.method.predict(_ExportedImages(images, index), boxes, scored=False).shapes
+        return self.method.predict(_ExportedImages(images, index), Poses(boxes), scored=False).shapes
 
 
 def traced_graph(method: Method) -> onnx.ModelProto:

@@ -94,8 +94,7 @@ def run_prediction(job: PredictJob, observer: Observer, stop: threading.Event) -
     listing = _listing(job, output, folder, kind)
     sources = listing.sources
     drawings = place_drawings(sources, folder) if folder else {}
-    files = [source.path for source in sources]
-    predictor = open_predictor(job.model, job.device, job.search, job.smoothing, extended=job.extended, files=files)
+    predictor = open_predictor(job.model, job.device, job.search, job.smoothing, extended=job.extended)
     header = _header(predictor, sources, output)
     if job.measure:
         require_face68(predictor.scheme, job.model)

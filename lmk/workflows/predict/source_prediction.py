@@ -48,7 +48,7 @@ def predict_source(
 
 def no_instances(predictor: Predictor, source: Source) -> Instances:
     count = len(predictor.scheme)
-    nothing = Prediction(*(np.zeros((0, *shape), np.float32) for shape in ((count, 2), (4,), (), (count,))))
+    nothing = Prediction(*(np.zeros((0, *shape), np.float32) for shape in ((count, 2), (4,), (), (count,), (count,))))
     return _instances(source, None, nothing)
 
 

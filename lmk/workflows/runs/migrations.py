@@ -7,9 +7,9 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from lmk.aliases import from_stored_names
 from lmk.annotations.grouping import Grouping, in_name_order
 from lmk.io.files import write_atomically
+from lmk.pipeline.migrations import from_stored_names
 from lmk.registry import BUILT_IN_NAMES
 from lmk.renamed_keys import current_key
 from lmk.training.examples import Examples

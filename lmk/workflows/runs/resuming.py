@@ -52,7 +52,7 @@ def prepare(folder: Path, job: TrainJob, data: Annotations, init: int | None = N
 
 def as_begun(job: TrainJob, overrides: Sequence[str]) -> TrainJob:
     """Defaults and recipes change between releases. So an earlier one's run keeps each setting that is not typed."""
-    if not (before := _earlier_releases_record(job)) or not isinstance(job.model, dict):
+    if not (before := earlier_releases_record(job)) or not isinstance(job.model, dict):
         return job
     now, began, typed = flattened(job.model, "model."), before["settings"], override_values(overrides)
     if began.get("model.name") != now.get("model.name"):
@@ -61,10 +61,10 @@ def as_begun(job: TrainJob, overrides: Sequence[str]) -> TrainJob:
 
 
 def split_as_begun(job: TrainJob, examples: Examples) -> Examples:
-    return replace(examples, grouping=grouping_of_version_1(examples)) if _earlier_releases_record(job) else examples
+    return replace(examples, grouping=grouping_of_version_1(examples)) if earlier_releases_record(job) else examples
 
 
-def _earlier_releases_record(job: TrainJob) -> dict[str, Any] | None:
+def earlier_releases_record(job: TrainJob) -> dict[str, Any] | None:
     record = _record(as_path(job.output)) if job.resume else None
     return record if record and (record["version"] < VERSION or record.get("migrated")) else None
 

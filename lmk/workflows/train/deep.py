@@ -53,7 +53,7 @@ def train_deep(
         merged = method.merged(stages, boxes)
         method.error_scales = log_scales((merged.shapes - truth).norm(dim=2), merged.errors).exp()
     method.network = final
-    points = stages.peaks[:, :, 0], stages.chosen, merged.shapes
+    points = stages.peaks[:, :, 0], stages.chosen, method.without_hidden(merged, stages).shapes
     named = zip(method.candidates_by_stage(), points, strict=True)
     results = [Validation(name, rows, each.cpu(), None) for name, each in named]
     results[-1] = replace(results[-1], out_of_fold_errors=_ratio_estimate(results[-1], cascade_stages[-1], truth.cpu()))

@@ -26,11 +26,12 @@ from lmk.pipeline.landmarker import Landmarker
 from lmk.pipeline.method import ImageBatch
 from lmk.pipeline.methods.cascade import CascadeMethod
 from lmk.progress import Observer, Progress
-from lmk.regression.cascade import Cascade, ScoredShapes
+from lmk.regression.cascade import Cascade
 from lmk.regression.finetuning.correspondence import span
 from lmk.regression.finetuning.reframing import reframed
 from lmk.regression.finetuning.settings import FinetuneSettings
 from lmk.regression.finetuning.training import Pretrained, finetune_cascade, mean_of_labels
+from lmk.shapes import Poses, ScoredShapes
 from lmk.training.examples import Examples, NegativeFrames, Validation
 from lmk.training.run import Run
 from lmk.workflows.train.initial_model import InitialModel
@@ -51,18 +52,18 @@ def finetune(
     assert isinstance(method, CascadeMethod)
     with torch.no_grad():
         mean, negatives = _labels_in_own_frame(model, examples, run.observer)
-        points, scores, _ = _own_points(model, mean, examples, run.observer)
+        points, scores, *_ = _own_points(model, mean, examples, run.observer)
     if not (confident := not scores.median() < _PRESENT):
         warn(f"init={init.name} does not recognise most of these instances; compare with a model trained without init")
 
     poses = fit_similarity(method.mean, points)
     if not examples.boxed and not model.whole_image:
-        examples = replace(examples, boxes=method.boxes_for(points, examples.boxes), boxed=True)
+        examples = replace(examples, boxes=method.poses(points, Poses(examples.boxes)).boxes, boxed=True)
     scale, shift = _convention(compose(invert(box_to_image(examples.boxes)), poses), init)
     needed = 2 * float(mean.abs().max()) + 2 * _PATCH_ROOM * span(method.mean)
     cascade = reframed(method.cascade, scale, shift, max(needed / method.cascade.crop.extent, 1))
 
-    boxes, order = CascadeMethod(cascade).boxes_for(points, examples.boxes), model.scheme.mirror_order()
+    boxes, order = CascadeMethod(cascade).poses(points, Poses(examples.boxes)).boxes, model.scheme.mirror_order()
     twins = torch.tensor(order) if order and settings.initial_shapes.mirror else None
     own = replace(examples, boxes=boxes, points=points, mirror_order=twins, known=None)
     rows, places = negatives
@@ -88,7 +89,7 @@ def _labels_in_own_frame(
         tried = [examples.boxes[row, None]]
         tried += [boxes_around(box_centre(square), box_side(square) * scale) for scale in _BOX_SCALES]
         wrong = torch.empty(0, 4)
-        if model.locator is not None:
+        if model.has_locator and not model.whole_image:
             located = model.predict(image, threshold=0)[0]
             tried, wrong = [*tried, located.boxes], located.boxes[located.scores < _PRESENT / 2]
         fits = model.predict(image, torch.cat(tried))[0]
@@ -110,7 +111,7 @@ def _own_points(model: Landmarker, mean: Tensor, examples: Examples, observer: O
         fits.append(fit := model.method.refine(ImageBatch([image]), starts[row, None], examples.boxes[row, None]))
         problem = f"the labelled points of instance {row + 1} lie in one place"
         require(fit.shapes.isfinite().all(), f"{problem}; correct them, or leave it out")
-    return ScoredShapes(*map(torch.cat, zip(*fits, strict=True)))
+    return ScoredShapes.joined(fits)
 
 
 def _convention(poses: Tensor, init: InitialModel) -> tuple[float, Tensor]:

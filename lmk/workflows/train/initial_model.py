@@ -9,7 +9,8 @@ from typing import Any
 from lmk.annotations.annotations import Annotations
 from lmk.errors import LmkError, require
 from lmk.io.files import PathLike
-from lmk.pipeline.encoding import checksum
+from lmk.locate.whole_image import WholeImage
+from lmk.parts.encoding import checksum
 from lmk.pipeline.landmarker import Landmarker, load
 from lmk.pipeline.methods.cascade import CascadeMethod
 from lmk.regression.heads import CustomHead
@@ -38,10 +39,13 @@ class InitialModel:
         cure = "start from another model, such as face68, or leave init out"
         if not isinstance(method, CascadeMethod) or any(isinstance(each.head, CustomHead) for each in method.cascade):
             raise LmkError(f"init={name}: only a cascade with lmk's own heads can be fine-tuned; {cure}")
+        searches = f"init={name}: it searches for each specimen's pose; train on its labels and yours, without init"
+        require(model.locator is None or model.locator.takes_boxes, searches)
+        model.locator = WholeImage() if model.whole_image else model.locator  # a pose search knows only its own points
         require(method.aligns(), f"init={name}: it finds no pose, as it does not align its stages; {cure}")
         require(len(data.scheme) >= 2, f"init={name}: fine-tuning needs two or more landmarks; leave init out")
         require(
-            data.boxes is not None or model.whole_image or model.locator is not None,
+            data.boxes is not None or model.has_locator,
             f"init={name}: it has no locator, and the data has no boxes; add boxes, or {cure}",
         )
         namesakes = data.scheme.names == model.scheme.names and not data.scheme.is_numbered

@@ -46,7 +46,7 @@ def load_teacher(name: str, device: Device = None) -> Teacher:
     except LmkError as error:
         raise LmkError(f"data.teacher is mediapipe or an lmk model: {error}") from error
     cure = "choose one that has, such as a model=fast"
-    require(model.locator or model.whole_image, f"data.teacher={name}: it has no locator to find instances; {cure}")
+    require(model.has_locator, f"data.teacher={name}: it has no locator to find instances; {cure}")
 
     def label(image: Tensor) -> tuple[Tensor, Tensor, int]:
         (found,) = model.predict(image)

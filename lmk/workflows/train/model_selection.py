@@ -11,8 +11,9 @@ from torch import Tensor
 
 from lmk.annotations.annotations import Annotations
 from lmk.errors import LmkError, require, warn
+from lmk.geometry import box_to_image, transform
 from lmk.heatmap.backbone import pretrained_backbone
-from lmk.pipeline.landmarker import Landmarker, run_stages
+from lmk.pipeline.landmarker import Landmarker
 from lmk.training.examples import Examples
 from lmk.training.run import Run
 from lmk.workflows.config.composition import compose_config
@@ -113,10 +114,12 @@ def _validate(candidate: _Candidate, examples: Examples, run: Run) -> Trained:
         points = trained.stages[-1].points
     else:
         part = examples[rows]
-        model = Landmarker(trained.method, None, Annotations(part.images, part.points).scheme, False, {}, None)
-        points = [*run_stages(model, list(part.images), part.boxes).values()][-1][0]
+        model = Landmarker(trained.method, None, Annotations(part.images, part.points).scheme, {}, None)
+        points = torch.cat([each.points for each in model.predict(list(part.images), part.boxes)])
     truth = examples.labelled(examples.points)[rows]
-    candidate.errors[rows] = (points.nan_to_num(torch.inf) - truth).norm(dim=2)
+    unplaced = (examples.points[rows] - transform(box_to_image(examples.boxes[rows]), examples.mean[None])).norm(dim=2)
+    errors = (points - truth).norm(dim=2)  # a point that it does not place costs what the mean shape's would
+    candidate.errors[rows] = errors.where(points.isfinite().all(2) | truth.isnan().any(2), unplaced)
     candidate.seconds = time.monotonic() - began
     return trained
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -10,12 +11,12 @@ from torch import Tensor
 from lmk.errors import require
 from lmk.features.framing import CROP_STEP, Crop
 from lmk.geometry import box_to_image, compose, invert, scale_of, transform
+from lmk.locate.locator import Locator
+from lmk.locate.poses.locator import PoseSearch
 from lmk.locate.poses.procrustes import Superimposition, pose_distances
-from lmk.locate.poses.search import PoseSearch
 from lmk.locate.poses.training import draw_jitter, train_pose_search
-from lmk.pipeline.methods.any_pose import AnyPoseMethod
-from lmk.pipeline.methods.cascade import CascadeMethod
-from lmk.pipeline.methods.deep import DeepMethod
+from lmk.locate.whole_image import WholeImage
+from lmk.pipeline.method import Method
 from lmk.pipeline.rectification import rectified, rectified_box
 from lmk.progress import Progress
 from lmk.regression.settings import LinearSettings
@@ -23,8 +24,7 @@ from lmk.training.examples import Examples, Validation
 from lmk.training.folds import Folds
 from lmk.training.run import Run
 
-Inner = CascadeMethod | DeepMethod
-Trainer = Callable[[Examples, Run], tuple[Inner, list[Validation]]]
+M = TypeVar("M", bound=Method)
 
 _EXTENT = 1.75  # of a redrawn specimen's picture, in its sizes
 _SIDES = 256, 1280
@@ -35,13 +35,16 @@ _SAMPLES_SHARE, _LEAST_SAMPLES = 0.5, 200  # the search's right poses, as a shar
 
 
 def train_whole_images(
-    examples: Examples, train: Trainer, settings: LinearSettings, any_pose: bool | None, run: Run, *, with_plain: bool
-) -> tuple[Inner | AnyPoseMethod, PoseSearch | None, list[Validation]]:
-    """The method, the search that ``rotation="any"`` puts before it if it has none, and its validation results.
+    examples: Examples,
+    train: Callable[[Examples, Run], tuple[M, list[Validation]]],
+    settings: LinearSettings,
+    any_pose: bool | None,
+    run: Run,
+) -> tuple[M, Locator | None, list[Validation]]:
+    """The method, a locator with the pose search unless that would not work, and the validation results.
 
     Args:
-        any_pose: whether the method always searches. ``None`` leaves that to the labels.
-        with_plain: whether a method that searches keeps a cascade that does not.
+        any_pose: whether the model always searches. ``None`` leaves that to the labels.
     """
     posable = not examples.boxed and len(examples.mean) >= 3
     require(posable or not any_pose, "model.any_pose=true needs three or more landmarks, and labels without boxes")
@@ -54,8 +57,8 @@ def train_whole_images(
     samples = max(round(_SAMPLES_SHARE * settings.initial_shapes.at_least), _LEAST_SAMPLES)
     everyone = torch.arange(len(examples.boxes))
     if not any_pose and not examples.crowded and poses.is_lined_up(examples):
-        method, stages = train(examples, run)
-        return method, train_pose_search(examples, poses, everyone, samples, run), stages
+        method, stages = train(replace(examples, lined_up=True), run)
+        return method, WholeImage(train_pose_search(examples, poses, everyone, samples, run)), stages
 
     folds = Folds.draw(examples, settings.folds, run.generator())
     trial = train_pose_search(examples, poses, folds.training, samples, run, "poses-validated")
@@ -65,14 +68,12 @@ def train_whole_images(
         method, stages = train(examples, run)
         return method, None, stages
 
-    plain = train(examples, run)[0] if with_plain else None
     frames = compose(poses.frames, draw_jitter(len(everyone), -1, run.generator()))  # exact ones would flatter it
     upright = _upright(replace(examples, mirror_order=poses.twins), frames, run)
-    inner, stages = train(upright, replace(run, prefix=f"{run.prefix}upright-"))
+    method, stages = train(upright, replace(run, prefix=f"{run.prefix}upright-"))
     back = compose(frames, invert(box_to_image(upright.boxes)))
     stages = [_in_the_photos(each, back, misses) for each in stages]
-    search = train_pose_search(examples, poses, everyone, samples, run)
-    return AnyPoseMethod(search, inner, plain if isinstance(plain, CascadeMethod) else None), None, stages
+    return method, train_pose_search(examples, poses, everyone, samples, run), stages
 
 
 def _upright(examples: Examples, frames: Tensor, run: Run) -> Examples:

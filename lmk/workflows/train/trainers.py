@@ -12,13 +12,12 @@ from lmk.errors import require, require_within
 from lmk.geometry import farthest_points
 from lmk.heatmap.backbone import pretrained_backbone
 from lmk.locate.locator import Locator
-from lmk.locate.poses.search import PoseSearch
 from lmk.locate.settings import LocatorSettings
 from lmk.locate.training import locator_need, train_locator
 from lmk.pipeline.method import Method
 from lmk.pipeline.methods.cascade import CascadeMethod
+from lmk.pipeline.methods.chain import Chain
 from lmk.pipeline.methods.deep import DeepMethod
-from lmk.pipeline.methods.hybrid import HybridMethod
 from lmk.pipeline.methods.pruning import PruningMethod
 from lmk.pruning.settings import PruningSettings
 from lmk.pruning.training import pruning_need, train_pruner
@@ -84,10 +83,9 @@ class HybridSettings(NeuralModelSettings):
 
 class Trained(NamedTuple):
     method: Method
-    locator: Locator | None
+    locator: Locator | None  # with none, a model of data without boxes takes the whole image
     held_out: Tensor  # the rows of the validation fold
     stages: list[Validation]  # empty if no part of the model has learned from that fold, so that it can be scored on it
-    pose_search: PoseSearch | None = None  # for rotation="any"
     selection: dict[str, Any] | None = None  # what model=auto compared
     cross_validated: Tensor | None = None  # (N, K) errors in pixels, from several trainings; NaN where never held out
 
@@ -112,12 +110,11 @@ def _train_linear(examples: Examples, settings: LinearModelSettings, run: Run) -
     if _locates(examples, settings):
         crop, landmarks = Plan.of(examples, settings.patches).crop.size, len(examples.mean)
         spare_memory(run, closed_form_need(examples, settings), *_detection_needs(examples, settings, landmarks, crop))
-    method, search, stages = train_whole_images(examples, train, settings, settings.any_pose, run, with_plain=True)
-    locator = None
-    if isinstance(method, CascadeMethod) and _locates(examples, settings):
+    method, locator, stages = train_whole_images(examples, train, settings, settings.any_pose, run)
+    if _locates(examples, settings):
         examples = examples.mirroring(settings.initial_shapes.mirror)
         locator = _add_detection(method.cascade, examples, settings, stages[-1], run)
-    return Trained(method, locator, stages[0].rows, stages, search)
+    return Trained(method, locator, stages[0].rows, stages)
 
 
 def _train_deep(examples: Examples, settings: DeepSettings, run: Run) -> Trained:
@@ -126,8 +123,8 @@ def _train_deep(examples: Examples, settings: DeepSettings, run: Run) -> Trained
     def train(examples: Examples, run: Run) -> tuple[DeepMethod, list[Validation]]:
         return train_deep(examples.mirroring(settings.initial_shapes.mirror), backbone, settings, run)
 
-    method, search, stages = train_whole_images(examples, train, settings, settings.any_pose, run, with_plain=False)
-    return Trained(method, None, stages[0].rows, stages, search)
+    method, locator, stages = train_whole_images(examples, train, settings, settings.any_pose, run)
+    return Trained(method, locator, stages[0].rows, stages)
 
 
 def _train_paper_cascade(train: Callable[..., Any], examples: Examples, settings: Any, run: Run) -> Trained:
@@ -161,7 +158,8 @@ def _train_hybrid(examples: Examples, settings: HybridSettings, run: Run) -> Tra
     order = None if examples.mirror_order is None else torch.searchsorted(anchors, examples.mirror_order[anchors])
     reduced = replace(examples, points=examples.points[:, anchors], mirror_order=order, known=None)
     pruner, _ = train_pruner(reduced, settings.pruner, run)
-    return Trained(HybridMethod(pruner, cascade, anchors.to(run.device)), locator, stages[0].rows, [])
+    chain = Chain(PruningMethod(pruner), CascadeMethod(cascade), anchors.to(run.device))
+    return Trained(chain, locator, stages[0].rows, [])
 
 
 def _train_finetuned(examples: Examples, settings: FinetuneSettings, run: Run, init: InitialModel) -> Trained:

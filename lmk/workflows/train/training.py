@@ -22,6 +22,7 @@ from lmk.datasets.sets import SemiSupervised
 from lmk.errors import LmkError, require
 from lmk.geometry import box_side, box_to_image, invert, transform
 from lmk.io.files import PathLike, as_path
+from lmk.locate.whole_image import WholeImage
 from lmk.metrics import find_normaliser
 from lmk.pipeline.landmarker import Landmarker
 from lmk.progress import Observer, ignore
@@ -33,7 +34,7 @@ from lmk.training.run import Run
 from lmk.workflows.config.composition import compose_config, method_keys, with_finetuning
 from lmk.workflows.config.keys import flattened
 from lmk.workflows.config.settings import TrainJob, data_set, model_settings, read_job
-from lmk.workflows.evaluate.scoring import Scored, normaliser_for, score, score_splits, shared_points
+from lmk.workflows.evaluate.scoring import Scored, normaliser_for, score, score_splits, shared_points, validated
 from lmk.workflows.runs import resuming, run_folder
 from lmk.workflows.train.expectation import expectation
 from lmk.workflows.train.initial_model import InitialModel
@@ -84,7 +85,7 @@ def train(
     job = replace(job, device=str(resolve_device(device)), seed=operator.index(seed), output=str(output))
     job = replace(job, init=initial.name if initial else None)
     overwrite = job.overwrite or (job.resume and not (as_path(job.output) / run_folder.METRICS_FILE).exists())
-    splits = {} if validation is None else {"validation": validation}
+    splits = {} if validation is None else {"validation": without_model_placed(validation)}
     with nullcontext() if output is None else run_folder.claim(output, overwrite) as folder:
         return _train(job, settings, data, splits, folder, ignore, Distributed(), initial)[0]
 
@@ -138,7 +139,7 @@ def _train(
         job.metrics.threshold,
     )
     require_images(data)
-    data = screened(data, splits, "exclude" in job.data)
+    data = data if resuming.earlier_releases_record(job) else screened(data, splits, "exclude" in job.data)
     examples, name = _examples(data), job.model["name"]
     examples = resuming.split_as_begun(job, examples)
     checkpoints = folder and resuming.prepare(folder, job, data, init.checksum if init else None)
@@ -153,7 +154,7 @@ def _train(
         run = Run(resolve_device(job.device), job.seed, job.memory * 2**30, observe, checkpoints, distributed)
         trainer = select_model if name == "auto" else model_kinds()[name].train
         trained = trainer(examples, settings, run, *[init] * bool(init))
-        method, locator, rows, stages, pose_search, selection, cross_validated = trained
+        method, locator, rows, stages, selection, cross_validated = trained
         origin = {"lmk": lmk.__version__, "model": name, "seed": job.seed, "instances": len(data)}
         origin |= asdict(settings)
         origin |= {"model_labelled": count} if (count := int(is_model_labelled(data).sum())) else {}
@@ -162,9 +163,11 @@ def _train(
         terms = dict.fromkeys(
             filter(None, [init.model.terms if init else None, job.data["terms"], *teachers_terms(data)])
         )
-        whole_image = not examples.boxed and (init is None or init.model.whole_image)
-        model = Landmarker(method, locator, data.scheme, whole_image, origin, "\n".join(terms) or None, pose_search)
-        held_out = _held_out(data, stages, whole_image, *metrics) if stages else score(model, data[rows], *metrics)
+        locator = locator or (None if examples.boxed else WholeImage())
+        model = Landmarker(method, locator, data.scheme, origin, "\n".join(terms) or None).sealed()
+        held_out = (
+            _held_out(data, stages, model.whole_image, *metrics) if stages else score(model, data[rows], *metrics)
+        )
         if cross_validated is None and stages:
             cross_validated = stages[-1].out_of_fold_errors
         origin["validation"] = expectation(held_out, data, cross_validated, examples, name)
@@ -172,7 +175,7 @@ def _train(
             return model, {}
 
         run_folder.write_model(folder, job, model)
-        scored = {"validation": replace(held_out, part_of=(data, rows.tolist()), origin=origin)}
+        scored = validated(model, replace(held_out, part_of=(data, rows.tolist()), origin=origin), bool(stages))
         tested = score_splits(model, splits, job.metrics, observer)
         scored |= {name: replace(each, reference=data) for name, each in tested.items()}
         board.hyperparameters(_hyperparameters(job), {name: each.result for name, each in scored.items()})

@@ -5,16 +5,17 @@
 #include <stdlib.h>
 
 Similarity lmk_fit_similarity(const float *source, const float *target, int count) {
-    double u = 0, v = 0, x = 0, y = 0;
+    double u = 0, v = 0, x = 0, y = 0, known = 0;
     for (int k = 0; k < count; k++) {
-        u += source[2 * k], v += source[2 * k + 1];
+        if (isnan(source[2 * k] + target[2 * k])) continue;
+        known++, u += source[2 * k], v += source[2 * k + 1];
         x += target[2 * k], y += target[2 * k + 1];
     }
-    u /= count, v /= count, x /= count, y /= count;
+    u /= known, v /= known, x /= known, y /= known;
     double a = 0, b = 0, spread = 0;
     for (int k = 0; k < count; k++) {
         double du = source[2 * k] - u, dv = source[2 * k + 1] - v, dx = target[2 * k] - x, dy = target[2 * k + 1] - y;
-        a += du * dx + dv * dy, b += du * dy - dv * dx, spread += du * du + dv * dv;
+        if (!isnan(du + dx)) a += du * dx + dv * dy, b += du * dy - dv * dx, spread += du * du + dv * dv;
     }
     a /= spread, b /= spread;
     return (Similarity){a, b, x - a * u + b * v, y - b * u - a * v};

@@ -15,7 +15,7 @@ typedef struct {
     double a, b, x, y;
 } Similarity;
 
-/* The least-squares map from one shape onto another. */
+/* The least-squares map from one shape onto another. A point whose x is NaN in either does not count. */
 Similarity lmk_fit_similarity(const float *source, const float *target, int count);
 Similarity lmk_compose(Similarity outer, Similarity inner);
 Similarity lmk_invert(Similarity map);

@@ -18,7 +18,7 @@ void lmk_default_options(lmk_options *options) {
     *options = (lmk_options){.threshold = 0.5f, .smoothing = 1, .search_every = 5};
 }
 
-lmk_status lmk_check_options(const lmk_options *given, lmk_options *options, lmk_error *error) {
+lmk_status lmk_check_options(const lmk_model *model, const lmk_options *given, lmk_options *options, lmk_error *error) {
     if (given) *options = *given;
     else lmk_default_options(options);
     const char *fault = NULL;
@@ -29,7 +29,13 @@ lmk_status lmk_check_options(const lmk_options *given, lmk_options *options, lmk
     else if (!(options->smoothing >= 0 && options->smoothing <= 100)) fault = "smoothing: give from 0 to 100";
     else if (options->search_every < 1) fault = "search_every: give 1 or more";
     else if ((uint32_t)options->rotation > LMK_ANY_ROTATION) fault = "rotation: give an lmk_rotation";
+    else if (options->rotation && model && model->lacks_search) return lmk_search_is_lacking(error);
     return fault ? lmk_fail(error, LMK_BAD_ARGUMENT, "%s", fault) : LMK_OK;
+}
+
+lmk_status lmk_search_is_lacking(lmk_error *error) {
+    return lmk_fail(error, LMK_UNSUPPORTED,
+                    "with any rotation, this model's pose search needs PyTorch; use the package lmk");
 }
 
 lmk_status lmk_boxes_are_needed(lmk_error *error) {

@@ -156,13 +156,18 @@ static void take_turn(const lmk_model *model, int turn, Scratch *scratch) {
 
 static void finish(const lmk_model *model, const Scratch *scratch) {
     const Cascade *cascade = &model->cascade;
-    bool wanted = false;
+    bool wanted = false, wants_visibility = false;
     for (int n = 0; n < scratch->head.count; n++) {
         const Estimate *estimate = &scratch->estimates[n];
         lmk_transform(lmk_compose(estimate->to_image, estimate->frame), estimate->shape, cascade->landmarks,
                       estimate->fit->points);
         find_offsets(cascade, scratch, n);
-        wanted |= estimate->fit->score || estimate->fit->errors;
+        wanted |= estimate->fit->score || estimate->fit->errors, wants_visibility |= !!estimate->fit->visibility;
+    }
+    if (cascade->visibility_head.point_count && wants_visibility) {
+        SIMD_PICK(model->cpu, lmk_apply_head)(&cascade->visibility_head, &scratch->head);
+        for (int n = 0; n < scratch->head.count; n++)
+            lmk_visibility(cascade, batch_row(scratch->head.outputs, n), scratch->estimates[n].fit->visibility);
     }
     if (cascade->confidence == NO_CONFIDENCE || !wanted) return;
     lmk_apply_confidence_head(model, &scratch->head);
@@ -188,6 +193,7 @@ bool lmk_fit(const lmk_model *model, Workspace *workspace, const Fit *fits, int 
         size_t n = (size_t)scratch.head.count;
         Estimate *estimate = &scratch.estimates[n];
         fill_with_nan(fit->score, 1), fill_with_nan(fit->errors, cascade->landmarks);
+        fill_with_nan(fit->visibility, cascade->landmarks);
         if (!begin(cascade, fit, estimate)) {
             fill_with_nan(fit->points, 2 * cascade->landmarks);
             continue;

@@ -8,10 +8,10 @@
 typedef struct {
     const lmk_image *image;
     Box box;
-    float roll;            /* to begin from, in that box */
-    const float *start;    /* (K, 2) points near the box, whose pose to begin from; or NULL, to begin from the box */
-    float *points;         /* (K, 2) */
-    float *score, *errors; /* (1) and (K), or NULL */
+    float roll;         /* to begin from, in that box */
+    const float *start; /* (K, 2) points near the box, whose pose to begin from; or NULL, to begin from the box */
+    float *points;      /* (K, 2) */
+    float *score, *errors, *visibility; /* (1), (K) and (K), or NULL */
 } Fit;
 
 /* Up to BATCH of them. False without memory. */

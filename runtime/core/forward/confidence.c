@@ -7,24 +7,26 @@
 
 static const float LOG_FLOOR = 1e-4f; /* keeps a logarithm finite */
 
-/* Errors grow as a landmark's surroundings look less like the usual ones. It casts no vote. */
+/* Errors grow as a landmark's surroundings look less like the usual ones. The vote is the template's. */
 static void apply_likeness(const Cascade *cascade, const float *features, float *strangeness, float *outputs) {
     const Likeness *likeness = &cascade->likeness;
     int count = cascade->stages[cascade->stage_count - 1].head.point_count;
-    float total = 0;
+    float total = 0, vote = likeness->template ? *likeness->offset : NAN;
     for (int point = 0; point < count; point++) {
-        f32x8 squares = {0};
+        f32x8 squares = {0}, products = {0};
         for (size_t i = (size_t)point * FEATURES; i < (size_t)(point + 1) * FEATURES; i += LANES) {
             f32x8 gap = load(features + i) - load(likeness->usual + i);
             squares += gap * gap;
+            if (likeness->template) products += load(features + i) * load(likeness->template + i);
         }
+        vote += sum_of_lanes(products);
         total += strangeness[point] = sum_of_lanes(squares) + LOG_FLOOR;
     }
     float whole = logf(total / (float)count);
     for (int k = 0; k < cascade->landmarks; k++) {
         float own = logf(strangeness[likeness->nearest ? likeness->nearest[k] : k]);
         outputs[2 * k] = own / 2 + whole + likeness->bias[k];
-        outputs[2 * k + 1] = NAN;
+        outputs[2 * k + 1] = vote;
     }
 }
 
@@ -59,8 +61,15 @@ void lmk_expected_errors(const Cascade *cascade, const float *outputs, Evidence 
         errors[k] = capped_error(outputs[2 * k] + added) * (float)evidence.pixels;
 }
 
+static float sigmoid(float logit) { return 1 / (1 + expf(-logit)); }
+
 float lmk_score(const Cascade *cascade, const float *outputs) {
     float votes = 0;
     for (int k = 0; k < cascade->landmarks; k++) votes += outputs[2 * k + 1];
-    return 1 / (1 + expf(-votes / (float)cascade->landmarks));
+    return sigmoid(votes / (float)cascade->landmarks);
+}
+
+void lmk_visibility(const Cascade *cascade, const float *outputs, float *visibility) {
+    for (int k = 0; visibility && k < cascade->landmarks; k++)
+        visibility[k] = sigmoid(outputs[2 * k]) * sigmoid(outputs[2 * k + 1]);
 }

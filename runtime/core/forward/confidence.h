@@ -18,4 +18,7 @@ typedef struct {
 
 void lmk_expected_errors(const Cascade *cascade, const float *outputs, Evidence evidence, float *errors);
 
+/* From the outputs of the visibility head. `visibility` may be NULL. */
+void lmk_visibility(const Cascade *cascade, const float *outputs, float *visibility);
+
 #endif

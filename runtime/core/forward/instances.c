@@ -7,11 +7,9 @@ static Instance *append(Instances *list) {
     return instance_at(list, list->count++);
 }
 
-bool lmk_append_box(Instances *list, Box box) { return lmk_append_rolled(list, box, 0); }
-
-bool lmk_append_rolled(Instances *list, Box box, float roll) {
+bool lmk_append_box(Instances *list, Box box, float roll) {
     Instance *instance = append(list);
-    if (instance) instance->id = NO_ID, instance->box = box, instance->roll = roll;
+    if (instance) *instance = (Instance){.id = NO_ID, .box = box, .roll = roll};
     return instance != NULL;
 }
 
@@ -33,7 +31,8 @@ bool lmk_fit_instances(const lmk_model *model, Workspace *workspace, const lmk_i
                                 followed ? shown_points(instance, landmarks) : NULL,
                                 measured_points(instance),
                                 &instance->score,
-                                expected_errors(instance, landmarks)};
+                                expected_errors(instance, landmarks),
+                                visibility_of(instance, landmarks)};
         bool full = i % BATCH == BATCH - 1 || i == list->count - 1;
         if (full && !lmk_fit(model, workspace, fits, (int)(i % BATCH) + 1)) return false;
     }
@@ -55,4 +54,6 @@ void lmk_write_instance(Instance *instance, int landmarks, const lmk_results *re
     if (results->scores) results->scores[row] = instance->score;
     if (results->errors)
         memcpy(results->errors + row * count, expected_errors(instance, landmarks), count * sizeof(float));
+    if (results->visibility)
+        memcpy(results->visibility + row * count, visibility_of(instance, landmarks), count * sizeof(float));
 }

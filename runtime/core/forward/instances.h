@@ -12,7 +12,11 @@ typedef struct {
     float roll; /* that a fit from the box begins with */
     float odds; /* the factor that a search puts on the odds of its score */
     float score;
-    float values[]; /* the measured points, the shown ones, and the errors */
+    int32_t tag;       /* a finder's own, by which it may know the instance again */
+    int32_t missed;    /* frames since a tracker saw it, */
+    float absence;     /* and thirtieths of a second */
+    float velocity[2]; /* of its box, in pixels a frame */
+    float values[];    /* the measured points, the shown ones, the errors, and the visibility */
 } Instance;
 
 typedef struct {
@@ -21,9 +25,7 @@ typedef struct {
     size_t count;
 } Instances;
 
-static inline size_t instance_size(int landmarks) {
-    return sizeof(Instance) + (size_t)round_up(5 * landmarks, 2) * sizeof(float);
-}
+static inline size_t instance_size(int landmarks) { return sizeof(Instance) + 6 * (size_t)landmarks * sizeof(float); }
 
 static inline Instance *instance_at(const Instances *list, size_t i) {
     return (Instance *)(list->buffer->start + i * instance_size(list->landmarks));
@@ -32,10 +34,10 @@ static inline Instance *instance_at(const Instances *list, size_t i) {
 static inline float *measured_points(Instance *instance) { return instance->values; }
 static inline float *shown_points(Instance *instance, int landmarks) { return instance->values + 2 * landmarks; }
 static inline float *expected_errors(Instance *instance, int landmarks) { return instance->values + 4 * landmarks; }
+static inline float *visibility_of(Instance *instance, int landmarks) { return instance->values + 5 * landmarks; }
 
 /* These return false without memory. They may move the list. */
-bool lmk_append_box(Instances *list, Box box); /* with no id, and not fitted yet */
-bool lmk_append_rolled(Instances *list, Box box, float roll);
+bool lmk_append_box(Instances *list, Box box, float roll); /* with no id, and not fitted yet */
 bool lmk_append_copy(Instances *list, const Instance *instance);
 
 /* Fits them all in one image. From their boxes, they then show the points that they measured. If they are `followed`,

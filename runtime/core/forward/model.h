@@ -47,7 +47,8 @@ typedef struct {
 
 typedef struct {
     const float *usual, *bias;
-    const int32_t *nearest; /* or NULL */
+    const int32_t *nearest;         /* or NULL */
+    const float *template, *offset; /* likewise */
 } Likeness;
 
 typedef struct {
@@ -66,7 +67,7 @@ typedef struct {
     uintptr_t memory_end; /* of the last head in the arena */
     int widest;           /* the most numbers that a layer reads or writes */
     enum { NO_CONFIDENCE, NEURAL_CONFIDENCE, LIKENESS_CONFIDENCE } confidence;
-    Head confidence_head;
+    Head confidence_head, visibility_head; /* the second has no points if there is none */
     Likeness likeness;
     Uncertainty uncertainty;
 } Cascade;
@@ -111,7 +112,7 @@ typedef struct {
 
 struct lmk_model {
     lmk_cpu cpu;
-    bool whole_image, has_locator;
+    bool whole_image, has_locator, lacks_search;
     const char *metadata;
     Cascade cascade;
     Locator locator;

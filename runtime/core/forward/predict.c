@@ -41,7 +41,8 @@ lmk_status lmk_predict(const lmk_model *model, const lmk_image *images, size_t i
                       .start = starts ? starts + i * 2 * landmarks : NULL,
                       .points = results->points ? results->points + i * 2 * landmarks : unwanted + n * 2 * landmarks,
                       .score = results->scores ? results->scores + i : NULL,
-                      .errors = results->errors ? results->errors + i * landmarks : NULL};
+                      .errors = results->errors ? results->errors + i * landmarks : NULL,
+                      .visibility = results->visibility ? results->visibility + i * landmarks : NULL};
             if (boxes) memcpy(&fits[n].box, boxes + 4 * i, sizeof(Box));
         }
         done = lmk_fit(model, workspace, fits, n);
@@ -58,7 +59,7 @@ lmk_status lmk_predict_any_rotation(const lmk_model *model, const lmk_image *ima
                                     const lmk_results *results, lmk_error *error) {
     if (!model || !results || (count && !boxes))
         return lmk_fail(error, LMK_BAD_ARGUMENT, "model, boxes and results must not be NULL");
-    lmk_status status = lmk_check_image(image, error);
+    lmk_status status = model->lacks_search ? lmk_search_is_lacking(error) : lmk_check_image(image, error);
     if (status != LMK_OK) return status;
     Workspace *workspace = lmk_take_workspace(model->workspaces);
     if (!workspace) return lmk_out_of_memory(error);
@@ -66,7 +67,7 @@ lmk_status lmk_predict_any_rotation(const lmk_model *model, const lmk_image *ima
     bool done = true;
     for (size_t i = 0; i < count && done; i++, boxes += 4) {
         Instances one = {&workspace->buffers[REFITS_BUFFER], model->cascade.landmarks, 0};
-        done = lmk_append_box(&one, (Box){boxes[0], boxes[1], boxes[2], boxes[3]}) &&
+        done = lmk_append_box(&one, (Box){boxes[0], boxes[1], boxes[2], boxes[3]}, 0) &&
                lmk_fit_boxes(model, workspace, image, LMK_ANY_ROTATION, &one);
         if (done) lmk_write_instance(instance_at(&one, 0), one.landmarks, results, i);
     }
@@ -79,7 +80,7 @@ lmk_status lmk_detect(const lmk_model *model, const lmk_image *image, const lmk_
     if (!model || !count) return lmk_fail(error, LMK_BAD_ARGUMENT, "model and count must not be NULL");
     *count = 0;
     lmk_options options;
-    lmk_status status = lmk_check_options(given, &options, error);
+    lmk_status status = lmk_check_options(model, given, &options, error);
     if (status != LMK_OK || (status = lmk_check_image(image, error)) != LMK_OK) return status;
     if (!model->has_locator && !model->whole_image) return lmk_boxes_are_needed(error);
     Workspace *workspace = lmk_take_workspace(model->workspaces);
@@ -87,9 +88,7 @@ lmk_status lmk_detect(const lmk_model *model, const lmk_image *image, const lmk_
 
     Buffer buffer = {0};
     Instances found = {&buffer, model->cascade.landmarks, 0};
-    bool done = model->has_locator ? lmk_search(model, workspace, image, &options, &found)
-                                   : lmk_append_box(&found, lmk_whole_image_box(image->width, image->height)) &&
-                                         lmk_fit_boxes(model, workspace, image, (lmk_rotation)options.rotation, &found);
+    bool done = lmk_search(model, workspace, image, &options, &found);
     if (done) *count = found.count;
     for (size_t i = 0; i < *count && i < capacity; i++)
         lmk_write_instance(instance_at(&found, i), found.landmarks, results, i);

@@ -10,6 +10,7 @@ static const double SMALLEST = 32, SMALLEST_SHARE = 0.02;    /* pixels, or of th
 static const double SMALL_PHOTO = 640, SMALLEST_OF_ALL = 16; /* below that side, a convolutional locator looks closer */
 static const float SECOND_LOOK = 0.05f; /* a proposal that scores this much is framed anew, and fitted again, */
 static const float SURE = 0.9f, SAME_BOX = 0.75f; /* unless it scores this much, and its box and roll were right */
+static const float SAME_INSTANCE = 0.35f;         /* boxes that overlap by more hold one */
 static const double SLIGHT_ROLL = 0.35;           /* radians that a cascade makes up for by itself */
 
 static const float CLEAR_LOGIT = 3.5f,
@@ -53,7 +54,7 @@ static bool is_settled(const lmk_model *model, const Instance *fit, ScoredBox fo
 }
 
 static bool append(Instances *fits, Box box, float roll, float odds) {
-    if (!lmk_append_rolled(fits, box, roll)) return false;
+    if (!lmk_append_box(fits, box, roll)) return false;
     instance_at(fits, fits->count - 1)->odds = odds;
     return true;
 }
@@ -91,6 +92,12 @@ static bool fit_proposals(const lmk_model *model, Workspace *workspace, const lm
 
 bool lmk_search(const lmk_model *model, Workspace *workspace, const lmk_image *image, const lmk_options *options,
                 Instances *found) {
+    if (!model->has_locator) {
+        bool done = lmk_append_box(found, lmk_whole_image_box(image->width, image->height), 0) &&
+                    lmk_fit_boxes(model, workspace, image, (lmk_rotation)options->rotation, found);
+        found->count = done && !(instance_at(found, 0)->score < options->threshold);
+        return done;
+    }
     int turns = options->rotation == LMK_ANY_ROTATION ? MOST_TURNS : 1;
     Proposals proposals;
     Instances first = {&workspace->buffers[FITS_BUFFER], found->landmarks, 0};
@@ -131,7 +138,7 @@ bool lmk_fit_boxes(const lmk_model *model, Workspace *workspace, const lmk_image
     for (size_t i = 0; i < list->count && rotation == LMK_ANY_ROTATION; i++) {
         Instances trials = {&workspace->buffers[FITS_BUFFER], list->landmarks, 0};
         for (int turn = 0; turn < MOST_TURNS; turn++)
-            if (!lmk_append_rolled(&trials, instance_at(list, i)->box, (float)(turn * QUARTER_TURN))) return false;
+            if (!lmk_append_box(&trials, instance_at(list, i)->box, (float)(turn * QUARTER_TURN))) return false;
         if (!lmk_fit_instances(model, workspace, image, false, &trials)) return false;
         size_t best = 0;
         for (size_t turn = 1; turn < MOST_TURNS; turn++)

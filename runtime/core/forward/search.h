@@ -1,10 +1,8 @@
-/* Finding every instance in a photo: the locator proposes, and the cascade confirms. */
+/* Finding every instance in a photo: the locator proposes, or else the whole image does, and the cascade confirms. */
 #ifndef LMK_SEARCH_H
 #define LMK_SEARCH_H
 
 #include "forward/instances.h"
-
-static const float SAME_INSTANCE = 0.35f; /* boxes that overlap by more hold one */
 
 /* Appends them to an empty list, best first. False without memory. */
 bool lmk_search(const lmk_model *model, Workspace *workspace, const lmk_image *image, const lmk_options *options,

@@ -28,7 +28,7 @@ typedef enum {
     LMK_OUT_OF_MEMORY = 2,
     LMK_DAMAGED = 3,       /* the bytes are no model file, or a broken one */
     LMK_NEWER_VERSION = 4, /* the file's format is newer than this library */
-    LMK_UNSUPPORTED = 5,   /* a model that only the Python package lmk runs: pruning, a hybrid, registered parts */
+    LMK_UNSUPPORTED = 5,   /* the model has a part that only the Python package lmk runs */
 } lmk_status;
 
 typedef struct {
@@ -54,7 +54,8 @@ LMK_API void lmk_model_free(lmk_model *model);
 LMK_API int32_t lmk_model_landmarks(const lmk_model *model);    /* K */
 LMK_API int32_t lmk_model_has_locator(const lmk_model *model);  /* whether it finds instances by itself */
 LMK_API int32_t lmk_model_whole_image(const lmk_model *model);  /* whether it was trained without boxes */
-LMK_API const char *lmk_model_metadata(const lmk_model *model); /* JSON: the scheme, structure, origin and terms */
+LMK_API int32_t lmk_model_lacks_search(const lmk_model *model); /* whether it has a pose search, which needs Python */
+LMK_API const char *lmk_model_metadata(const lmk_model *model); /* JSON: the scheme, parts, origin and terms */
 LMK_API const char *lmk_model_cpu(const lmk_model *model);      /* "avx2", "avx512-vnni", "sse2", "neon" or "simd128" */
 
 /* ---- Images are read where they lie. */
@@ -78,10 +79,11 @@ typedef struct {
 
 /* Where a call writes n instances. Leave NULL what you do not want. An estimate that a model lacks is NaN. */
 typedef struct {
-    float *points; /* (n, K, 2) */
-    float *boxes;  /* (n, 4) */
-    float *scores; /* (n), from 0 to 1: is the object there? */
-    float *errors; /* (n, K), expected, in pixels */
+    float *points;     /* (n, K, 2) */
+    float *boxes;      /* (n, 4) */
+    float *scores;     /* (n), from 0 to 1: is the object there? */
+    float *errors;     /* (n, K), expected, in pixels */
+    float *visibility; /* (n, K), from 0 to 1: can this point be seen? */
 } lmk_results;
 
 /* The landmarks in `count` boxes. Box i lies in images[image_index[i]], or in images[i] if there is no index.
@@ -116,11 +118,13 @@ LMK_API void lmk_default_options(lmk_options *options);
 
 /* Every instance in an image, best first. NULL `options` are the defaults. `count` becomes the number found, of which
  * the first `capacity` are written. A model with no locator takes the whole image if it was trained so, or else fails.
+ * One that lacks its pose search finds nothing where a specimen is not lined up, and refuses LMK_ANY_ROTATION.
  */
 LMK_API lmk_status lmk_detect(const lmk_model *model, const lmk_image *image, const lmk_options *options,
                               const lmk_results *results, size_t capacity, size_t *count, lmk_error *error);
 
-/* ---- Tracking starts each frame from the last one's points, and keeps an id for each instance. */
+/* ---- Tracking starts each frame from the last one's points, and keeps an id for each instance: through a gap of half
+ * a second, but not through a cut. */
 
 typedef struct lmk_tracker lmk_tracker;
 

@@ -6,7 +6,7 @@
 #include "loading/checksum.h"
 #include "loading/reader.h"
 
-enum { FORMAT_VERSION = 2 };
+enum { FORMAT_VERSION = 3 };
 
 static bool check_version(Reader *reader, const Json *version) {
     if (lmk_json_whole(version, FORMAT_VERSION + 1, INT32_MAX))
@@ -26,32 +26,41 @@ static bool check_checksum(Reader *reader, const Json *expected) {
                    "its weights do not match their checksum");
 }
 
-static bool read_method(Reader *reader, const Json *document, lmk_model *model) {
-    const Json *structure = lmk_json_member(document, "structure");
-    if (lmk_json_member(structure, "method"))
-        return lmk_refuse(reader, LMK_UNSUPPORTED, "its method needs PyTorch; open it with the package lmk");
-    if (lmk_json_member(structure, "pruner"))
-        return lmk_refuse(reader, LMK_UNSUPPORTED,
-                          "pruning and hybrid models need PyTorch; open it with the package lmk");
-
-    const Json *names = lmk_json_member(lmk_json_member(document, "scheme"), "names");
-    const Json *whole_image = lmk_json_member(structure, "whole_image");
-    if (!REQUIRE(reader, json_has_kind(names, JSON_ARRAY) && names->count >= 1 && names->count <= MAX_LANDMARKS,
-                 "its scheme names no landmarks, or too many") ||
-        !REQUIRE(reader, json_has_kind(whole_image, JSON_BOOL), "it lacks whole_image"))
-        return false;
-    model->whole_image = whole_image->number != 0;
-    return lmk_read_cascade(reader, lmk_json_member(structure, "cascade"), (int)names->count, &model->cascade);
+/* The core can do without a pose search only where that comes second to the whole image. */
+static bool find_parts(Reader *reader, const Json *document, Parts *parts) {
+    if (reader->version < 3) return lmk_older_parts(reader, document, parts);
+    const Json *list = lmk_json_member(document, "parts");
+    if (!REQUIRE(reader, json_has_kind(list, JSON_ARRAY), "it lacks its parts")) return false;
+    JSON_EACH (part, list) {
+        const Json *type = lmk_json_member(part, "type");
+        bool is_first = part == list + 1;
+        if (!REQUIRE(reader, json_has_kind(type, JSON_STRING), "a part has no type")) return false;
+        if (lmk_json_is(type, "whole_image") && is_first) parts->whole_image = true;
+        else if (lmk_json_is(type, "convolutional") && is_first) parts->convolutional = part;
+        else if (lmk_json_is(type, "boosted") && is_first) parts->boosted = part;
+        else if (lmk_json_is(type, "pose_search") && parts->whole_image) parts->pose_search = true;
+        else if (lmk_json_is(type, "cascade") && !parts->cascade) parts->cascade = part;
+        else
+            return lmk_refuse(reader, LMK_UNSUPPORTED, "its part '%.40s' needs PyTorch; open it with the package lmk",
+                              type->text);
+    }
+    return true;
 }
 
 static bool read_document(Reader *reader, const Json *document, bool locator_only, lmk_model *model) {
     const Json *version = lmk_json_member(document, "format_version");
-    if (!check_version(reader, version) || !check_checksum(reader, lmk_json_member(document, "checksum")) ||
-        !(locator_only || read_method(reader, document, model)))
+    const Json *names = lmk_json_member(lmk_json_member(document, "scheme"), "names");
+    Parts parts = {0};
+    if (!check_version(reader, version)) return false;
+    reader->version = (int)version->number;
+    if (!check_checksum(reader, lmk_json_member(document, "checksum")) || !find_parts(reader, document, &parts) ||
+        !REQUIRE(reader, json_has_kind(names, JSON_ARRAY) && names->count >= 1 && names->count <= MAX_LANDMARKS,
+                 "its scheme names no landmarks, or too many") ||
+        !(locator_only || lmk_read_cascade(reader, parts.cascade, (int)names->count, &model->cascade)))
         return false;
-    const Json *locator = lmk_json_member(lmk_json_member(document, "structure"), "locator");
-    model->has_locator = locator || locator_only;
-    if (model->has_locator && !lmk_read_locator(reader, locator, (int)version->number, &model->locator)) return false;
+    model->whole_image = parts.whole_image, model->lacks_search = parts.pose_search;
+    model->has_locator = parts.convolutional || parts.boosted || locator_only;
+    if (model->has_locator && !lmk_read_locator(reader, parts, &model->locator)) return false;
     char *metadata = lmk_allocate(reader, reader->kept, strlen(reader->metadata) + 1);
     model->workspaces = lmk_allocate(reader, reader->kept, sizeof *model->workspaces);
     if (metadata) model->metadata = strcpy(metadata, reader->metadata);
@@ -104,5 +113,6 @@ void lmk_model_free(lmk_model *model) {
 int32_t lmk_model_landmarks(const lmk_model *model) { return model->cascade.landmarks; }
 int32_t lmk_model_has_locator(const lmk_model *model) { return model->has_locator; }
 int32_t lmk_model_whole_image(const lmk_model *model) { return model->whole_image; }
+int32_t lmk_model_lacks_search(const lmk_model *model) { return model->lacks_search; }
 const char *lmk_model_metadata(const lmk_model *model) { return model->metadata; }
 const char *lmk_model_cpu(const lmk_model *model) { return lmk_cpu_name(model->cpu); }

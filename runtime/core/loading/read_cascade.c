@@ -18,7 +18,7 @@ static int width_of(Reader *reader, Name name) {
 }
 
 static bool read_sampling_points(Reader *reader, Name prefix, int landmarks, Head *head) {
-    Name name = below(prefix, "sites");
+    Name name = below(prefix, "sampling_points");
     head->point_count = lmk_last_length(reader, name);
     if (!(head->points = lmk_read_indices(reader, reader->kept, name, SHAPE(head->point_count), landmarks)))
         return false;
@@ -120,39 +120,48 @@ static bool read_stage(Reader *reader, const Json *entry, int number, int landma
 }
 
 static bool read_likeness(Reader *reader, int landmarks, int point_count, Likeness *likeness) {
-    Name nearest = lmk_name("cascade.judge.nearest");
+    Name nearest = lmk_name("cascade.confidence_head.nearest");
     likeness->usual =
-        lmk_read_floats(reader, reader->kept, lmk_name("cascade.judge.usual"), SHAPE(point_count, FEATURES));
-    likeness->bias = lmk_read_floats(reader, reader->kept, lmk_name("cascade.judge.bias"), SHAPE(landmarks));
+        lmk_read_floats(reader, reader->kept, lmk_name("cascade.confidence_head.usual"), SHAPE(point_count, FEATURES));
+    likeness->bias = lmk_read_floats(reader, reader->kept, lmk_name("cascade.confidence_head.bias"), SHAPE(landmarks));
     if (point_count != landmarks || lmk_find_tensor(reader, nearest))
         likeness->nearest = lmk_read_indices(reader, reader->kept, nearest, SHAPE(landmarks), point_count);
+    Name template = lmk_name("cascade.confidence_head.template");
+    if (lmk_find_tensor(reader, template)) {
+        likeness->template = lmk_read_floats(reader, reader->kept, template, SHAPE(point_count, FEATURES));
+        likeness->offset = lmk_read_floats(reader, reader->kept, lmk_name("cascade.confidence_head.offset"), SHAPE(1));
+    }
     return reader->status == LMK_OK;
 }
 
-static bool read_confidence(Reader *reader, const Json *kind, Cascade *cascade) {
+/* A neural head that reads the last stage's descriptors. */
+static bool read_last_head(Reader *reader, const Json *kind, const char *name, const Cascade *cascade, Head *head) {
     const Head *last = &cascade->stages[cascade->stage_count - 1].head;
-    Head *head = &cascade->confidence_head;
-    if (lmk_json_is(kind, "likeness")) {
-        cascade->confidence = LIKENESS_CONFIDENCE;
-        return read_likeness(reader, cascade->landmarks, last->point_count, &cascade->likeness);
-    }
-    cascade->confidence = NEURAL_CONFIDENCE;
-    return REQUIRE(reader, lmk_json_is(kind, "neural"), "its confidence head is of an unknown kind") &&
-           read_neural(reader, lmk_name("cascade.judge"), cascade->landmarks, head) &&
+    return REQUIRE(reader, lmk_json_is(kind, "neural"), "its %s head is of an unknown kind", name) &&
+           read_neural(reader, lmk_name("cascade.%s_head", name), cascade->landmarks, head) &&
            REQUIRE(reader,
                    head->point_count == last->point_count &&
                        !memcmp(head->points, last->points, (size_t)last->point_count * sizeof *last->points),
-                   "its confidence head does not match its last stage");
+                   "its %s head does not match its last stage", name);
+}
+
+static bool read_confidence(Reader *reader, const Json *kind, Cascade *cascade) {
+    int point_count = cascade->stages[cascade->stage_count - 1].head.point_count;
+    cascade->confidence = lmk_json_is(kind, "likeness") ? LIKENESS_CONFIDENCE : NEURAL_CONFIDENCE;
+    return cascade->confidence == LIKENESS_CONFIDENCE
+               ? read_likeness(reader, cascade->landmarks, point_count, &cascade->likeness)
+               : read_last_head(reader, kind, "confidence", cascade, &cascade->confidence_head);
 }
 
 static bool read_uncertainty(Reader *reader, Uncertainty *uncertainty) {
     const char *names[] = {"powers", "least", "most", "bias"};
     float *fields[] = {uncertainty->powers, uncertainty->least, uncertainty->most, &uncertainty->bias};
     for (int i = 0; i < 4; i++)
-        uncertainty->present |= lmk_find_tensor(reader, lmk_name("cascade.doubt.%s", names[i])) != NULL;
+        uncertainty->present |= lmk_find_tensor(reader, lmk_name("cascade.uncertainty.%s", names[i])) != NULL;
     for (int i = 0; i < 4 && uncertainty->present; i++) {
         int count = fields[i] == &uncertainty->bias ? 1 : CLUES;
-        const uint8_t *bytes = lmk_read_tensor(reader, lmk_name("cascade.doubt.%s", names[i]), "F32", SHAPE(count));
+        const uint8_t *bytes =
+            lmk_read_tensor(reader, lmk_name("cascade.uncertainty.%s", names[i]), "F32", SHAPE(count));
         if (!bytes) return false;
         memcpy(fields[i], bytes, (size_t)count * sizeof(float));
     }
@@ -193,9 +202,12 @@ bool lmk_read_cascade(Reader *reader, const Json *structure, int landmarks, Casc
         cascade->levels = max_int(cascade->levels, stage->level + 1);
         cascade->widest = widest_in(&stage->head, cascade->widest);
     }
-    const Json *confidence = lmk_json_member(structure, "judge");
+    const Json *confidence = lmk_json_member(structure, lmk_stored_name(reader, lmk_name("confidence_head")).text);
+    const Json *visibility = lmk_json_member(structure, "visibility_head");
     if (confidence && !read_confidence(reader, confidence, cascade)) return false;
-    cascade->widest = widest_in(&cascade->confidence_head, cascade->widest);
+    if (visibility && !read_last_head(reader, visibility, "visibility", cascade, &cascade->visibility_head))
+        return false;
+    cascade->widest = widest_in(&cascade->visibility_head, widest_in(&cascade->confidence_head, cascade->widest));
     cascade->memory_end = (uintptr_t)reader->kept->next;
     return read_uncertainty(reader, &cascade->uncertainty);
 }

@@ -23,14 +23,14 @@ static bool read_levels(Reader *reader, const Json *levels, Locator *locator) {
 static bool read_learners(Reader *reader, Locator *locator) {
     int count = locator->learner_count;
     Pool *temporary = &reader->temporary;
-    const int32_t *corners = lmk_read_indices(reader, temporary, lmk_name("locator.detectors.features"),
+    const int32_t *corners = lmk_read_indices(reader, temporary, lmk_name("boosted.detectors.features"),
                                               SHAPE(1, count, 2, 4), locator->window + 1);
     const float *binning =
-        lmk_read_floats(reader, temporary, lmk_name("locator.detectors.binning"), SHAPE(1, count, 2));
+        lmk_read_floats(reader, temporary, lmk_name("boosted.detectors.binning"), SHAPE(1, count, 2));
     const float *tables =
-        lmk_read_floats(reader, temporary, lmk_name("locator.detectors.tables"), SHAPE(1, count, BINS));
+        lmk_read_floats(reader, temporary, lmk_name("boosted.detectors.tables"), SHAPE(1, count, BINS));
     locator->thresholds =
-        lmk_read_floats(reader, reader->kept, lmk_name("locator.detectors.thresholds"), SHAPE(1, locator->level_count));
+        lmk_read_floats(reader, reader->kept, lmk_name("boosted.detectors.thresholds"), SHAPE(1, locator->level_count));
     if (reader->status != LMK_OK) return false;
     Learner *learners = lmk_allocate(reader, reader->kept, (uint64_t)count * sizeof *learners);
     for (int i = 0; learners && i < count; i++) {
@@ -59,8 +59,9 @@ static bool read_boosted(Reader *reader, const Json *structure, Locator *locator
 static bool read_convolutional(Reader *reader, const Json *structure, Locator *locator) {
     locator->convolutional = true, locator->side = SMALLEST_SIDE;
     locator->thresholds =
-        lmk_read_floats(reader, reader->kept, lmk_name("locator.thresholds"), SHAPE(NETWORK_THRESHOLDS));
-    locator->framing = lmk_read_floats(reader, reader->kept, lmk_name("locator.framing"), SHAPE(NETWORK_OUTPUTS - 1));
+        lmk_read_floats(reader, reader->kept, lmk_name("convolutional.thresholds"), SHAPE(NETWORK_THRESHOLDS));
+    locator->framing =
+        lmk_read_floats(reader, reader->kept, lmk_name("convolutional.framing"), SHAPE(NETWORK_OUTPUTS - 1));
     if (reader->status != LMK_OK || !lmk_read_network(reader, structure, "proposal", &locator->proposal) ||
         !lmk_read_network(reader, structure, "refinement", &locator->refinement))
         return false;
@@ -69,13 +70,11 @@ static bool read_convolutional(Reader *reader, const Json *structure, Locator *l
     return REQUIRE(reader, stride == SCAN_STRIDE, "its locator's stride is not %d", SCAN_STRIDE);
 }
 
-bool lmk_read_locator(Reader *reader, const Json *structure, int version, Locator *locator) {
-    const Json *aspect = lmk_json_member(structure, "aspect"), *kind = lmk_json_member(structure, "kind");
+bool lmk_read_locator(Reader *reader, Parts parts, Locator *locator) {
+    const Json *aspect = lmk_json_member(parts.boosted ? parts.boosted : parts.convolutional, "aspect");
     bool sound = json_has_kind(aspect, JSON_NUMBER) && aspect->number > 0 && aspect->number <= DBL_MAX;
     if (!REQUIRE(reader, sound, "its locator's sizes are out of range")) return false;
     locator->aspect = aspect->number;
-    if (!kind) return read_boosted(reader, structure, locator);
-    return REQUIRE(reader, lmk_json_is(kind, "convolutional"), "its locator is of an unknown kind") &&
-           REQUIRE(reader, version >= 2, "its locator is newer than its format") &&
-           read_convolutional(reader, structure, locator);
+    return parts.boosted ? read_boosted(reader, parts.boosted, locator)
+                         : read_convolutional(reader, parts.convolutional, locator);
 }

@@ -46,15 +46,16 @@ bool lmk_read_network(Reader *reader, const Json *structure, const char *key, Ne
     JSON_EACH (stride, strides) {
         Convolution *layer = &network->layers[network->layer_count];
         layer->inputs = channels;
-        if (!read_layer(reader, lmk_name("locator.%s.layers.%d", key, network->layer_count++), stride, size, layer))
+        if (!read_layer(reader, lmk_name("convolutional.%s.layers.%d", key, network->layer_count++), stride, size,
+                        layer))
             return false;
         size = (size - layer->kernel) / layer->stride + 1, channels = layer->outputs;
     }
     if (!REQUIRE(reader, size == 1, "a network of its locator does not end in one vector for its head")) return false;
     Pool *kept = reader->kept;
     network->weight =
-        lmk_read_floats(reader, kept, lmk_name("locator.%s.weight", key), SHAPE(NETWORK_OUTPUTS, channels));
-    network->bias = lmk_read_floats(reader, kept, lmk_name("locator.%s.bias", key), SHAPE(NETWORK_OUTPUTS));
-    network->floor = lmk_read_floats(reader, kept, lmk_name("locator.%s.floor", key), SHAPE(1));
+        lmk_read_floats(reader, kept, lmk_name("convolutional.%s.weight", key), SHAPE(NETWORK_OUTPUTS, channels));
+    network->bias = lmk_read_floats(reader, kept, lmk_name("convolutional.%s.bias", key), SHAPE(NETWORK_OUTPUTS));
+    network->floor = lmk_read_floats(reader, kept, lmk_name("convolutional.%s.floor", key), SHAPE(1));
     return reader->status == LMK_OK;
 }

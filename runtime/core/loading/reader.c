@@ -44,7 +44,8 @@ Name lmk_name(const char *format, ...) {
 static int compare_name(const void *name, const void *tensor) { return strcmp(name, ((const Tensor *)tensor)->name); }
 
 const Tensor *lmk_find_tensor(const Reader *reader, Name name) {
-    return bsearch(name.text, reader->tensors, reader->tensor_count, sizeof(Tensor), compare_name);
+    return bsearch(lmk_stored_name(reader, name).text, reader->tensors, reader->tensor_count, sizeof(Tensor),
+                   compare_name);
 }
 
 int lmk_last_length(const Reader *reader, Name name) {

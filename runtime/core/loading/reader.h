@@ -16,6 +16,7 @@ typedef struct {
     Tensor *tensors; /* in the order of their names */
     size_t tensor_count;
     const char *metadata;
+    int version; /* of the file's format */
     lmk_cpu cpu; /* that the weights are laid out for */
     Pool *kept;  /* the model's */
     Pool temporary;
@@ -63,9 +64,19 @@ typedef struct {
 
 bool lmk_pack_float_layer(Reader *reader, FloatMatrix matrix, Layer *layer);
 
+/* The descriptions of the parts that the core runs, or NULL. */
+typedef struct {
+    const Json *cascade, *convolutional, *boosted;
+    bool whole_image, pose_search;
+} Parts;
+
+/* Formats 1 and 2 are read through these two. */
+Name lmk_stored_name(const Reader *reader, Name name);
+bool lmk_older_parts(Reader *reader, const Json *document, Parts *parts);
+
 bool lmk_read_cascade(Reader *reader, const Json *structure, int landmarks, Cascade *cascade);
 bool lmk_read_network(Reader *reader, const Json *structure, const char *key, Network *network);
-bool lmk_read_locator(Reader *reader, const Json *structure, int version, Locator *locator);
+bool lmk_read_locator(Reader *reader, Parts parts, Locator *locator);
 
 /* As lmk_model_load. With `locator_only`, any file's locator is read and nothing else. */
 lmk_status lmk_read_model(const void *bytes, size_t size, lmk_cpu cpu, bool locator_only, lmk_model **model,

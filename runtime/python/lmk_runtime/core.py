@@ -9,7 +9,7 @@ import struct
 import sys
 import weakref
 from collections.abc import Callable
-from ctypes import c_char, c_char_p, c_double, c_int32, c_size_t, c_void_p
+from ctypes import c_bool, c_char, c_char_p, c_double, c_int32, c_size_t, c_void_p
 from enum import IntEnum
 from functools import cache
 from pathlib import Path
@@ -20,6 +20,7 @@ import numpy as np
 from lmk_runtime.errors import LmkError, UnsupportedError, damaged, require
 from lmk_runtime.images import to_array
 from lmk_runtime.options import Search
+from lmk_runtime.results import Prediction
 
 LIBRARY = Path(__file__).with_name({"win32": "lmk.dll", "darwin": "liblmk.dylib"}.get(sys.platform, "liblmk.so"))
 MAX_SIDE = 1 << 20
@@ -31,7 +32,7 @@ View = tuple[bytes, np.ndarray]
 
 ErrorBuffer = c_char * 256
 
-pack_results = struct.Struct("PPPP").pack
+pack_results = struct.Struct("PPPPP").pack
 pack_image = struct.Struct("Piiiinnn").pack
 pack_box = struct.Struct("ffff").pack
 _pack_options = struct.Struct("ffifii").pack
@@ -45,15 +46,20 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "lmk_model_landmarks": (c_int32, [_POINTER]),
     "lmk_model_has_locator": (c_int32, [_POINTER]),
     "lmk_model_whole_image": (c_int32, [_POINTER]),
+    "lmk_model_lacks_search": (c_int32, [_POINTER]),
     "lmk_model_metadata": (c_char_p, [_POINTER]),
     "lmk_model_cpu": (c_char_p, [_POINTER]),
     "lmk_predict": (c_int32, [_POINTER, _BYTES, c_size_t, _BYTES, _BYTES, _BYTES, c_size_t, _BYTES, _BYTES]),
     "lmk_predict_any_rotation": (c_int32, [_POINTER, _BYTES, _BYTES, c_size_t, _BYTES, _BYTES]),
     "lmk_detect": (c_int32, [_POINTER, _POINTER, _POINTER, _POINTER, c_size_t, _POINTER, _POINTER]),
-    "lmk_tracker_new": (c_int32, [_POINTER, _POINTER, _POINTER, _POINTER]),
+    "lmk_tracker_of": (_POINTER, [c_int32, _POINTER]),
     "lmk_tracker_free": (None, [_POINTER]),
     "lmk_tracker_reset": (None, [_POINTER]),
-    "lmk_tracker_update": (c_int32, [_POINTER, _POINTER, c_double, _POINTER, c_size_t, _POINTER, _POINTER]),
+    "lmk_tracker_update_with": (c_int32, [*[_POINTER] * 4, c_double, _POINTER, c_size_t, _POINTER, _POINTER]),
+    "lmk_tracker_tracks": (_POINTER, [_POINTER]),
+    "lmk_tracker_save": (c_size_t, [_POINTER, _POINTER]),
+    "lmk_tracker_restore": (c_bool, [_POINTER, _POINTER, c_size_t]),
+    "lmk_instances": (_POINTER, [_POINTER, c_size_t]),
     "lmk_tracker_results": (None, [_POINTER, _POINTER, _POINTER]),
     "lmk_align": (c_int32, [_POINTER, _POINTER, c_int32, c_int32, _POINTER, c_int32, c_int32, *[_POINTER] * 3]),
     "lmk_head_pose": (None, [_POINTER, c_size_t, _POINTER]),
@@ -95,9 +101,9 @@ def failure(status: int, error: "ctypes.Array[c_char]", place: str = "") -> Exce
     return UnsupportedError(message) if status == Status.UNSUPPORTED else LmkError(message)
 
 
-def free_when_unused(handle: c_void_p, free: Callable[[int | None], None], *needed: object) -> None:
-    """What is ``needed`` outlives it. Nothing is freed at exit, when a daemon thread may still be in the core."""
-    weakref.finalize(handle, lambda address, *_: free(address), handle.value, *needed).atexit = False
+def free_when_unused(handle: c_void_p, free: Callable[[int | None], None]) -> None:
+    """Nothing is freed at exit, when a daemon thread may still be in the core."""
+    weakref.finalize(handle, free, handle.value).atexit = False
 
 
 def address(array: Any) -> int:
@@ -126,8 +132,6 @@ def view_pixels(pixels: np.ndarray, bgr: bool = False) -> View:
 
 def pack_options(search: Search, smoothing: float = 0, search_every: int = 1) -> bytes:
     """An lmk_options. Numbers too large for it mean the same as the largest that it holds."""
-    if search.locator is not None:
-        raise UnsupportedError(f"locator={search.locator!r} needs PyTorch; use the package lmk, or leave it out")
     size, count = min(search.min_size or 0, _MOST), min(search.max_count or 0, _MOST)
     return _pack_options(size, search.threshold, count, smoothing, min(search_every, _MOST), search.rotation == "any")
 
@@ -135,23 +139,24 @@ def pack_options(search: Search, smoothing: float = 0, search_every: int = 1) ->
 class Buffers:
     """Where the core writes ``count`` instances: one allocation, and the arrays that lie in it."""
 
-    __slots__ = "_count", "_landmarks", "_start", "boxes", "errors", "points", "scores"
+    __slots__ = "_count", "_landmarks", "_start", "found"
 
     def __init__(self, count: int, landmarks: int) -> None:
         size = count * landmarks
-        block = np.empty(3 * size + 5 * count, FLOAT32)
+        block = np.empty(4 * size + 5 * count, FLOAT32)
         self._count, self._landmarks, self._start = count, landmarks, address(block)
-        self.points = np.ndarray((count, landmarks, 2), FLOAT32, block)
-        self.errors = np.ndarray((count, landmarks), FLOAT32, block, 8 * size)
-        self.boxes = np.ndarray((count, 4), FLOAT32, block, 12 * size)
-        self.scores = block[3 * size + 4 * count :]
+        self.found = Prediction(
+            np.ndarray((count, landmarks, 2), FLOAT32, block),
+            np.ndarray((count, 4), FLOAT32, block, 16 * size),
+            block[4 * size + 4 * count :],
+            np.ndarray((count, landmarks), FLOAT32, block, 8 * size),
+            np.ndarray((count, landmarks), FLOAT32, block, 12 * size),
+        )
 
     def results(self, row: int = 0) -> bytes:
         """An lmk_results that begins at this row."""
-        count, landmarks, points = self._count, self._landmarks, self._start
-        errors = points + 8 * count * landmarks
-        boxes = errors + 4 * count * landmarks
-        scores = boxes + 16 * count
-        return pack_results(
-            points + 8 * landmarks * row, boxes + 16 * row, scores + 4 * row, errors + 4 * landmarks * row
-        )
+        start, whole, before = self._start, 4 * self._count * self._landmarks, 4 * row * self._landmarks
+        boxes = start + 4 * whole
+        errors = start + 2 * whole + before
+        scores = boxes + 16 * self._count + 4 * row
+        return pack_results(start + 2 * before, boxes + 16 * row, scores, errors, errors + whole)

@@ -10,7 +10,7 @@ import numpy as np
 from lmk_runtime import core
 from lmk_runtime.boxes import NEEDS_BOXES, boxes_of_image, boxes_of_images
 from lmk_runtime.core import Buffers, ErrorBuffer, View
-from lmk_runtime.errors import LmkError, damaged, require
+from lmk_runtime.errors import LmkError, UnsupportedError, damaged, require
 from lmk_runtime.images import is_one_image, is_same_image
 from lmk_runtime.options import THRESHOLD, Search, is_any_rotation
 from lmk_runtime.paths import PathLike, find_model
@@ -41,6 +41,8 @@ class Model:
         terms: what its training data's licence allows, if that is known.
         has_locator: whether it finds instances by itself.
         whole_image: whether it was trained without boxes, and so needs none.
+        lacks_search: whether it has a pose search, which only the package lmk runs. It then finds nothing where a
+            specimen is not lined up, and refuses ``rotation="any"``.
     """
 
     split: Splitter | None = None  # how a subclass shares a batch among threads
@@ -56,6 +58,7 @@ class Model:
         self._landmarks: int = library.lmk_model_landmarks(self._handle)
         self.has_locator = bool(library.lmk_model_has_locator(self._handle))
         self.whole_image = bool(library.lmk_model_whole_image(self._handle))
+        self.lacks_search = bool(library.lmk_model_lacks_search(self._handle))
         try:
             document = json.loads(library.lmk_model_metadata(self._handle))
             self.scheme = Scheme(**document["scheme"])
@@ -106,7 +109,8 @@ class Model:
             return [found]
         single = is_one_image(images)
         if boxes is None:
-            options = core.pack_options(Search(min_size, threshold, max_count, locator, rotation))
+            self.finder(search := Search(min_size, threshold, max_count, locator, rotation))
+            options = core.pack_options(search)
             return [find(self, view, options) for view in views([images] if single else images, bgr)]
         if any_rotation:
             images = [images] if single else list(images)
@@ -121,6 +125,14 @@ class Model:
             return [fit(self, [core.view(images, bgr)], bytes(4 * len(rows)), rows, split=self.split)]
         images = list(images)
         return fit_each(self, views(images, bgr), *boxes_of_images(boxes, len(images), box_format), self.split)
+
+    def finder(self, search: Search) -> "Model":
+        """What answers a tracker that has these options."""
+        if search.locator is not None:
+            raise UnsupportedError(f"locator={search.locator!r} needs PyTorch; use the package lmk, or leave it out")
+        if self.lacks_search and search.rotation == "any":
+            raise UnsupportedError("with any rotation, this model's pose search needs PyTorch; use the package lmk")
+        return self
 
 
 def load(source: PathLike) -> Model:
@@ -157,7 +169,7 @@ def find(model: Model, image: View, options: bytes, capacity: int = _USUAL_COUNT
         raise core.failure(status, error)
     if count.value > capacity:
         return find(model, image, options, count.value)
-    return Prediction(*[field[: count.value].copy() for field in (out.points, out.boxes, out.scores, out.errors)])
+    return Prediction(*[field[: count.value].copy() for field in vars(out.found).values()])
 
 
 def fit(
@@ -199,7 +211,7 @@ def fit(
         split(work, count)
     elif count:
         work(0, count)
-    return Prediction(out.points, out.boxes, out.scores, out.errors)
+    return out.found
 
 
 def fit_any_rotation(model: Model, image: View, boxes: np.ndarray) -> Found:
@@ -207,7 +219,7 @@ def fit_any_rotation(model: Model, image: View, boxes: np.ndarray) -> Found:
     out, error, predict = Buffers(len(boxes), model._landmarks), ErrorBuffer(), model._library.lmk_predict_any_rotation
     if status := predict(model._handle, image[0], boxes.tobytes(), len(boxes), out.results(), error):
         raise core.failure(status, error)
-    return Prediction(out.points, out.boxes, out.scores, out.errors)
+    return out.found
 
 
 def fit_each(
@@ -220,12 +232,10 @@ def fit_each(
         shares = counts[len(results) : len(results) + len(batch)]
         index = np.arange(len(batch), dtype=np.int32).repeat(shares)
         found = fit(model, batch, index.tobytes(), boxes[done : done + len(index)], split=split)
-        done, start = done + len(index), 0
+        done, start, fields = done + len(index), 0, vars(found).values()
         for count in shares:
             rows = slice(start, start := start + count)
-            results.append(
-                Prediction(found.points[rows], found.boxes[rows], found.scores[rows], found.expected_errors[rows])
-            )
+            results.append(Prediction(*[field[rows] for field in fields]))
     return results
 
 

@@ -29,7 +29,8 @@ class Search:
         require(shared, f"threshold={self.threshold!r}: give a number from 0 to 1")
         counted = count is None or (isinstance(count, Integral) and int(count) >= 1)
         require(counted, f"max_count={count!r}: give a whole number from 1 up")
-        require(self.locator in (None, "yunet"), f"locator={self.locator!r}: give 'yunet', or none for the model's own")
+        named = self.locator is None or isinstance(self.locator, str)
+        require(named, f"locator={self.locator!r}: give a name such as 'yunet', or none for the model's own")
         is_any_rotation(self.rotation)
 
 

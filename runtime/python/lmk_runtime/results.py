@@ -14,6 +14,7 @@ class Prediction(Generic[Array]):
     boxes: Array  # (n, 4) as x0, y0, x1, y1
     scores: Array  # (n,) from 0 to 1: is the object there? NaN where the model has no such estimate
     expected_errors: Array  # (n, K) in pixels; likewise
+    visibility: Array  # (n, K) from 0 to 1: can this point be seen? Likewise
 
 
 @dataclass(frozen=True, eq=False)

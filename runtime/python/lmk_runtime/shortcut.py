@@ -32,12 +32,15 @@ def fit_one(predict: Any, model: c_void_p, landmarks: int, image: Any, box: Any,
     pixels = addressof(_first_byte(image)) if image.flags.carray else image.ctypes.data
     described = pack_image(pixels, width, height, 0, BGR if bgr else RGB, *image.strides)
 
-    block = empty(3 * landmarks + 5, FLOAT32)
-    start, errors, boxes = addressof(_first_byte(block)), 8 * landmarks, 12 * landmarks
-    results = pack_results(start, start + boxes, start + boxes + 16, start + errors)
+    block = empty(4 * landmarks + 5, FLOAT32)
+    start, errors, visibility, boxes = addressof(_first_byte(block)), 8 * landmarks, 12 * landmarks, 16 * landmarks
+    results = pack_results(start, start + boxes, start + boxes + 16, start + errors, start + visibility)
     if predict(model, described, _ONE, None, corners, None, _ONE, results, None):
         return None
-    points = ndarray((1, landmarks, 2), FLOAT32, block)
     return Prediction(
-        points, ndarray((1, 4), FLOAT32, block, boxes), block[-1:], ndarray((1, landmarks), FLOAT32, block, errors)
+        ndarray((1, landmarks, 2), FLOAT32, block),
+        ndarray((1, 4), FLOAT32, block, boxes),
+        block[-1:],
+        ndarray((1, landmarks), FLOAT32, block, errors),
+        ndarray((1, landmarks), FLOAT32, block, visibility),
     )

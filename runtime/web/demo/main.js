@@ -12,6 +12,7 @@ import { decode, setMirrored, showImage, showInstances, showLayer, takeBoxes } f
 /** @import { Findings } from "./downloads.js" */
 
 const CAMERA_FRAME = "camera.png"; // its name in downloads
+const THRESHOLD = 0.5;
 
 /** @type {HTMLSelectElement} */
 const menu = byId("model");
@@ -194,7 +195,7 @@ function find(work) {
   const start = performance.now();
   instances = [];
   try {
-    instances = work() ?? [];
+    instances = (work() ?? []).filter(({ score }) => !(score < THRESHOLD)); // a box gets points whatever it holds
     const milliseconds = performance.now() - start;
     setText("time", `${milliseconds.toFixed(milliseconds < 100 ? 1 : 0)} ms`);
   } finally {

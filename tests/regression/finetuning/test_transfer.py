@@ -25,7 +25,7 @@ def test_a_reframed_cascade_finds_the_same_points_from_larger_boxes(name):
     model, image = lmk.load(STORED / f"v1-{name}.safetensors", "cpu"), STORED / "face.png"
     model.method.cascade.uncertainty, box = None, torch.tensor([[24.0, 26, 104, 106]])
     cascade = reframed(model.method.cascade, 0.5, torch.zeros(2))
-    other = lmk.Landmarker(CascadeMethod(cascade), None, model.scheme, False, {}, None)
+    other = lmk.Landmarker(CascadeMethod(cascade), None, model.scheme, {}, None)
     before = model.predict(image, box)[0]
     after = other.predict(image, boxes_around(box_centre(box), 2 * box_side(box)))[0]
     assert_near(after.points, before.points, 0.05)

@@ -46,25 +46,25 @@ def changed(path, value, locator=(2, 2)):
     ("path", "value", "status"),
     [
         ("origin/what comes later", [{"é\n": 1e-300}], Status.OK),
-        ("format_version", 3, Status.NEWER_VERSION),
-        ("structure/method", {"name": "mine"}, Status.UNSUPPORTED),
-        ("structure/pruner", {}, Status.UNSUPPORTED),
-        ("structure/cascade/stages/1/head", "mine", Status.UNSUPPORTED),
-        ("structure/cascade/stages/0/descriptor", "mine", Status.UNSUPPORTED),
+        ("format_version", 4, Status.NEWER_VERSION),
+        ("parts/1/type", "method", Status.UNSUPPORTED),
+        ("parts/0/type", "pose_search", Status.UNSUPPORTED),
+        ("parts/1/stages/1/head", "mine", Status.UNSUPPORTED),
+        ("parts/1/stages/0/descriptor", "mine", Status.UNSUPPORTED),
         ("format_version", 0, Status.DAMAGED),
         ("checksum", 1, Status.DAMAGED),
         ("scheme/names", ["one"], Status.DAMAGED),
-        ("structure/cascade/crop/size", 48, Status.DAMAGED),
-        ("structure/cascade/stages/0/level", 5, Status.DAMAGED),
-        ("structure/cascade/restarts", 9, Status.DAMAGED),
-        ("structure/locator/levels", [2, 3], Status.DAMAGED),
-        ("structure/locator/window", 24, Status.DAMAGED),
+        ("parts/1/crop/size", 48, Status.DAMAGED),
+        ("parts/1/stages/0/level", 5, Status.DAMAGED),
+        ("parts/1/restarts", 9, Status.DAMAGED),
+        ("parts/0/levels", [2, 3], Status.DAMAGED),
+        ("parts/0/window", 24, Status.DAMAGED),
         ("cascade.mean", lambda mean: mean.astype(np.float64), Status.DAMAGED),
-        ("cascade.stages.0.head.sites", lambda points: points[::-1], Status.DAMAGED),
-        ("cascade.stages.0.head.sites", lambda points: points + 3, Status.DAMAGED),
+        ("cascade.stages.0.head.sampling_points", lambda points: points[::-1], Status.DAMAGED),
+        ("cascade.stages.0.head.sampling_points", lambda points: points + 3, Status.DAMAGED),
         ("cascade.stages.1.head.wide.codes", lambda codes: codes[1:], Status.DAMAGED),
-        ("cascade.judge.nearest", lambda nearest: nearest + 3, Status.DAMAGED),
-        ("locator.detectors.features", lambda corners: corners + 20, Status.DAMAGED),
+        ("cascade.confidence_head.nearest", lambda nearest: nearest + 3, Status.DAMAGED),
+        ("boosted.detectors.features", lambda corners: corners + 20, Status.DAMAGED),
     ],
 )
 def test_a_status_tells_what_is_wrong_with_a_file(path, value, status):
@@ -76,16 +76,15 @@ def test_a_status_tells_what_is_wrong_with_a_file(path, value, status):
     ("path", "value"),
     [
         ("format_version", 1),
-        ("structure/locator/kind", "other"),
-        ("structure/locator/proposal", [4, 1]),
-        ("structure/locator/proposal", [4]),
-        ("structure/locator/refinement", [7, 1, 2]),
-        ("structure/locator/refinement", [8, 0, 2]),
-        ("locator.thresholds", lambda thresholds: thresholds[:2]),
-        ("locator.proposal.layers.0.codes", lambda codes: codes[:8]),
-        ("locator.proposal.layers.1.codes", lambda codes: codes[..., 1:]),
-        ("locator.refinement.layers.2.scale", lambda scale: scale[1:]),
-        ("locator.refinement.weight", lambda weight: weight[:4]),
+        ("parts/0/proposal", [4, 1]),
+        ("parts/0/proposal", [4]),
+        ("parts/0/refinement", [7, 1, 2]),
+        ("parts/0/refinement", [8, 0, 2]),
+        ("convolutional.thresholds", lambda thresholds: thresholds[:2]),
+        ("convolutional.proposal.layers.0.codes", lambda codes: codes[:8]),
+        ("convolutional.proposal.layers.1.codes", lambda codes: codes[..., 1:]),
+        ("convolutional.refinement.layers.2.scale", lambda scale: scale[1:]),
+        ("convolutional.refinement.weight", lambda weight: weight[:4]),
     ],
 )
 def test_both_readers_refuse_a_convolutional_locator_that_does_not_fit_together(path, value, tmp_path):
@@ -104,7 +103,9 @@ def test_every_instruction_set_of_this_processor_gives_the_same_bits(name, photo
             out, count = core.Buffers(1, 68), c_size_t()
             core.library().lmk_detect(handle, core.view(photo)[0], None, out.results(), 1, byref(count), None)
             assert count.value == 1
-            results[core.library().lmk_model_cpu(handle)] = out.points.tobytes() + out.errors.tobytes()
+            results[core.library().lmk_model_cpu(handle)] = (
+                out.found.points.tobytes() + out.found.expected_errors.tobytes()
+            )
     assert {b"sse2", b"neon"} & set(results)
     assert len(set(results.values())) == 1
     assert loaded(content, 4)[0] == Status.BAD_ARGUMENT
@@ -117,8 +118,10 @@ def test_starts_alone_give_points_and_the_boxes_that_frame_them(photo):
     expected, out = upright.points @ turned + np.float32([0, photo.shape[1] - 1]), core.Buffers(1, 68)
     image, starts = core.view(np.rot90(photo)), (expected + 3).tobytes()
     assert core.library().lmk_predict(handle, image[0], 1, None, None, starts, 1, out.results(), None) == Status.OK
-    assert np.abs(out.points - expected).mean() < 0.3
-    np.testing.assert_allclose(out.boxes[0, 2:] - out.boxes[0, :2], upright.boxes[0, 2:] - upright.boxes[0, :2], atol=2)
+    assert np.abs(out.found.points - expected).mean() < 0.3
+    np.testing.assert_allclose(
+        out.found.boxes[0, 2:] - out.found.boxes[0, :2], upright.boxes[0, 2:] - upright.boxes[0, :2], atol=2
+    )
 
 
 def test_a_bad_box_gives_nan_and_a_bad_index_a_status(photo):
@@ -131,9 +134,9 @@ def test_a_bad_box_gives_nan_and_a_bad_index_a_status(photo):
 
     assert predict([0, 0, 0, 0, 1]) == predict([-1, 0, 0, 0, 0]) == Status.BAD_ARGUMENT
     assert predict([0] * 5) == Status.OK
-    assert np.isnan(out.points[[0, 2, 3]]).all() and np.isnan(out.scores[[0, 2, 3]]).all()
+    assert np.isnan(out.found.points[[0, 2, 3]]).all() and np.isnan(out.found.scores[[0, 2, 3]]).all()
     np.testing.assert_array_equal(
-        out.points[[1, 4]], lmk_runtime.load("face68-fast").predict(photo, [BOX, BOX])[0].points
+        out.found.points[[1, 4]], lmk_runtime.load("face68-fast").predict(photo, [BOX, BOX])[0].points
     )
 
 

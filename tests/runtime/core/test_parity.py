@@ -34,6 +34,7 @@ def assert_same(found, expected, share=2e-4):
     assert (np.abs(found.boxes - boxes) <= share * sides).all()
     np.testing.assert_allclose(found.scores, expected.scores, atol=2e-3)
     np.testing.assert_allclose(found.expected_errors, expected.expected_errors, rtol=0.02)
+    np.testing.assert_allclose(found.visibility, expected.visibility, atol=5e-3)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +65,7 @@ def test_every_kind_of_head(both, photo, head, landmarks, confidence):
 
 def test_landmarks_that_lie_far_apart_beside_their_patches(both, photo):
     document, tensors = random_model(0, "projected", 12, size=256)
-    document["structure"]["cascade"]["stages"][1]["patch"] = 0.015
+    document["parts"][0]["stages"][1]["patch"] = 0.015
     ours, reference = both(file_of(document, tensors))
     assert_same(ours.predict(photo, BOXES[:1])[0], reference.predict(photo, BOXES[:1])[0])
 
@@ -118,7 +119,7 @@ def test_every_layout_of_an_image_gives_the_same_bits(photo):
 @pytest.mark.parametrize("levels", [[20], [8, 12], [3, 4, 5, 6, 7, 8]])  # enough that no two scores tie
 def test_a_search_with_any_number_of_levels(both, photo, levels):
     document, tensors = random_model(len(levels), "projected", 5, None, levels, size=32)
-    tensors["locator.detectors.thresholds"] -= len(levels) / 4
+    tensors["boosted.detectors.thresholds"] -= len(levels) / 4
     ours, reference = both(file_of(document, tensors))
     (found,), (expected,) = (model.predict(photo[:150, 20:], min_size=24) for model in (ours, reference))
     assert len(expected.boxes) > 5

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+import lmk
 import lmk_runtime
-from lmk_runtime.paths import find_model
 from tests.support.manual import examples_of, run
 from tests.support.random_models import file_of, random_model
 from tests.support.samples import ROOT
@@ -60,8 +60,8 @@ def head(kind, tensors, prefix, features, offsets):
         projected = np.einsum("kf,kfd->kd", features, own["projection"])
         return (np.r_[projected.ravel(), flat] @ own["weight"] + own["bias"]).view(complex)
     if kind == "interpolated":
-        moves = head("projected", tensors, prefix + "inner.", features, offsets[own["sites"]])
-        return own["weights"] @ (offsets[own["sites"]] + moves) - offsets
+        moves = head("projected", tensors, prefix + "inner.", features, offsets[own["sampling_points"]])
+        return own["weights"] @ (offsets[own["sampling_points"]] + moves) - offsets
 
     def layer(name, x):
         return x @ (own[f"{name}.codes"] * own[f"{name}.scale"]) + own[f"{name}.bias"]
@@ -70,7 +70,7 @@ def head(kind, tensors, prefix, features, offsets):
     local = np.maximum(layer("local", features[:, None]), 0)
     h = gelu(layer("wide", np.r_[local.ravel(), 16 * flat]))
     outputs = layer("out", h + gelu(layer("deep", h))).ravel().view(complex)
-    outputs[own["sites"]] += layer("direct", local).ravel().view(complex)
+    outputs[own["sampling_points"]] += layer("direct", local).ravel().view(complex)
     return outputs
 
 
@@ -85,19 +85,29 @@ def predict(cascade, tensors, photo):
             frame, shape = (frame[0] * factor, frame[0] * shift + frame[1]), (shape - shift) / factor
         shape = shape if turn > 0 else mean
         lattice = stage["patch"] / 16, cascade["crop"]["extent"]
-        points = shape[tensors.get(prefix + "sites", ...)]
+        points = shape[tensors.get(prefix + "sampling_points", ...)]
         features = np.array([hog(levels[stage["level"]], frame, point, *lattice) for point in points])
         moves = head(stage["head"], tensors, prefix, features, shape - mean)
         shape, path = shape + moves, path + (turn > 0) * abs(frame[0] * moves).mean()
 
-    if cascade["judge"] == "neural":
-        outputs = head("neural", tensors, "cascade.judge.", features, shape - mean)
+    if cascade["confidence_head"] == "neural":
+        outputs = head("neural", tensors, "cascade.confidence_head.", features, shape - mean)
         e, score = outputs.real, 1 / (1 + math.exp(-outputs.imag.mean()))
     else:
-        d, score = np.square(features - tensors["cascade.judge.usual"]).sum(1) + 1e-4, np.nan
-        e = np.log(d[tensors.get("cascade.judge.nearest", ...)]) / 2 + np.log(d.mean()) + tensors["cascade.judge.bias"]
-    if "cascade.doubt.bias" in tensors:
-        powers, least, most, bias = (tensors[f"cascade.doubt.{name}"] for name in ("powers", "least", "most", "bias"))
+        d = np.square(features - tensors["cascade.confidence_head.usual"]).sum(1) + 1e-4
+        e = (
+            np.log(d[tensors.get("cascade.confidence_head.nearest", ...)]) / 2
+            + np.log(d.mean())
+            + tensors["cascade.confidence_head.bias"]
+        )
+        vote = (features * tensors["cascade.confidence_head.template"]).sum() + tensors[
+            "cascade.confidence_head.offset"
+        ]
+        score = 1 / (1 + math.exp(-vote[0]))
+    if "cascade.uncertainty.bias" in tensors:
+        powers, least, most, bias = (
+            tensors[f"cascade.uncertainty.{name}"] for name in ("powers", "least", "most", "bias")
+        )
         measures = np.array([np.exp(np.minimum(e, 0)).mean(), abs(shape - mean).mean(), path / abs(frame[0])])
         e = e + powers @ np.clip(np.log(measures + 1e-4), least, most) + bias
     points = centre + side * (frame[0] * shape + frame[1])
@@ -107,15 +117,15 @@ def predict(cascade, tensors, photo):
 @pytest.mark.parametrize("kind", ["face68-fast", "linear", "projected", "interpolated"])
 def test_the_manual_is_enough_to_run_a_model(kind, photo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    bundled = kind.startswith("face")
-    content = find_model(kind).read_bytes() if bundled else file_of(*random_model(1, kind, 9, "likeness"))
-    (tmp_path / "model.safetensors").write_bytes(content)
+    if kind.startswith("face"):
+        lmk.load(kind, "cpu").save(tmp_path)
+    else:
+        (tmp_path / "model.safetensors").write_bytes(file_of(*random_model(1, kind, 9, "likeness")))
+    content = (tmp_path / "model.safetensors").read_bytes()
     names = run(*examples_of(ROOT / "docs/reference/model-file.md"))
     assert names["mean_shape"].shape == (len(names["description"]["scheme"]["names"]), 2)
 
-    points, score, errors = predict(
-        names["description"]["structure"]["cascade"], safetensors.numpy.load(content), photo
-    )
+    points, score, errors = predict(names["description"]["parts"][-1], safetensors.numpy.load(content), photo)
     (found,) = lmk_runtime.Model(content).predict(photo, BOX)
     np.testing.assert_allclose(found.points[0], points, atol=0.02, rtol=0)
     np.testing.assert_allclose(found.scores[0], score, atol=1e-3)

@@ -32,7 +32,7 @@ def test_given_boxes_keep_their_order_and_their_ids(fast, pair):
     np.testing.assert_allclose(first.points, fast.predict(pair, found.boxes)[0].points, atol=1e-3)
     assert [first.ids.tolist(), tracker.update(pair[..., ::-1], boxes[::-1]).ids.tolist()] == [[0, 1], [1, 0]]
     assert tracker.update(pair, []).points.shape == (0, 68, 2)
-    assert tracker.update(pair, boxes[:1]).ids.tolist() == [2]
+    assert tracker.update(pair, boxes[:1]).ids.tolist() == [0]
     tracker.reset()
     assert tracker.update(pair, boxes[:1]).ids.tolist() == [0]
 

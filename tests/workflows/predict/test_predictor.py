@@ -1,11 +1,11 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
+from lmk.pipeline import landmarker
 from lmk.workflows.predict import predictor
 from lmk_runtime.images import to_array
 from lmk_runtime.options import Search
@@ -17,14 +17,15 @@ SEARCH = Search(None, 0.5, None, None)
 
 
 def opened(source="face68-fast", device=None, search=SEARCH, extended=False):
-    return predictor.open_predictor(str(source), device, search, 1.0, extended=extended, files=[PORTRAIT])
+    return predictor.open_predictor(str(source), device, search, 1.0, extended=extended)
 
 
 @pytest.fixture
 def pytorch_devices(monkeypatch):
     """Those on which PyTorch was asked to run a model."""
-    devices = []
-    monkeypatch.setattr(predictor, "_in_pytorch", lambda source, device, *_: devices.append(device))
+    devices, load = [], landmarker.load
+    monkeypatch.setattr(landmarker, "load", lambda source, device: devices.append(device) or load(source, "cpu"))
+    monkeypatch.setattr("lmk.locate.yunet.propose", lambda *_: torch.empty(0, 4))
     monkeypatch.delenv("LMK_KERNELS", raising=False)
     return devices
 
@@ -62,15 +63,4 @@ def test_what_the_core_does_not_run_goes_to_pytorch(pytorch_devices, monkeypatch
     opened(ROOT / "tests/pipeline/stored_models/v1-hybrid.safetensors")
     monkeypatch.setenv("LMK_KERNELS", "torch")
     opened()
-    assert pytorch_devices == ["cuda:1", None, None, None, None]
-
-
-def test_a_gpu_is_started_only_where_there_is_one_and_the_job_is_large(pytorch_devices, monkeypatch):
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(predictor, "_NVIDIA_DRIVERS", [Path(__file__)])
-    monkeypatch.setattr("lmk.backend.resolve_device", lambda _: torch.device("cuda"))
-    assert opened()
-    monkeypatch.setattr(predictor, "_WORTH_A_GPU", PORTRAIT.stat().st_size)
-    opened()
-    monkeypatch.setattr("lmk.backend.resolve_device", lambda _: torch.device("cpu"))  # a driver, but no usable GPU
-    assert opened() and pytorch_devices == ["cuda"]
+    assert pytorch_devices == ["cuda:1", *["cpu"] * 4]

@@ -79,7 +79,7 @@ def test_without_boxes_it_is_an_ordinary_model_with_the_initial_locator(hybrid_m
     assert (found.points[0] - many(new_faces.points)[0]).norm(dim=1).mean() < 2
     assert found.scores[0] > 0.5 and (found.expected_errors > 0).all()
     np.testing.assert_allclose(in_core.points, found.points, atol=1e-3)
-    assert_near(model.trace(image, found.boxes)[0].popitem()[1][:, :, 0], found.points, 0.05)
+    assert_near(model.trace(image)[0].popitem()[1][:, :, 0], found.points, 0.05)
 
 
 def test_the_command_resumes_to_the_model_of_the_call(neural_model, faces, tmp_path, monkeypatch, capsys):

@@ -1,13 +1,13 @@
-"""The pose search: try every place, roll, size and handedness, and prune in stages, as Zhao et al. prune shapes.
+"""The stages of the pose search, and the poses that it tries.
 
-A pose is a frame: a similarity, perhaps mirrored, from object units to pixels.
+Here a pose is a frame: a similarity, perhaps mirrored, from object units to pixels.
 """
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -16,16 +16,11 @@ from lmk.errors import require
 from lmk.features.constants import FEATURES, PATCH
 from lmk.features.crops import cut_each, pyramid
 from lmk.features.hog import hog
-from lmk.geometry import affine, compose, invert, scale_of, transform
-from lmk.locate.poses.procrustes import pose_distances, with_mirror
-from lmk.training.run import Tensors
+from lmk.geometry import affine, compose, invert, scale_of, with_mirror
 
 PATCHES = 0.6, 0.38, 0.24  # of each stage, in object units
 OUTPUTS = 5  # a logit, and the correction's cosine - 1, sine, x and y
-SAME_POSE = 0.12
 _PLACE_STEP, _ROLL_STEP, _SIZE_STEP = 0.16, math.radians(30), math.log(1.32)
-_KEPT, _KEPT_SHARE = (600, 150), (0.02, 0.005)  # after the first two stages: at least so many, or this share of all
-_REPEATS = 1, 2, 3  # of each stage, since a correction brings a pose only part of the way
 _LEVELS, _MOST_SIDE, _MARGIN = 7, 4096, 1.3
 _FRAMES_AT_ONCE = 2048
 _MOST_POSES = 2_000_000
@@ -115,13 +110,13 @@ class ImagePyramid(NamedTuple):
         return features
 
 
-class Poses(NamedTuple):
+class PoseCandidates(NamedTuple):
     frames: Tensor  # (n, 2, 3)
     logits: Tensor  # (n,)
 
-    def best(self, count: int) -> "Poses":
+    def best(self, count: int) -> "PoseCandidates":
         logits, rows = self.logits.nan_to_num(-torch.inf).topk(min(count, len(self.logits)))
-        return Poses(self.frames[rows], logits)
+        return PoseCandidates(self.frames[rows], logits)
 
 
 class PoseStage(nn.Module):
@@ -144,64 +139,8 @@ class PoseStage(nn.Module):
         for name, tensor in {"points": points, "weight": weight, "bias": bias}.items():
             self.register_buffer(name, tensor.contiguous())
 
-    def forward(self, image: ImagePyramid, frames: Tensor) -> Poses:
+    def forward(self, image: ImagePyramid, frames: Tensor) -> PoseCandidates:
         described = (image.describe(some, self.points, self.patch) for some in frames.split(_FRAMES_AT_ONCE))
         outputs = torch.cat([torch.addmm(self.bias, each, self.weight) for each in described])
         moves = outputs[:, 1:].clamp(-0.35, 0.35)
-        return Poses(compose(frames, affine(1 + moves[:, 0], moves[:, 2:], moves[:, 1])), outputs[:, 0])
-
-
-class PoseSearch(nn.Module):
-    """Three stages, each with smaller patches and fewer poses than the last.
-
-    Args:
-        shape: ``(K, 2)``, the mean shape in object units.
-        freedom: what the training specimens had.
-    """
-
-    shape: Tensor
-
-    def __init__(self, shape: Tensor, freedom: Freedom, stages: list[PoseStage]) -> None:
-        super().__init__()
-        self.register_buffer("shape", shape.contiguous())
-        self.freedom, self.stages = freedom, nn.ModuleList(stages)
-
-    def describe(self) -> dict[str, Any]:
-        return asdict(self.freedom)
-
-    @classmethod
-    def build(cls, description: dict[str, Any], tensors: Tensors) -> "PoseSearch":
-        parts = [[tensors[f"stages.{n}.{name}"] for name in ("points", "weight", "bias")] for n in range(len(PATCHES))]
-        stages = [PoseStage(patch, *each) for patch, each in zip(PATCHES, parts, strict=True)]
-        ranges: dict[str, Any] = {name: tuple(description[name]) for name in ("pixels", "shares")}
-        return cls(tensors["shape"], Freedom(**description | ranges), stages)
-
-    def forward(self, image: Tensor, freedom: Freedom) -> Poses:
-        """The distinct poses that are left in a ``(C, H, W)`` image, best first. There is always one."""
-        height, width = image.shape[1:]
-        levels = ImagePyramid.of(image, freedom.sizes(height, width)[0], self.shape.device)
-        parts = [self.stages[0](levels, frames) for frames in freedom.grid(height, width, self.shape.device)]
-        poses = Poses(*map(torch.cat, zip(*parts, strict=True)))
-        tried = len(poses.logits)
-        for number in range(1, len(self.stages)):
-            poses = poses.best(max(_KEPT[number - 1], round(_KEPT_SHARE[number - 1] * tried)))
-            poses = self.advance(number, levels, poses.frames)
-        return self._distinct(poses.best(4 * _KEPT[0]))
-
-    def advance(self, number: int, image: ImagePyramid, frames: Tensor) -> Poses:
-        for _ in range(_REPEATS[number]):
-            frames, logits = self.stages[number](image, frames)
-        return Poses(frames, logits)
-
-    def placed(self, frames: Tensor) -> Tensor:
-        """``(n, K, 2)``: the mean shape in each frame."""
-        return transform(frames, self.shape.expand(len(frames), -1, -1))
-
-    def _distinct(self, poses: Poses) -> Poses:
-        frames, left, kept = poses.frames.cpu(), torch.ones(len(poses.logits), dtype=torch.bool), []
-        while left.any():
-            kept.append(row := int(left.int().argmax()))
-            left &= pose_distances(self.shape.cpu(), frames, frames[row, None])[:, 0] > SAME_POSE
-            left[row] = False
-        rows = torch.tensor(kept).to(poses.logits.device)
-        return Poses(poses.frames[rows], poses.logits[rows])
+        return PoseCandidates(compose(frames, affine(1 + moves[:, 0], moves[:, 2:], moves[:, 1])), outputs[:, 0])
