@@ -33,8 +33,11 @@ class Entry:
 
 
 def identity(file: Path) -> str:
-    """It changes when the file does."""
-    status = file.stat()
+    """It changes when the file does. One that cannot be read is named by its reader."""
+    try:
+        status = file.stat()
+    except OSError:
+        return ""
     return f"{file.resolve()} {status.st_size} {status.st_mtime_ns}"
 
 
