@@ -22,8 +22,16 @@ def test_selecting_renumbers_and_drops_what_is_lost():
         (["a", "b"], {"mirror_pairs": [(0, 0)]}, "two different"),
         (["a", "b"], {"mirror_pairs": [("a", "b")]}, "indices"),
         (["a", "b"], {"distances": {"span": [[0]]}}, "two groups"),
+        (["a", "b"], {"curves": [("rim", [1], 1)]}, "points of its own"),
+        (["a", "b"], {"curves": [("rim", [1], 2)]}, "0 to 1"),
     ],
 )
 def test_bad_schemes_are_refused(names, relations, message):
     with pytest.raises(LmkError, match=message):
         Scheme(names, **relations)
+
+
+def test_a_curve_slides_between_its_ends_and_is_selected_whole():
+    scheme = Scheme(list("abcdefg"), curves=[("rim", [2, 3], 1, 0), ("rib", [4, 5, 6])])
+    assert scheme.fixed == [0, 1] and scheme.sliders == [(1, 2, 3), (2, 3, 0), (4, 5, 6)]
+    assert scheme.select([1, 4, 5, 6, 2, 3]).curves == (("rib", (1, 2, 3), None, None),)

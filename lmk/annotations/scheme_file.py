@@ -5,9 +5,9 @@ from typing import Any
 
 from lmk.annotations.formats.text import read_yaml
 from lmk.errors import LmkError, require
-from lmk.scheme import Scheme
+from lmk.scheme import Curve, Scheme
 
-_KEYS = "names", "mirror_pairs", "outlines", "distances"
+_KEYS = "names", "mirror_pairs", "outlines", "distances", "curves"
 _MOST_MENTIONS = 100_000  # YAML's aliases can make a short file stand for a huge one
 
 
@@ -20,6 +20,8 @@ def read_scheme(path: Path, current: Scheme) -> Scheme:
     require(
         isinstance(names, list) and all(isinstance(name, str) for name in names), f"{path}: names is a list of names"
     )
+    curves = values.get("curves") or {}
+    names = _with_curve_points(path, names, curves, current, "names" in values)
     numbers = {name: number for number, name in enumerate(names)}
 
     def groups(lists: Any, key: str) -> list[list[int]]:
@@ -37,7 +39,32 @@ def read_scheme(path: Path, current: Scheme) -> Scheme:
     require(isinstance(distances, dict), f"{path}: distances gives each name its two ends, as length: [tip, base]")
     lists = {key: groups(values.get(key) or [], key) for key in ("mirror_pairs", "outlines")}
     ends = {name: groups(each, name) for name, each in distances.items()}
+
+    def curve(name: str, keys: dict[str, Any]) -> Curve:
+        start, end = (groups([[keys[key]]], name)[0][0] if keys.get(key) else None for key in ("start", "end"))
+        return Curve(name, groups([keys["points"]], name)[0], start, end)
+
+    traced = [curve(*each) for each in curves.items()] or (current.curves if len(names) == len(current) else ())
     try:
-        return Scheme(names, distances=ends, **lists)
+        return Scheme(names, distances=ends, curves=traced, **lists)
     except LmkError as error:
         raise LmkError(f"{path}: {error}") from error
+
+
+def _with_curve_points(path: Path, names: list[str], curves: Any, current: Scheme, is_named: bool) -> list[str]:
+    """A curve whose ``points`` is a count gets names for them, in ``curves`` too, and they follow the landmarks."""
+    form = f"{path}: curves describes each by its name, as margin: {{start: tip, end: base, points: 12}}"
+    require(isinstance(curves, dict), form)
+    added: list[str] = []
+    for name, keys in curves.items():
+        require(isinstance(keys, dict) and {"points"} <= set(keys) <= {"start", "end", "points"}, form)
+        if not isinstance(count := keys["points"], list):
+            require(str(count).isdecimal() and len(str(count)) < 4, f"{form}, with under 1,000 points")
+            curves[name] = keys | {"points": [f"{name}_{k + 1}" for k in range(int(count))]}
+            added += curves[name]["points"]
+            require(len(added) <= _MOST_MENTIONS, f"{path}: its curves have over {_MOST_MENTIONS:,} points")
+    if not curves and current.fixed == list(range(len(names))):
+        return [*names, *current.names[len(names) :]]
+    if added and not is_named:
+        names = [names[index] for index in current.fixed]
+    return names + [name for name in added if name not in names]

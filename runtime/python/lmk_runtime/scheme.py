@@ -4,8 +4,29 @@ import operator
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from lmk_runtime.errors import LmkError, require
+
+
+class Curve(NamedTuple):
+    """Semilandmarks: points that stand for a line, and may slide along it.
+
+    Args:
+        points: its own, in order.
+        start: the landmark from which it runs. Without one, its first point is its end, and does not slide.
+        end: likewise.
+    """
+
+    name: str
+    points: Sequence[int]
+    start: int | None = None
+    end: int | None = None
+
+    @property
+    def chain(self) -> list[int]:
+        """From one fixed end to the other. Those between slide."""
+        return [index for index in (self.start, *self.points, self.end) if index is not None]
 
 
 @dataclass(frozen=True)
@@ -18,6 +39,7 @@ class Scheme:
         outlines: chains to draw as lines.
         distances: normalisers of the error, by name: the distance between the centres of two groups of landmarks. The
             first is the default.
+        curves: which of the points are semilandmarks, and between which landmarks they run.
 
     >>> Scheme(["left", "tip", "right"], mirror_pairs=[(0, 2)]).mirror_order()
     [2, 1, 0]
@@ -27,6 +49,7 @@ class Scheme:
     mirror_pairs: Sequence[Sequence[int]] = field(default=(), kw_only=True)
     outlines: Sequence[Sequence[int]] = field(default=(), kw_only=True)
     distances: Mapping[str, Sequence[Sequence[int]]] = field(default_factory=dict, kw_only=True, hash=False)
+    curves: Sequence[Curve] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
         try:
@@ -35,6 +58,7 @@ class Scheme:
             object.__setattr__(self, "mirror_pairs", self._groups(self.mirror_pairs))
             object.__setattr__(self, "outlines", self._groups(self.outlines))
             object.__setattr__(self, "distances", {name: self._groups(ends) for name, ends in self.distances.items()})
+            object.__setattr__(self, "curves", tuple(self._curve(*each) for each in self.curves))
         except (TypeError, AttributeError) as error:
             raise LmkError(f"scheme: give a list of names, and lists of lists of indices ({error})") from error
         require(self.names, "scheme: name at least one landmark")
@@ -47,6 +71,17 @@ class Scheme:
         )
         for name, ends in self.distances.items():
             require(len(ends) == 2 and all(ends), f"scheme: the distance {name!r} needs two groups of landmarks")
+        own = Counter(index for curve in self.curves for index in curve.points)
+        require(len({curve.name for curve in self.curves}) == len(self.curves), "scheme: give each curve its own name")
+        for curve in self.curves:
+            require(
+                curve.points and all(own[index] == 1 for index in curve.points) and not own.keys() & set(curve[2:]),
+                f"scheme: the curve {curve.name!r} needs points of its own, and ends that are on no curve",
+            )
+
+    def _curve(self, name: str, points: Sequence[int], start: int | None = None, end: int | None = None) -> Curve:
+        ends = [None if index is None else self._groups([[index]])[0][0] for index in (start, end)]
+        return Curve(str(name), self._groups([points])[0], *ends)
 
     def _groups(self, groups: Sequence[Sequence[int]]) -> tuple[tuple[int, ...], ...]:
         checked = tuple(tuple(map(operator.index, group)) for group in groups)
@@ -67,6 +102,17 @@ class Scheme:
         """Whether the names only count, from 0 or from 1."""
         return any(self.names == tuple(map(str, range(first, first + len(self)))) for first in (0, 1))
 
+    @property
+    def fixed(self) -> list[int]:
+        """The landmarks that are no curve's own points."""
+        return sorted(set(range(len(self))).difference(*(curve.points for curve in self.curves)))
+
+    @property
+    def sliders(self) -> list[tuple[int, int, int]]:
+        """Each point that slides, between its two neighbours."""
+        chains = [curve.chain for curve in self.curves]
+        return [three for chain in chains for three in zip(chain, chain[1:], chain[2:], strict=False)]
+
     def mirror_order(self) -> list[int] | None:
         """Each landmark's twin, or None if no pairs are known."""
         order = list(range(len(self)))
@@ -86,6 +132,11 @@ class Scheme:
             [self.names[index] for index in indices],
             mirror_pairs=pairs if all(len(pair) == 2 for pair in pairs) else (),
             outlines=[line for line in map(kept, self.outlines) if len(line) > 1],
+            curves=[
+                Curve(name, kept(points), *(None if end is None else place[end] for end in ends))
+                for name, points, *ends in self.curves
+                if place.keys() >= {*points, *ends} - {None}
+            ],
             distances={
                 name: list(map(kept, ends))
                 for name, ends in self.distances.items()
