@@ -69,6 +69,12 @@ class Backups:
         with suppress(OSError):
             _add_note(path.parent, _note(self._kind, path, file_digest(draft)))
 
+    def retire(self, path: Path) -> Path:
+        """Take a file out of use, and keep it under a backup's name."""
+        backup = self._back_up(path)
+        path.unlink()
+        return backup
+
     def notes_of(self, folder: Path) -> set[str]:
         if folder not in self._notes:
             notes = self._notes[folder] = set()

@@ -18,6 +18,7 @@ from lmk.annotations.formats.records import EDGE, Details, LabelFile, NotAnnotat
 from lmk.annotations.formats.text import coordinate, expecting, match_key, read_lines, read_text, read_yaml
 from lmk.errors import first_of, require, warn
 from lmk.io.backups import Backups
+from lmk.io.files import writing
 from lmk_runtime.images import SUFFIXES
 
 _SPLITS = "train", "val", "test"
@@ -174,8 +175,13 @@ def write(images: Iterable[Instances], header: Header, path: Path, backups: Back
         folder.write(path.name, legend * (header.predicted or header.model_placed) + text)
     if outside:
         warn(f"YOLO refuses a point outside its image, so such points are written as missing: in {first_of(outside)}")
-    if older := [file for file in _label_files(path.parent / "labels" / split) if file.stem not in written]:
-        warn(f"{first_of(older)} was there before, and YOLO will take it for part of this set")
+    # Whatever lies in a split's folders is part of it, and an image with no label file counts as background.
+    older = {file.stem: file for file in _label_files(path.parent / "labels" / split) if file.stem not in written}
+    with writing(path.parent):
+        backups.made += map(backups.retire, older.values())
+        for image in sorted((path.parent / "images" / split).glob("*")):
+            if image.stem in older:
+                backups.retire(image)
 
 
 def _line(points: list[list[float]], corners: np.ndarray, details: Details, header: Header) -> str:

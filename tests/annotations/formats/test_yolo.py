@@ -86,3 +86,16 @@ def test_labels_without_their_image_are_named(tmp_path):
     (make(tmp_path, SHAPE + "train: images", "images/a.png", "images/b.png") / "images/b.png").unlink()
     with pytest.raises(lmk.LmkError, match="b: no such image"):
         lmk.read_annotations(tmp_path)
+
+
+def test_an_image_that_has_left_the_set_leaves_its_folders_and_is_kept(tmp_path):
+    data = lmk.read_annotations(make(tmp_path / "in", SHAPE + "train: images", "images/a.png", "images/b.png"))
+    lmk.write_annotations(data, tmp_path / "out/data.yaml")
+    with pytest.warns(LmkWarning, match=r"kept as .*b\.txt\.1\.bak"):
+        lmk.write_annotations(data[:1], tmp_path / "out/data.yaml")
+    assert sorted(file.name for file in tmp_path.glob("out/*/train/*")) == [
+        "a.png",
+        "a.txt",
+        "b.png.1.bak",
+        "b.txt.1.bak",
+    ]
