@@ -9,7 +9,7 @@ from lmk.features.crops import grey_of
 
 _CORNER = 4  # pixels
 _TOLERANCE = 4 / 255  # for JPEG
-_FRINGE = 4  # pixels that interpolation has mixed with the padding
+_CELL, _FRINGE = 4, 2  # pixels along the squares that are painted; squares that may be mixed with the padding
 
 
 def padding_grey(image: Tensor) -> float | None:
@@ -21,14 +21,15 @@ def padding_grey(image: Tensor) -> float | None:
 
 
 def without_padding(picture: Tensor, grey: float) -> Tensor:
-    """``(1, S, S)`` from 0 to 1: where that grey reaches in from the border, the nearest other pixel replaces it."""
+    """``(1, S, S)`` from 0 to 1: where that grey reaches in from the border, the nearest other grey replaces it."""
     from scipy import ndimage  # slow to import
 
-    pixels = picture[0].numpy(force=True)
-    regions, _ = ndimage.label(ndimage.minimum_filter(abs(pixels - grey) <= _TOLERANCE, 3))
+    cells = picture[0].unflatten(1, (-1, _CELL)).unflatten(0, (-1, _CELL))
+    regions, _ = ndimage.label(((cells - grey).abs().amax((1, 3)) <= _TOLERANCE).numpy(force=True))
     outer = {*regions[0], *regions[-1], *regions[:, 0], *regions[:, -1]} - {0}
-    padding = ndimage.maximum_filter(np.isin(regions, list(outer)), 2 * _FRINGE + 3)
+    padding = ndimage.maximum_filter(np.isin(regions, list(outer)), 2 * _FRINGE + 1)
     if padding.all() or not outer:
         return picture
     nearest = ndimage.distance_transform_edt(padding, return_distances=False, return_indices=True)
-    return torch.from_numpy(pixels[tuple(nearest)])[None].to(picture.device)
+    fill, painted = cells.mean((1, 3))[tuple(torch.from_numpy(nearest).to(picture.device))], torch.from_numpy(padding)
+    return torch.where(painted.to(picture.device)[:, None, :, None], fill[:, None, :, None], cells).view_as(picture)

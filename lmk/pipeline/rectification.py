@@ -23,8 +23,9 @@ def rectified(image: Tensor, pose: Tensor, crop: Crop) -> Tensor:
     corner = (pose[:, :, 2] - side * step / 2).round() - 0.5  # on the image's own pixels, which then are not blurred
     source = cut_each([image], functional.pad(corner, [0, 1], value=step), side)[None] / WHITE
     to_source = invert(affine(pose.new_full([1], side * step / 2), corner + side * step / 2))
-    half = affine(pose.new_full([1], crop.extent / 2), torch.zeros_like(corner))
-    grid = functional.affine_grid(compose(to_source, compose(pose, half)), [1, 1, crop.size, crop.size], False)
+    steps = crop.to_box_units(torch.arange(crop.size, device=pose.device))[:, None]
+    across, down, centre = compose(to_source, pose)[0].T
+    grid = (steps * across + (steps * down + centre)[:, None])[None]  # affine_grid takes as long as the sampling
     return functional.grid_sample(source, grid, "bicubic", "border", False)[0].clamp(0, 1)
 
 

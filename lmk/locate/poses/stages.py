@@ -6,12 +6,13 @@ Here a pose is a frame: a similarity, perhaps mirrored, from object units to pix
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
+from lmk.backend import batch_size
 from lmk.errors import require
 from lmk.features.constants import FEATURES, PATCH
 from lmk.features.crops import cut_each, pyramid
@@ -22,7 +23,7 @@ PATCHES = 0.6, 0.38, 0.24  # of each stage, in object units
 OUTPUTS = 5  # a logit, and the correction's cosine - 1, sine, x and y
 _PLACE_STEP, _ROLL_STEP, _SIZE_STEP = 0.16, math.radians(30), math.log(1.32)
 _LEVELS, _MOST_SIDE, _MARGIN = 7, 4096, 1.3
-_FRAMES_AT_ONCE = 2048
+_FRAMES_AT_ONCE = 1 << 16
 _MOST_POSES = 2_000_000
 _SMALLEST = 12  # pixels
 
@@ -67,11 +68,11 @@ class Freedom:
             counts = [math.ceil(length / (size * _PLACE_STEP)) for length in (width, height)]
             steps = [(torch.arange(n) + 0.5) * (length / n) for n, length in zip(counts, (width, height), strict=True)]
             places = torch.cartesian_prod(*steps).view(-1, 2).to(device)
-            ones, frames = places.new_ones(len(places)), []
-            for roll, flipped in product(self.rolls(), range(1 + self.mirrored)):
-                turned = affine(ones * (size * math.cos(roll)), places, ones * (size * math.sin(roll)))
-                frames.append(with_mirror(turned, ones * flipped))
-            yield from torch.cat(frames).split(_FRAMES_AT_ONCE)
+            rolls, flips = (
+                torch.cartesian_prod(torch.tensor(self.rolls()), torch.arange(1.0 + self.mirrored)).to(device).T
+            )
+            turns = with_mirror(affine(size * rolls.cos(), places.new_zeros(len(rolls), 2), size * rolls.sin()), flips)
+            yield from (turns[:, None] + functional.pad(places[..., None], [2, 0])).flatten(0, 1).split(_FRAMES_AT_ONCE)
 
 
 class ImagePyramid(NamedTuple):
@@ -96,18 +97,23 @@ class ImagePyramid(NamedTuple):
 
     def describe(self, frames: Tensor, points: Tensor, patch: float) -> Tensor:
         """``(N, P * 128)``: HOG at ``(P, 2)`` points of each frame, from the level that suits its size."""
-        pixel = patch / PATCH
+        features = frames.new_empty(len(frames), len(points) * FEATURES)
+        for rows, some in self.described(frames, points, patch):
+            features[rows] = some
+        return features
+
+    def described(self, frames: Tensor, points: Tensor, patch: float) -> Iterator[tuple[Tensor, Tensor]]:
+        """The same, with their rows, as many at a time as stay in the cache."""
+        pixel, at_once = patch / PATCH, 4 * batch_size(frames.device)
         frames = compose(self.to_level.expand(len(frames), -1, -1), frames)
         frames[..., :2] *= pixel
         numbers = (scale_of(frames).log2() - 0.5).floor().nan_to_num().clamp(0, _LEVELS - 1).long()
-        features = frames.new_empty(len(frames), len(points) * FEATURES)
+        frames /= 2 ** numbers[:, None, None]
+        frames[..., 2] -= 0.5
+        places, index = (points / pixel).repeat(at_once, 1, 1), numbers.new_zeros(at_once)
         for number in numbers.unique().cpu().tolist():
-            rows = (numbers == number).nonzero()[:, 0]
-            scaled = frames[rows] / 2**number
-            scaled[..., 2] -= 0.5
-            places = (points / pixel).repeat(len(rows), 1, 1)
-            features[rows] = hog(self.levels[number], torch.zeros_like(rows), scaled, places).flatten(1)
-        return features
+            for rows in (numbers == number).nonzero()[:, 0].split(at_once):
+                yield rows, hog(self.levels[number], index[: len(rows)], frames[rows], places[: len(rows)]).flatten(1)
 
 
 class PoseCandidates(NamedTuple):
@@ -140,7 +146,8 @@ class PoseStage(nn.Module):
             self.register_buffer(name, tensor.contiguous())
 
     def forward(self, image: ImagePyramid, frames: Tensor) -> PoseCandidates:
-        described = (image.describe(some, self.points, self.patch) for some in frames.split(_FRAMES_AT_ONCE))
-        outputs = torch.cat([torch.addmm(self.bias, each, self.weight) for each in described])
+        outputs, weight = frames.new_empty(len(frames), OUTPUTS), self.weight.T.contiguous()
+        for rows, features in image.described(frames, self.points, self.patch):
+            outputs[rows] = (weight @ features.T).T + self.bias  # thrice as fast as the product the other way round
         moves = outputs[:, 1:].clamp(-0.35, 0.35)
         return PoseCandidates(compose(frames, affine(1 + moves[:, 0], moves[:, 2:], moves[:, 1])), outputs[:, 0])
