@@ -193,7 +193,7 @@ class Landmarker(nn.Module):
     def in_core(self) -> CompiledModel | None:
         """Its twin in the compiled core, if it is on the CPU and the core runs all of it."""
         if self._modules.asked:
-            self._check(True)
+            self._check(may_wait=False)
         return _compiled(self) if kernels_for(_device(self)) == "core" else None
 
     # Kernels work on copies of the weights. Nothing can make those stale until someone has asked for a submodule, a
