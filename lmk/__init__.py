@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from lmk.shapes import Poses, ScoredShapes
     from lmk.workflows.evaluate.scoring import evaluate
     from lmk.workflows.train.training import train
+    from lmk_runtime.tracklets import join_tracks
 
 __version__ = "0.1.0"
 
@@ -43,6 +44,7 @@ __all__ = [
     "eye_openness",
     "five_points",
     "head_pose",
+    "join_tracks",
     "load",
     "read_annotations",
     "register",
@@ -68,6 +70,7 @@ _HOMES = {
     "eye_openness": "lmk.pipeline.faces",
     "five_points": "lmk.pipeline.faces",
     "head_pose": "lmk.pipeline.faces",
+    "join_tracks": "lmk_runtime.tracklets",
     "load": "lmk.pipeline.landmarker",
     "read_annotations": "lmk.annotations.reading",
     "train": "lmk.workflows.train.training",

@@ -32,6 +32,8 @@ class Evaluation:
         boxes: where the boxes came from.
         threshold: an instance's mean error above this is a failure, and the curve's area is taken up to it.
         false_finds: how many of the instances that were found match no label.
+        oks_map: COCO's mean average precision, if whole images with several instances were searched.
+        id_switches: how often a tracker gave a named individual another id, if those images are a video's frames.
 
     >>> result = Evaluation(torch.tensor([[1.0, 3.0], [6.0, torch.nan]]), "pixels", "given", threshold=4)
     >>> result.mean_error, result.failure_rate, result.auc
@@ -43,6 +45,8 @@ class Evaluation:
     boxes: str
     threshold: float
     false_finds: int = 0
+    oks_map: float | None = None
+    id_switches: int | None = None
 
     @property
     def image_errors(self) -> Tensor:
@@ -113,7 +117,8 @@ class Evaluation:
         """The main figures, under their keys in ``metrics.json``."""
         keys = "mean_error", "normaliser", "boxes", "count", "failure_rate", "auc", "threshold"
         finding = ("missed", "false_finds") * (self.boxes in _FINDERS)
-        return {key: getattr(self, key) for key in [*keys, "missed_points", *finding]}
+        crowds = [key for key in ("oks_map", "id_switches") if getattr(self, key) is not None]
+        return {key: getattr(self, key) for key in [*keys, "missed_points", *finding, *crowds]}
 
 
 class CandidateStatistics(NamedTuple):

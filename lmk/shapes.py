@@ -54,12 +54,14 @@ class ScoredShapes(NamedTuple):
         scores: ``(N,)`` from 0 to 1: is the object there?
         errors: ``(N, K)``: how far each point is likely to be off, in the unit of the shapes.
         visibility: ``(N, K)`` from 0 to 1: can the point be seen?
+        identities: ``(N, I)``: the probability of being each of the individuals that the method tells apart.
     """
 
     shapes: Tensor
     scores: Tensor
     errors: Tensor
     visibility: Tensor
+    identities: Tensor
 
     @classmethod
     def of(
@@ -68,10 +70,12 @@ class ScoredShapes(NamedTuple):
         scores: Tensor | None = None,
         errors: Tensor | None = None,
         visibility: Tensor | None = None,
+        individuals: int = 0,
     ) -> "ScoredShapes":
         """With NaN for the estimates that are left out."""
         given = (scores, 1), (errors, 2), (visibility, 2)
-        return cls(shapes, *(shapes.new_full(shapes.shape[:n], torch.nan) if x is None else x for x, n in given))
+        estimates = [shapes.new_full(shapes.shape[:n], torch.nan) if x is None else x for x, n in given]
+        return cls(shapes, *estimates, shapes.new_full([shapes.shape[0], individuals], torch.nan))  # type: ignore[call-arg]
 
     @classmethod
     def joined(cls, parts: Iterable["ScoredShapes"]) -> "ScoredShapes":

@@ -14,5 +14,5 @@ skip_absent: false  # leave out the specimens whose image is not found
 exclude: null  # specimens to leave out: a list of images' file names, or of IDs
 test_share: null  # in place of data.test, hold out this share of the photos, such as 0.2
 seed: 0  # draws that share; the training's own seed does not
-unlabelled: null  # a folder of photos for data.teacher to label, or a list of them; then data.train is optional
-teacher: null  # mediapipe, or an lmk model
+unlabelled: null  # photos or videos for data.teacher to label, or a list of them; then data.train is optional
+teacher: null  # mediapipe, an lmk model, or unet or deep, which are first trained on data.train

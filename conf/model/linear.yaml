@@ -1,6 +1,7 @@
 # The best closed-form cascade.
 defaults:
   - /_finding@_here_
+  - /_centres@_here_
   - _self_
 
 name: linear

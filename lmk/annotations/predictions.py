@@ -28,29 +28,31 @@ def read_predictions(path: Path) -> Annotations:
     return found.data
 
 
-def matched(predicted: Annotations, data: Annotations, columns: list[int]) -> tuple[Tensor, int]:
-    """``(N, K, 2)``: these columns of the prediction for each of the data's instances, or NaN if it has none.
+def matched(
+    predicted: Annotations, data: Annotations, columns: list[int]
+) -> tuple[Tensor, list[tuple[list[int], list[int]]]]:
+    """``(N,)``: the predicted row for each of the data's instances, or -1. Also each image's rows in both.
 
-    Also the number of predictions on the data's images that match none.
+    Args:
+        columns: which of the predicted points the data's are.
     """
     require(all(map(is_path, data.images)), "predictions are matched by their images' names, and this data has none")
-    by_name, points = defaultdict[str, list[list[int]]](list), torch.full_like(data.points, torch.nan)
+    by_name, chosen, images = defaultdict[str, list[list[int]]](list), torch.full([len(data)], -1), []
     for rows in rows_by_image(predicted.images):
         by_name[match_key(_path(predicted, rows).stem)].append(rows)
-    false_finds = 0
     for rows in rows_by_image(data.images):
         namesakes = by_name[match_key(_path(data, rows).stem)]
         shared = [shared_folders(_path(data, rows), _path(predicted, each)) for each in namesakes]
+        images.append((rows, own := namesakes[shared.index(max(shared))] if shared else []))
         if not shared:
             continue
         tied = f"{data.images[rows[0]]}: several predicted images have this name; give their folders too"
         require(shared.count(max(shared)) == 1, tied)
-        found = predicted.points[namesakes[shared.index(max(shared))]][:, columns]
+        found = predicted.points[own][:, columns]
         boxes = None if data.boxes is None else data.boxes[rows]
         partners = match_instances(data.points[rows], found, boxes, boxes is None and len(rows) == 1)
-        points[torch.tensor(rows)[partners >= 0]] = found[partners[partners >= 0]]
-        false_finds += len(found) - int((partners >= 0).sum())
-    return points, false_finds
+        chosen[rows] = torch.tensor([*own, -1])[partners]
+    return chosen, images
 
 
 def _path(data: Annotations, rows: list[int]) -> Path:

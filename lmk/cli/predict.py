@@ -23,8 +23,10 @@ def run(arguments: Sequence[str]) -> int:
     add(
         "--output",
         metavar="FILE",
-        help=".json for COCO, .csv, .tps, .xml for dlib, .yaml for YOLO, or a folder for .pts",
+        help=".json for COCO, .csv, .tps, .xml for dlib, .yaml for YOLO, .slp, .nwb, .h5, or a folder for .pts",
     )
+    add("--format", choices=["deeplabcut"], help="write a .csv as DeepLabCut does")
+    add("--individuals", type=int, metavar="N", help="the animals in each video, whose tracks are joined into so many")
     add("--draw", metavar="DIR", help="a folder for copies with the points drawn on them")
     add("--measure", action="store_true", help="add each face's head pose and eye openness, in .csv or .json")
     add("--device", help="cpu, cuda, cuda:N or mps; by default the CPU, or CUDA for gigabytes of input")
@@ -45,7 +47,16 @@ def run(arguments: Sequence[str]) -> int:
     search = Search(options.min_size, options.threshold, options.max_count, options.locator, options.rotation)
     model = options.model, options.device, bool(options.imports)
     outputs = options.output, options.draw
-    job = PredictJob(expanded(options.paths), *model, *outputs, search, options.smoothing, options.measure)
+    job = PredictJob(
+        expanded(options.paths),
+        *model,
+        *outputs,
+        search,
+        options.smoothing,
+        options.measure,
+        options.individuals,
+        options.format,
+    )
     with stop_requests() as stop, progress_bar() as observer:
         tally = run_prediction(job, observer, stop)
     sys.stdout.flush()

@@ -36,6 +36,7 @@ from lmk_runtime.images import image_size, to_array
 _KNOWN_SHAPES = 200  # to compare with, where a model has no expected errors
 _ENOUGH_PIXELS = 640  # across the smallest accepted specimen, in a photo that is reduced for the model
 _NOTES = 5
+_HIDDEN = 0.5  # a point with less visibility is proposed as hidden
 _DRAFT = ".next-model.safetensors"
 _FEWEST_FOR_A_POSE = 3  # landmarks
 
@@ -159,7 +160,7 @@ class BackgroundLearner:
         shapes, boxes = ((each.numpy() + 0.5) * factor - 0.5 for each in (found.points, found.boxes))
         rows = zip(shapes, found.expected_errors.numpy() * factor, boxes.tolist(), strict=True)
         for number, (points, errors, box) in enumerate(rows, 1):
-            shown = np.isfinite(points).all(1)
+            shown = np.isfinite(points).all(1) & ~(found.visibility[number - 1].numpy() < _HIDDEN)
             if not np.isfinite(errors[shown]).all():
                 errors = shape_misfits(points, np.array(self._store.get("shapes")))
             for landmark, column in self._round["landmarks"].items():
@@ -183,7 +184,7 @@ def _reduced(path: Path, most: float) -> tuple[np.ndarray, int]:
 
 def _without_need_of_boxes(data: Annotations, model: str) -> tuple[Annotations, list[str]]:
     """New images have no boxes, so the model must find its specimens: by a detector, or by searching for their pose."""
-    if data.boxes is None:
+    if data.boxes is None or model == "unet":
         return data, []
     has_pose = len(data.scheme) >= _FEWEST_FOR_A_POSE
     if model == "linear" and (any(each.has_box for each in data.details) or not has_pose):

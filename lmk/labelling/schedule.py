@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from lmk.annotations.store.cells import ImageStatus
 from lmk.annotations.store.database import StoreTransaction
 
-MODELS = "linear", "deep", "auto"
+MODELS = "linear", "deep", "unet", "auto"
 FEWEST_IMAGES = 3
 
 _GROWTH = 0.2  # of the images last trained on: fewer new ones would hardly change the model

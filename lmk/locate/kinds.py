@@ -2,6 +2,7 @@
 
 from lmk.errors import require
 from lmk.locate.boosted.locator import BoostedLocator
+from lmk.locate.centres.locator import CentreLocator
 from lmk.locate.convolutional.locator import ConvolutionalLocator
 from lmk.locate.locator import Locator
 from lmk.locate.poses.locator import PoseSearch
@@ -9,7 +10,7 @@ from lmk.locate.whole_image import WholeImage
 from lmk.locate.yunet import YuNet
 from lmk.registry import all_registered
 
-LOCATORS: list[type[Locator]] = [BoostedLocator, ConvolutionalLocator, PoseSearch, WholeImage]
+LOCATORS: list[type[Locator]] = [BoostedLocator, CentreLocator, ConvolutionalLocator, PoseSearch, WholeImage]
 
 
 def named_locator(name: str) -> Locator:

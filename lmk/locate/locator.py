@@ -83,6 +83,10 @@ class Locator(Part):
         """Those to report, if it ``decides``."""
         return poses.boxes
 
+    def unique(self, points: Tensor, boxes: Tensor, order: Tensor, options: Search) -> Tensor:
+        """If it ``decides``: the ``order`` of one image's fits, with -1 for those that repeat an earlier one."""
+        return order
+
     def attempts(self, options: Search) -> list[tuple["Locator", Search]]:
         """What to try on an image, in turn, until one finds something."""
         return [(self, options)]

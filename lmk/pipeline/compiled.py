@@ -48,5 +48,8 @@ class CompiledModel(Model):
         begun = None if starts is None else starts.float().numpy(force=True)
         found = fit(self, views, index.numpy().tobytes(), boxes.float().numpy(force=True), begun, self.split)
         return ScoredShapes(
-            *map(torch.from_numpy, (found.points, found.scores, found.expected_errors, found.visibility))
+            *map(
+                torch.from_numpy,
+                (found.points, found.scores, found.expected_errors, found.visibility, found.identities),
+            )
         )

@@ -38,7 +38,7 @@ def fit(method: Method, images: ImageBatch, poses: Poses, scored: bool = True, s
         parts.append((piece.rows, part if piece.back is None else part.mapped(piece.back)))
     if len(parts) == 1 and len(parts[0][1].shapes) == count:
         return parts[0][1]
-    result = ScoredShapes.of(method.mean.new_full([count, *method.mean.shape], torch.nan))
+    result = method.nothing(count)
     for rows, part in parts:
         for whole, field in zip(result, part, strict=True):
             whole[rows] = field

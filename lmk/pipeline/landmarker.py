@@ -20,6 +20,7 @@ from lmk.pipeline.compiled import CompiledModel
 from lmk.pipeline.inputs import check_batch, check_frames, in_range, listed, make_request, within_batch
 from lmk.pipeline.method import ImageBatch, Method, Step
 from lmk.pipeline.model_file import read_model
+from lmk.pipeline.onnx_graphs import OnnxGraphs
 from lmk.pipeline.pipeline import UPRIGHT, Pipeline
 from lmk.pipeline.search import as_batch, pad_rows, search_padded
 from lmk.scheme import Scheme
@@ -65,6 +66,11 @@ class Landmarker(nn.Module):
     def whole_image(self) -> bool:
         """Whether it was trained without boxes."""
         return self.has_locator and self._own("locator").whole_image
+
+    @property
+    def individuals(self) -> tuple[str, ...]:
+        """The names of the animals that it tells apart, for the columns of a result's ``identities``."""
+        return self._own("method").individuals
 
     def predict(
         self,
@@ -163,14 +169,13 @@ class Landmarker(nn.Module):
         options = Search(min_size, threshold, max_count, None, rotation)
         with self._computing(may_wait=False) as parts:
             if images.dtype == torch.uint8 and self.in_core():  # predict would stretch floats to their full range
-                return pad_rows(
-                    map(as_batch, self.predict(list(images), **vars(options))), parts.method.mean, max_count
-                )
+                return pad_rows(map(as_batch, self.predict(list(images), **vars(options))), parts.method, max_count)
             return search_padded(parts.method, parts.locator, in_range(images), options)
 
     def save(self, path: PathLike) -> None:
         """Write the model file, atomically. In a folder, it is named ``model.safetensors``."""
-        parts = self._own("locator"), self._own("method")
+        locator, method = self._own("locator"), self._own("method")
+        parts = OnnxGraphs.of(method, locator), locator, method
         write_atomically(model_file(path), encode(parts, self.scheme, self.origin, self.terms))
 
     def finder(self, search: Search) -> CompiledModel | Finder:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
+import torch
 from torch import Tensor
 
 from lmk.features.constants import WHITE
@@ -61,6 +62,7 @@ class Method(Part):
     extent: ClassVar[float] = 1.5
     size: ClassVar[int] = 64
     part_type = "method"
+    individuals: tuple[str, ...] = ()  # the names of those that it tells apart
     prunes: ClassVar[bool] = False  # whether reports should describe its stages' candidates
     exportable: ClassVar[bool] = True
     never_waits: bool = False  # for the device, on poses that it takes, even with NaN boxes
@@ -142,6 +144,11 @@ class Method(Part):
         mirrored = near.mirrored
         maps = fit_similarity(self.mean, points) if mirrored is None else fit_frames(self.mean, points, mirrored)
         return replace(Poses.of(maps, aspect, mirrored), scores=near.scores)
+
+    def nothing(self, count: int) -> ScoredShapes:
+        """Of so many instances, with NaN in every field."""
+        points = self.mean.new_full([count, *self.mean.shape], torch.nan)
+        return ScoredShapes.of(points, individuals=len(self.individuals))
 
     def completed(self, points: Tensor, near: Poses) -> Tensor:
         """With each hidden point at its usual place among the others."""

@@ -19,14 +19,16 @@ from lmk.pipeline.methods.cascade import CascadeMethod
 from lmk.pipeline.methods.chain import Chain
 from lmk.pipeline.methods.deep import DeepMethod
 from lmk.pipeline.methods.pruning import PruningMethod
+from lmk.pipeline.methods.unet import UNetMethod
 from lmk.pipeline.migrations import older_origin, older_parts
+from lmk.pipeline.onnx_graphs import OnnxGraphs
 from lmk.registry import Unregistered, registered
 from lmk.scheme import Scheme
 from lmk.training.run import Tensors, under
 from lmk_runtime.errors import damaged
 from lmk_runtime.paths import MODEL_FILE
 
-_KINDS: list[type[Part]] = [*LOCATORS, CascadeMethod, DeepMethod, PruningMethod]
+_KINDS: list[type[Part]] = [*LOCATORS, CascadeMethod, DeepMethod, PruningMethod, UNetMethod]
 _TYPES = {kind.part_type: kind for kind in _KINDS}
 
 
@@ -74,6 +76,7 @@ def _build(document: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:
         entries, origin = older_parts(document, tensors), older_origin(origin)
     else:
         entries = [(entry, under(f"{entry['type']}.", tensors)) for entry in document["parts"]]
+        entries = [each for each in entries if each[0]["type"] != OnnxGraphs.part_type]
     *before, (method, _) = [(_build_part(*entry), entry[0]) for entry in entries]
     require(isinstance(method, Method), "its last part is no method")
     assert isinstance(method, Method)

@@ -49,7 +49,7 @@ class Pipeline(NamedTuple):
     def fit_request(self, request: Request, options: Search) -> Prediction[Tensor]:
         """All its boxes, on the CPU."""
         parts = [self.fit(*batch, options).each(Tensor.cpu) for batch in self._batches(request)]
-        nothing = ScoredShapes.of(torch.empty(0, *self.method.mean.shape, dtype=torch.float32))
+        nothing = self.method.nothing(0).each(Tensor.cpu)
         return prediction(ScoredShapes.joined(parts or [nothing]), torch.from_numpy(request.boxes))
 
     def follow(self, image: Tensor, points: Tensor, boxes: Tensor) -> Prediction[Tensor]:

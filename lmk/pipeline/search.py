@@ -60,19 +60,20 @@ def search_padded(method: Method, locator: Locator, frames: Tensor, options: Sea
     never_waits = method.never_waits and method.takes(Poses(nothing, nothing)) and not locator.decides
     if frames.device.type == "cpu" or not never_waits:
         found = (each.found for each in search_each(method, locator, frames, options))
-        return pad_rows(map(as_batch, found), method.mean, options.max_count)
+        return pad_rows(map(as_batch, found), method, options.max_count)
     most, parts = 2 * int(options.max_count) + _SPARE_PROPOSALS, frames.split(_frames_at_once(frames, frames.device))
     found = (_FrameSearch(method, locator, part, options, most).run().found for part in parts if len(part))
-    return pad_rows(found, method.mean, options.max_count)
+    return pad_rows(found, method, options.max_count)
 
 
 def as_batch(found: Prediction[Tensor]) -> Prediction[Tensor]:
     return Prediction(*(field[None] for field in vars(found).values()))
 
 
-def pad_rows(parts: Iterable[Prediction[Tensor]], mean: Tensor, rows: int) -> Prediction[Tensor]:
-    """Join batches of frames on the device of the mean shape, with NaN after each frame's instances."""
-    nothing = prediction(ScoredShapes.of(mean.new_empty(0, *mean.shape)), mean.new_empty(0, 4))
+def pad_rows(parts: Iterable[Prediction[Tensor]], method: Method, rows: int) -> Prediction[Tensor]:
+    """Join batches of frames on the method's device, with NaN after each frame's instances."""
+    mean = method.mean
+    nothing = prediction(method.nothing(0), mean.new_empty(0, 4))
     fields = [[mean.new_empty(0, rows, *field.shape[1:])] for field in vars(nothing).values()]
     for part in parts:
         for field, values in zip(fields, vars(part).values(), strict=True):
@@ -114,7 +115,8 @@ class _FrameSearch(NamedTuple):
             stable=True, descending=True
         )
         boxes = self.locator.boxes(poses, self.method.completed(fits.shapes, poses))
-        return poses, fits, boxes, order.masked_fill(ranks.isneginf(), -1)
+        frames = zip(*map(self._by_frame, (fits.shapes, boxes)), order.masked_fill(ranks.isneginf(), -1), strict=True)
+        return poses, fits, boxes, torch.stack([self.locator.unique(x, y, z, self.options) for x, y, z in frames])
 
     def _confirmed(self, proposed: Poses) -> tuple[Poses, ScoredShapes, Tensor, Tensor]:
         """Each proposal is fitted, framed by its points, and fitted again. Of those that overlap, the best stays."""

@@ -65,6 +65,11 @@ def _table(splits: Mapping[str, SplitReport]) -> str:
         if any(counts) or (name != "missed_points" and 0 in counts):
             for row, cell in zip(rows, [name.replace("_", " "), *counts], strict=True):
                 row.append("" if cell is None else str(cell))
+    for name, title, style in ("id_switches", "id switches", "d"), ("oks_map", "OKS mAP", ".3f"):
+        values = [getattr(result, name) for result in results.values()]
+        if any(each is not None for each in values):
+            for row, cell in zip(rows, [title, *("" if x is None else format(x, style) for x in values)], strict=True):
+                row.append(cell)
     flattered = any(result.boxes == "labels" for result in results.values())
     notes = flattered * ["Boxes made from the labels flatter a model: expect larger errors with a detector's."]
     if any(result.missed or result.missed_points for result in results.values()):

@@ -37,6 +37,7 @@ class Examples:
     weights: Tensor | None = None  # (N,): how often each instance is drawn, unless all are alike
     facing: Tensor | None = None  # (N, K) from 0 to 1: whether each point faces the camera, where that is known
     lined_up: bool = False  # whether a pose search will take over where a fit of the whole image fails
+    individuals: Sequence[str | None] = ()  # each instance's name, such as "female", unless none has one
     validation_fold: int = 0  # which fold of the usual draw is held out
 
     def __post_init__(self) -> None:
@@ -80,6 +81,7 @@ class Examples:
     def __getitem__(self, rows: Tensor) -> "Examples":
         names = "boxes", "points", "photos", "units", "known", "model_labelled", "grouping", "weights", "facing"
         parts = {name: each[rows] for name in names if (each := getattr(self, name)) is not None}
+        parts["individuals"] = [self.individuals[row] for row in rows.tolist() if self.individuals]
         return replace(self, images=[self.images[row] for row in rows.tolist()], **parts)
 
     def mirroring(self, wanted: bool) -> "Examples":

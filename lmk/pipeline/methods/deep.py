@@ -97,7 +97,7 @@ class DeepMethod(Method):
         heat = (stages.heat * shown).sum(1) / shown.sum(1).clamp(min=1)
         scores = pooled(_half_at(heat, _FAINT), stages.scores)
         visibility = _half_at(stages.heat, self.thresholds.where(self.thresholds > 0, _FAINT))
-        return ScoredShapes(stages.chosen + shares[..., None] * gaps, scores, errors * self.error_scales, visibility)
+        return ScoredShapes.of(stages.chosen + shares[..., None] * gaps, scores, errors * self.error_scales, visibility)
 
     def predict(self, images: ImageBatch, poses: Poses, scored: bool = True) -> ScoredShapes:
         stages = self.stages(images, poses.boxes)

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from lmk.annotations.annotations import Annotations
 from lmk.annotations.predictions import matched, read_predictions
 from lmk.annotations.selection import require_images
@@ -14,6 +16,7 @@ from lmk.pipeline.landmarker import load
 from lmk.progress import Observer
 from lmk.report.board import Board
 from lmk.workflows.config.settings import EvalJob, data_set
+from lmk.workflows.evaluate.crowds import crowd_measures
 from lmk.workflows.evaluate.scoring import (
     MetricSettings,
     Scored,
@@ -57,5 +60,12 @@ def _evaluate(job: EvalJob, source: DataSet, folder: Path, observer: Observer) -
 
 def _score_predictions(predicted: Annotations, data: Annotations, settings: MetricSettings) -> Scored:
     measure = normaliser_for(data, predicted.scheme, settings.normaliser, settings.threshold)
-    points, false_finds = matched(predicted, data, shared_points(predicted.scheme, data))
-    return Scored(data, measure, PREDICTIONS, {"predicted": points}, {}, false_finds=false_finds)
+    chosen, images = matched(predicted, data, columns := shared_points(predicted.scheme, data))
+    found = predicted.points[:, columns]
+    points = found[chosen].masked_fill(chosen[:, None, None] < 0, torch.nan)
+    false_finds = sum(len(own) for _, own in images) - int((chosen >= 0).sum())
+    finds = [(data.points[rows], found[own], torch.ones(len(own))) for rows, own in images]
+    crowds = crowd_measures(
+        data, finds, [None if row < 0 else predicted.details[row].individual for row in chosen.tolist()]
+    )
+    return Scored(data, measure, PREDICTIONS, {"predicted": points}, {}, false_finds=false_finds, crowds=crowds)

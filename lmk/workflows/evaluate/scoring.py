@@ -1,7 +1,7 @@
 """Running a model over labelled data, and scoring it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -31,6 +31,7 @@ from lmk.progress import Observer, Progress
 from lmk.report.accuracy import Accuracy
 from lmk.report.summary import SplitReport
 from lmk.scheme import Scheme
+from lmk.workflows.evaluate.crowds import crowd_measures, tracked_ids
 from lmk.workflows.train.screening import outliers_of
 from lmk_runtime.options import ROTATIONS, is_any_rotation
 
@@ -62,6 +63,7 @@ class Scored:
     reference: Annotations | None = None  # others to compare their shapes with, if they are few
     origin: dict[str, Any] | None = None  # of the model, if these are its validation instances
     false_finds: int = 0
+    crowds: Mapping[str, Any] = field(default_factory=dict)  # further fields of the final Evaluation
 
     @cached_property
     def by_stage(self) -> dict[str, Evaluation]:
@@ -72,7 +74,7 @@ class Scored:
 
     @property
     def result(self) -> Evaluation:
-        return [*self.by_stage.values()][-1]
+        return replace([*self.by_stage.values()][-1], **self.crowds)
 
     @property
     def in_pixels(self) -> Evaluation:
@@ -196,7 +198,7 @@ def validated(model: Landmarker, held_out: Scored, learned: bool) -> dict[str, S
     if learned:
         missed = located.final_points.isnan().flatten(1).all(1)[:, None, None]
         located = replace(
-            located, points={name: x.masked_fill(missed, torch.nan) for name, x in held_out.points.items()}
+            located, crowds={}, points={name: x.masked_fill(missed, torch.nan) for name, x in held_out.points.items()}
         )
     located = replace(located, part_of=held_out.part_of)
     if model.whole_image:
@@ -248,15 +250,17 @@ def score(
 def _located(model: Landmarker, data: Annotations, measure: Normaliser, rotation: str) -> Scored:
     """From the whole images, as ``predict`` does it. A missed instance's points are NaN."""
     points, shared, false_finds = torch.full_like(data.points, torch.nan), shared_points(model.scheme, data), 0
+    finds = []
     for rows in rows_by_image(data.images):
         (found,) = model.predict(data.images[rows[0]], rotation=rotation)
         boxes, alone = None if data.boxes is None else data.boxes[rows], model.whole_image and len(rows) == 1
         partners = match_instances(data.points[rows], found.points[:, shared], boxes, alone)
         points[torch.tensor(rows)[partners >= 0]] = found.points[partners[partners >= 0]][:, shared]
         false_finds += len(found.points) - int((partners >= 0).sum())
-    return Scored(
-        data, measure, WHOLE_IMAGE if model.whole_image else LOCATOR, {"final": points}, {}, false_finds=false_finds
-    )
+        finds.append((data.points[rows], found.points[:, shared], found.scores))
+    crowds = crowd_measures(data, finds, tracked_ids(model, data, shared, rotation) if len(finds) < len(data) else [])
+    boxed_by = WHOLE_IMAGE if model.whole_image else LOCATOR
+    return Scored(data, measure, boxed_by, {"final": points}, {}, false_finds=false_finds, crowds=crowds)
 
 
 def normaliser_for(data: Annotations, trained: Scheme, name: str | None, threshold: float | None) -> Normaliser:

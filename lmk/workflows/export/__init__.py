@@ -1,27 +1,32 @@
 """The job behind ``lmk export``: a model's tensor call as ONNX."""
 
 import json
-from importlib.util import find_spec
 from pathlib import Path
 
 from lmk.errors import require
 from lmk.io.files import write_atomically
+from lmk.locate.centres.locator import CentreLocator
 from lmk.pipeline.landmarker import Landmarker, parts_of
 from lmk.pipeline.methods.cascade import CascadeMethod
+from lmk.pipeline.methods.unet import UNetMethod
 
 
 def export_onnx(model: Landmarker, path: Path) -> None:
     """Of a model on the CPU."""
     require(path.suffix.lower() == ".onnx", f"{path}: give a name that ends in .onnx")
     method, locator = parts_of(model)
-    cure = "train model=fast, or model=linear with model.any_pose=false"
-    require(locator.takes_boxes, f"this model searches for each specimen's pose, which ONNX cannot hold; {cure}")
-    require(method.exportable, f"only a cascade can be exported, and this model is more than one; {cure}")
-    require(find_spec("onnxscript"), 'exporting needs ONNX Script; install it with: pip install "lmk[onnx]"')
+    cure = "train model=fast, model=unet, or model=linear with model.any_pose=false"
+    whole = isinstance(method, UNetMethod)
+    require(
+        whole or locator.takes_boxes, f"this model searches for each specimen's pose, which ONNX cannot hold; {cure}"
+    )
+    require(method.exportable, f"only a cascade or a U-Net can be exported; {cure}")
     from lmk.workflows.export.cascade import cascade_graph, is_built_in
-    from lmk.workflows.export.tracing import traced_graph
+    from lmk.workflows.export.tracing import search_graph, traced_graph
 
-    if type(method) is CascadeMethod and is_built_in(method.cascade):
+    if isinstance(locator, CentreLocator):
+        graph = search_graph(method, locator)
+    elif type(method) is CascadeMethod and is_built_in(method.cascade):
         graph = cascade_graph(method.cascade)
     else:
         graph = traced_graph(method)

@@ -7,7 +7,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-OPSET = 18
+from lmk.pipeline.onnx_graphs import OPSET
+
 _IR_VERSION = 8  # the oldest that has this opset, so that old engines open the file
 
 

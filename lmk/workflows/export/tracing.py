@@ -1,8 +1,7 @@
-"""The graph of a model with parts that were registered. Only PyTorch's exporter can read those, and it is slow."""
+"""The graphs that PyTorch's exporter makes: of a U-Net, and of a model with parts that were registered."""
 
-import logging
-import warnings
-from typing import Any
+import math
+from typing import cast
 
 import onnx
 import torch
@@ -10,10 +9,18 @@ from torch import Tensor, nn
 
 from lmk.features.crops import grey_of, resampled
 from lmk.features.framing import Crop
+from lmk.features.unet import SIDE_STEP
+from lmk.locate.centres.locator import CentreLocator
 from lmk.pipeline.inputs import within_batch
 from lmk.pipeline.method import ImageBatch, Method
+from lmk.pipeline.methods.unet import UNetMethod
+from lmk.pipeline.onnx_graphs import traced
 from lmk.shapes import Poses
-from lmk.workflows.export.graph import OPSET
+from lmk_runtime.networks.centres import LEAST_SCORE, SIDE, WINDOW, repeats
+from lmk_runtime.options import THRESHOLD
+
+_OUTPUTS = "points", "scores", "expected_errors", "visibility"
+_MOST_PROPOSALS = 256
 
 
 class _ExportedImages(ImageBatch):
@@ -21,8 +28,7 @@ class _ExportedImages(ImageBatch):
 
     def crops(self, crop: Crop, boxes: Tensor) -> Tensor:
         assert isinstance(self.images, Tensor) and self.index is not None
-        colour = self.images.index_select(1, torch.arange(3).clamp(max=self.images.shape[1] - 1))
-        return resampled(grey_of(colour), self.index, crop.windows(boxes), crop.size)
+        return resampled(_grey(self.images), self.index, crop.windows(boxes), crop.size)
 
 
 class _TensorCall(nn.Module):
@@ -30,39 +36,55 @@ class _TensorCall(nn.Module):
         super().__init__()
         self.method = method
 
-    def forward(self, images: Tensor, boxes: Tensor, image_index: Tensor) -> Tensor:
+    def forward(self, images: Tensor, boxes: Tensor, image_index: Tensor) -> tuple[Tensor, ...]:
         boxes, index = within_batch(images, boxes, image_index)
-        return self.method.predict(_ExportedImages(images, index), Poses(boxes), scored=False).shapes
+        fits = self.method.predict(_ExportedImages(images, index), Poses(boxes), scored=False)
+        return fits[: len(_OUTPUTS) if isinstance(self.method, UNetMethod) else 1]
+
+
+class _WholeSearch(nn.Module):
+    """The centre locator and the method. It fits a fixed number of proposals, and gives NaN for those that fail."""
+
+    def __init__(self, method: Method, locator: CentreLocator) -> None:
+        super().__init__()
+        self.method, self.locator = method, locator
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        scales, first, peaks = self.locator.scales, torch.zeros(1, dtype=torch.long), []
+        grey = _grey(images)
+        for size in scales.sizes:
+            sides = [
+                (side * SIDE // math.floor(size) // SIDE_STEP + WINDOW // SIDE_STEP) * SIDE_STEP
+                for side in grey.shape[1:]
+            ]
+            windows = torch.tensor([[-0.5, -0.5, size / SIDE]])
+            pictures = resampled(grey, first, windows, cast(int, torch.sym_max(*sides)))[:, : sides[0], : sides[1]]
+            peaks.append(self.locator(pictures, windows, torch.zeros(1)))
+        maps, opinions = (torch.cat(each, 1)[0] for each in zip(*peaks, strict=True))
+        opinions, rows = opinions.topk(count := min(2 * scales.most + 1, _MOST_PROPOSALS))
+        poses = self.locator.as_poses(maps[rows], opinions)
+        fits = self.method.predict(_ExportedImages(images, first.expand(count)), poses)
+        scores, order = (self.locator.scores(poses, fits.scores) * (opinions >= LEAST_SCORE)).topk(count)
+        fits, ranks = fits.each(lambda field: field[order])._replace(scores=scores), torch.arange(count)
+        gone = (
+            (scores < THRESHOLD)
+            | repeats(fits.shapes, poses.boxes[order], ranks)
+            | (ranks >= (scales.kept(None) or count))
+        )
+        return tuple(field.masked_fill(gone.view(-1, *[1] * (field.ndim - 1)), torch.nan)[None] for field in fits[:4])
 
 
 def traced_graph(method: Method) -> onnx.ModelProto:
-    images, boxes = torch.zeros(2, 3, 40, 50, dtype=torch.uint8), torch.tensor([[5.0, 5, 30, 30]] * 5)
+    inputs = {"images": torch.zeros(2, 3, 40, 50, dtype=torch.uint8), "boxes": torch.tensor([[5.0, 5, 30, 30]] * 5)}
+    inputs["image_index"] = torch.zeros(5, dtype=torch.long)
     sizes = dict(enumerate(["batch", "channels", "height", "width"])), {0: "instances"}, {0: "instances"}
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the optional libraries that it misses
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        program = torch.onnx.export(
-            _TensorCall(method).eval(),
-            (images, boxes, torch.zeros(len(boxes), dtype=torch.long)),
-            input_names=["images", "boxes", "image_index"],
-            output_names=["points"],
-            opset_version=OPSET,
-            dynamic_shapes=sizes,
-            dynamo=True,
-            optimize=False,  # runtimes do that as they load, and much sooner
-            verbose=False,
-        )
-    assert program is not None
-    _tidy(program.model)
-    return program.model_proto
+    return traced(_TensorCall(method), inputs, _OUTPUTS if isinstance(method, UNetMethod) else _OUTPUTS[:1], sizes)
 
 
-def _tidy(model: Any) -> None:
-    import onnx_ir
-    from onnx_ir.passes.common import ShapeInferencePass
+def search_graph(method: Method, locator: CentreLocator) -> onnx.ModelProto:
+    images, sizes = torch.zeros(1, 3, 400, 500, dtype=torch.uint8), {1: "channels", 2: "height", 3: "width"}
+    return traced(_WholeSearch(method, locator), {"images": images}, _OUTPUTS, [sizes])
 
-    ShapeInferencePass(check_type=False, strict_mode=False, data_prop=False)(model)
-    for node in model.graph:
-        node.metadata_props.clear()  # stack traces, with the paths of this install
-        if node.op_type == "CastLike" and (like := node.inputs[1].dtype) is not None:  # ONNX Runtime warns of each
-            node.op_type, node.attributes["to"] = "Cast", onnx_ir.AttrInt64("to", like)
-            node.resize_inputs(1)
+
+def _grey(images: Tensor) -> Tensor:
+    return grey_of(images.index_select(1, torch.arange(3).clamp(max=images.shape[1] - 1)))

@@ -17,7 +17,7 @@ import numpy as np
 import lmk
 from lmk.annotations.formats import table
 from lmk.annotations.formats.instances import Header, Instances, warn_of_scales
-from lmk.annotations.formats.writers import output_format, write_instances
+from lmk.annotations.formats.writers import DEEPLABCUT, output_format, write_instances
 from lmk.errors import LmkError, require, warn
 from lmk.io.backups import disown
 from lmk.io.files import as_path
@@ -26,7 +26,7 @@ from lmk.progress import Observer, Progress
 from lmk.workflows.predict.face_measures import MEASURES, measured, require_face68
 from lmk.workflows.predict.journal import Journal, identity
 from lmk.workflows.predict.predictor import Predictor, open_predictor
-from lmk.workflows.predict.source_prediction import Outcome, Trouble, no_instances, predict_source
+from lmk.workflows.predict.source_prediction import Outcome, Tracking, Trouble, no_instances, predict_source
 from lmk.workflows.predict.sources import (
     Listing,
     Source,
@@ -38,10 +38,13 @@ from lmk.workflows.predict.sources import (
 from lmk_runtime.images import is_dicom
 from lmk_runtime.options import Search, check_tracking
 from lmk_runtime.paths import find_model
+from lmk_runtime.tracklets import check_individuals
 
 _THREADS = 8  # at most; each holds a decoded photo
 _LEAST_CERTAIN = 10
-_HOLD_FRAMES = _HOLD_MEASURES = ".csv", ".json"
+_HOLD_MEASURES = ".csv", ".json"
+_HOLD_ONE_VIDEO = ".nwb", ".h5", DEEPLABCUT
+_HOLD_FRAMES = *_HOLD_MEASURES, ".slp", *_HOLD_ONE_VIDEO
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ class PredictJob:
     search: Search
     smoothing: float
     measure: bool = False  # add the head pose and the eye openness
+    individuals: int | None = None  # join a video's tracks into so many at most
+    format: str | None = None  # of the output, where its suffix does not tell
 
 
 @dataclass
@@ -87,7 +92,10 @@ def run_prediction(job: PredictJob, observer: Observer, stop: threading.Event) -
         stop: once it is set, the job writes what it has, and ends. A ``KeyboardInterrupt`` sets it.
     """
     output, folder = (None if each is None else as_path(each) for each in (job.output, job.draw))
-    kind = output_format(output) if output else ".csv"
+    require(output or not job.format, "--format says how to write --output; give that too")
+    kind = output_format(output, job.format) if output else ".csv"
+    if job.individuals is not None:
+        check_individuals(job.individuals)
     if job.measure:
         holds = kind in _HOLD_MEASURES and (output or not folder)
         require(holds, f"--measure writes into {' or '.join(_HOLD_MEASURES)}; give such a file as --output")
@@ -102,12 +110,12 @@ def run_prediction(job: PredictJob, observer: Observer, stop: threading.Event) -
 
     settings = repr((lmk.__version__, identity(find_model(job.model)), job.search, job.smoothing))
     journal, finished = Journal(output if any(source.is_video for source in sources) else None, settings), False
-    run = _Run(predictor, listing, drawings, observer, stop, output, journal)
+    run = _Run(predictor, listing, drawings, observer, stop, output, Tracking(journal, job.individuals, stop))
     try:
         with closing(run.instances()) as instances:
             found = map(measured, instances) if job.measure else instances
             if output:
-                write_instances(found, header, output)
+                write_instances(found, header, output, job.format)
             elif folder:
                 deque(found, 0)
             else:
@@ -126,12 +134,17 @@ def _listing(job: PredictJob, output: Path | None, drawings: Path | None, kind: 
         require(not given, f"{output}: this is an input, whose labels would be lost; choose another name")
     listing = list_sources(job.paths, output, drawings)
     videos = [source for source in listing.sources if source.is_video]
+    require(videos or not job.individuals, "--individuals joins the tracks of a video; for photos, use --max-count")
+    if kind in _HOLD_ONE_VIDEO and (videos or kind == ".nwb"):
+        require(
+            len(videos) == len(listing.sources) == 1, f"{output}: this format holds one video; give one, or use .slp"
+        )
     if kind in _HOLD_FRAMES:
         listing.sources = list(map(with_frames, listing.sources))
         if videos:
             check_tracking(job.smoothing, 1)
     else:
-        cause = f"a video's points go into {' or '.join(_HOLD_FRAMES)}"
+        cause = f"a video's points go into {', '.join(_HOLD_FRAMES[:-2])} or {_HOLD_FRAMES[-2]}"
         require(len(videos) < len(listing.sources), f"{output}: {cause}")
         listing.faults += [f"{source.path}: {cause}" for source in videos]
         listing.sources = [source for source in listing.sources if not source.is_video]
@@ -151,6 +164,7 @@ def _header(predictor: Predictor, sources: list[Source], output: Path | None) ->
         specimens=any(source.details.specimen for source in sources),
         unit=unit or ("mm" if any(is_dicom(source.path) for source in sources) else None),
         predicted=True,
+        individuals=bool(predictor.individuals) and any(source.is_video for source in sources),
         video=any(source.is_video or source.frames > 1 for source in sources),
     )
 
@@ -163,7 +177,7 @@ class _Run:
     observer: Observer
     stop: threading.Event
     output: Path | None
-    journal: Journal
+    tracking: Tracking
 
     def __post_init__(self) -> None:
         faults = len(self.listing.faults)
@@ -195,7 +209,7 @@ class _Run:
         pool, waiting = ThreadPoolExecutor(threads), deque[tuple[Source, Future[list[Outcome]] | None]]()
 
         def work(source: Source) -> Generator[Outcome, None, None]:
-            return predict_source(self.predictor, source, self.drawings.get(source, []), self.journal)
+            return predict_source(self.predictor, source, self.drawings.get(source, []), self.tracking)
 
         try:
             while True:

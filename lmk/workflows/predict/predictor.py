@@ -1,8 +1,8 @@
-"""What ``lmk predict`` runs a model in: the compiled core, which starts at once, or else PyTorch."""
+"""What ``lmk predict`` runs a model in: the compiled core or ONNX Runtime, which start at once, or else PyTorch."""
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +16,7 @@ from lmk.scheme import Scheme
 from lmk_runtime.errors import UnsupportedError
 from lmk_runtime.finder import Finder
 from lmk_runtime.model import Model
+from lmk_runtime.networks.model import NetworkModel
 from lmk_runtime.options import Search
 from lmk_runtime.results import Prediction, Tracked
 
@@ -31,6 +32,7 @@ class Predictor:
     find: Callable[[np.ndarray], Prediction[np.ndarray]]  # which threads may share
     new_tracker: Callable[[], Follow]
     colour: bool = True  # whether any part of it reads more than grey
+    individuals: Sequence[str] = ()  # that it tells apart
 
 
 def open_predictor(source: str, device: str | None, search: Search, smoothing: float, *, extended: bool) -> Predictor:
@@ -43,7 +45,7 @@ def open_predictor(source: str, device: str | None, search: Search, smoothing: f
     model: Any = slow
     if device in (None, "cpu") and not (extended or os.environ.get("LMK_KERNELS")):
         with suppress(UnsupportedError):
-            model = _InCore(lmk_runtime.load(source).finder(search), search, slow)
+            model = _InCore(lmk_runtime.load(source), search, slow)
     finds, searches, colour = model.abilities()
     require(finds, "this model needs boxes; for faces add --locator yunet, or train it with model.locates=true")
     if search.locator:  # if it cannot be loaded, say so once, and not for every file
@@ -53,7 +55,7 @@ def open_predictor(source: str, device: str | None, search: Search, smoothing: f
         tracker = lmk_runtime.Tracker(model, smoothing=smoothing, **vars(search))
         return lambda frame, time: tracker.update(frame, time=time)
 
-    return Predictor(model.scheme, searches, model.find, new_tracker, colour)
+    return Predictor(model.scheme, searches, model.find, new_tracker, colour, model.individuals)
 
 
 class _InPyTorch:
@@ -71,6 +73,10 @@ class _InPyTorch:
     @property
     def scheme(self) -> Scheme:
         return self._model.scheme
+
+    @property
+    def individuals(self) -> Sequence[str]:
+        return self._model.individuals
 
     def abilities(self) -> tuple[bool, bool, bool]:
         """Whether it finds instances, whether their boxes are its own, and whether it reads colour."""
@@ -93,7 +99,9 @@ class _InPyTorch:
 class _InCore:
     """Where the core lacks the model's pose search and finds nothing, PyTorch searches."""
 
-    def __init__(self, model: Model, search: Search, slow: _InPyTorch) -> None:
+    def __init__(self, model: Model | NetworkModel, search: Search, slow: _InPyTorch) -> None:
+        model.finder(search)  # which refuses what it cannot do
+        self.individuals = model.individuals
         self.scheme, self._model, self._search, self._slow = model.scheme, model, search, slow
 
     def abilities(self) -> tuple[bool, bool, bool]:
@@ -105,4 +113,8 @@ class _InCore:
 
     def finder(self, search: Search) -> Model | Finder:
         model = self._model
-        return Finder(self.find, lambda *given: model.predict(*given)[0], None) if model.lacks_search else model
+        return (
+            Finder(self.find, lambda *given: model.predict(*given)[0], None)
+            if model.lacks_search
+            else model.finder(search)
+        )

@@ -1,9 +1,11 @@
 """Predicting and drawing one photo, stack or video. Whatever goes wrong with it is reported, and never raised."""
 
 import math
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from itertools import repeat
 from pathlib import Path
 from typing import Literal
 
@@ -12,12 +14,15 @@ import numpy as np
 from lmk.annotations.formats.instances import Instances
 from lmk.errors import LmkError
 from lmk.io.drawings import save_drawing
+from lmk.io.video import Frame, read_frames
 from lmk.progress import Progress
 from lmk.workflows.predict.film import Film
 from lmk.workflows.predict.following import followed
-from lmk.workflows.predict.journal import Journal
+from lmk.workflows.predict.individuals import Roster
+from lmk.workflows.predict.journal import Entry, Journal
 from lmk.workflows.predict.predictor import Predictor
 from lmk.workflows.predict.sources import Source
+from lmk_runtime.core import Buffers
 from lmk_runtime.images import ImageFile
 from lmk_runtime.results import Prediction, Tracked
 
@@ -30,16 +35,25 @@ class Trouble:
     message: str
 
 
+@dataclass(frozen=True)
+class Tracking:
+    """What the job's videos share."""
+
+    journal: Journal
+    individuals: int | None  # the most ids of a video
+    stop: threading.Event
+
+
 Outcome = Instances | Progress | Trouble
 
 
 def predict_source(
-    predictor: Predictor, source: Source, drawings: list[Path], journal: Journal
+    predictor: Predictor, source: Source, drawings: list[Path], tracking: Tracking
 ) -> Generator[Outcome, None, None]:
     """Closing it early leaves a video's drawing whole, as far as it got."""
     try:
         if source.is_video:
-            yield from _of_video(predictor, source, drawings, journal)
+            yield from _of_video(predictor, source, drawings, tracking)
         else:
             yield from _of_image(predictor, source, drawings)
     except Exception as error:  # the other files' rows must still be written
@@ -47,9 +61,7 @@ def predict_source(
 
 
 def no_instances(predictor: Predictor, source: Source) -> Instances:
-    count = len(predictor.scheme)
-    nothing = Prediction(*(np.zeros((0, *shape), np.float32) for shape in ((count, 2), (4,), (), (count,), (count,))))
-    return _instances(source, None, nothing)
+    return _instances(source, None, Buffers(0, len(predictor.scheme)).found)
 
 
 def _of_image(predictor: Predictor, source: Source, drawings: list[Path]) -> Iterator[Outcome]:
@@ -86,32 +98,48 @@ def _draw_picture(predictor: Predictor, pixels: np.ndarray, found: Prediction, p
         yield Trouble("undrawn", _named(path, error))
 
 
-def _of_video(predictor: Predictor, source: Source, drawings: list[Path], journal: Journal) -> Iterator[Outcome]:
+def _of_video(predictor: Predictor, source: Source, drawings: list[Path], tracking: Tracking) -> Iterator[Outcome]:
     track, film, total = predictor.new_tracker(), Film(predictor, drawings[0]) if drawings else None, 0
 
     def follow(pixels: np.ndarray, time: float) -> Tracked:
         with _predicting(source):
             return track(pixels, time)
 
-    try:
-        for entry, frame in followed(source.path, follow, predictor.colour, journal, bool(film)):
-            if film and frame:
-                film.add(frame, entry.found)
-            instances = _instances(source, entry.size, entry.found)
-            yield replace(instances, ids=entry.found.ids, frame=entry.number, time=entry.time)
-            yield Progress("frames", entry.number + 1, total := frame.total if frame else total)
-    finally:
+    def shown(entry: Entry, frame: Frame | None, names: Sequence[str | None] = ()) -> Instances:
+        if film and frame:
+            film.add(frame, entry.found)
+        instances = _instances(source, entry.size, entry.found, names)
+        return replace(instances, ids=entry.found.ids, frame=entry.number, time=entry.time)
+
+    with ExitStack() as stack:
         if film:
-            film.finish()
+            stack.callback(film.finish)
+        waits = tracking.individuals or predictor.individuals
+        roster = stack.enter_context(Roster(tracking.individuals, predictor.individuals)) if waits else None
+        for entry, frame in followed(source.path, follow, predictor.colour, tracking.journal, bool(film and not waits)):
+            if not roster:
+                yield shown(entry, frame)
+            else:
+                roster.add(entry)
+                if tracking.stop.is_set():  # what it has is joined and written, as if the video ended here
+                    break
+            yield Progress("frames", entry.number + 1, total := frame.total if frame else total)
+        frames = read_frames(source.path) if film and not tracking.stop.is_set() else repeat(None)
+        for (entry, names), frame in zip(roster.entries() if roster else (), frames, strict=False):
+            yield shown(entry, frame, names)
     if film and film.fault:
         yield Trouble("undrawn", _named(drawings[0], film.fault))
 
 
-def _instances(source: Source, size: tuple[int, int] | None, found: Prediction) -> Instances:
+def _instances(
+    source: Source, size: tuple[int, int] | None, found: Prediction, names: Sequence[str | None] = ()
+) -> Instances:
     rows = max(len(found.points), 1)  # a TPS file also lists a specimen in which nothing was found
     details = [source.details] * rows
     if rows > 1 and source.details.specimen:
         details = [replace(source.details, specimen=f"{source.details.specimen}_{row + 1}") for row in range(rows)]
+    if any(names):
+        details = [replace(each, individual=name) for each, name in zip(details, names, strict=True)]
     scales = [source.scale] * rows
     return Instances(source.path, size, found.points, found.boxes, details, scales, found.scores, found.expected_errors)
 

@@ -52,10 +52,11 @@ def _is_poor(error: float, data: Annotations, examples: Examples) -> bool:
 
 def _advice(examples: Examples) -> str:
     """For when the default model does badly."""
-    if examples.boxed and examples.crowded:  # deep has no locator
-        model = "model=fast, whose networks follow more varied shapes"
-    else:
-        model = "model=deep, which does better where limbs move or specimens differ much"
+    model = "model=unet, which does better on animals and wherever limbs move"
+    if not (examples.crowded or examples.grouped.has_video):
+        model += ", model=deep, which does better where specimens differ much"
+    elif examples.boxed and len(examples.boxes) >= 3 * _FEW:
+        model += ", model=fast"
     more = ", label more images" * (len(examples.boxes) < _FEW)
     return (
         f"That error is large for specimens of this size. Try {model}, or model=auto, which compares the models. "

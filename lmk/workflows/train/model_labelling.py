@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,16 @@ from torch import Tensor
 from lmk.annotations.annotations import Annotations
 from lmk.annotations.face_schemes import FACE68
 from lmk.annotations.model_labels import read_model_labels, write_model_labels
+from lmk.annotations.photos import rows_by_image
 from lmk.annotations.reading import join_annotations
 from lmk.backend import Device
 from lmk.datasets.sets import SemiSupervised
 from lmk.errors import LmkError, first_of, require, warn
 from lmk.io.files import as_path
 from lmk.io.images import is_path, to_picture, to_tensor
-from lmk.pipeline.landmarker import load
+from lmk.io.video import count_frames
+from lmk.io.video.stills import cached_stills
+from lmk.pipeline.landmarker import Landmarker, load
 from lmk.progress import Observer, Progress, ignore
 from lmk.scheme import Scheme
 from lmk.teachers import face_mesh
@@ -26,6 +29,9 @@ from lmk.workflows.config.settings import TrainJob
 from lmk.workflows.predict.sources import list_sources
 
 LABELS_FILE = "model-labelled.json"
+TRAINED_TEACHERS = "unet", "deep"  # trained first, on the labels that there are
+_FRAMES, _FEWEST_FRAMES = 400, 20  # of all the videos, and of each
+_HIDDEN = 0.5
 
 
 @dataclass(frozen=True)
@@ -45,12 +51,19 @@ def load_teacher(name: str, device: Device = None) -> Teacher:
         model = load(name, device)
     except LmkError as error:
         raise LmkError(f"data.teacher is mediapipe or an lmk model: {error}") from error
-    cure = "choose one that has, such as a model=fast"
+    return teacher_of(model, name)
+
+
+def teacher_of(model: Landmarker, name: str) -> Teacher:
+    cure = "choose one that has, such as a model=fast or a model=unet"
     require(model.has_locator, f"data.teacher={name}: it has no locator to find instances; {cure}")
 
     def label(image: Tensor) -> tuple[Tensor, Tensor, int]:
         (found,) = model.predict(image)
-        return found.points, found.boxes, 0
+        if hides := model.origin.get("model") == "unet":  # it guesses where a hidden point is, which is no label
+            found.points[found.visibility < _HIDDEN] = torch.nan
+        rows = found.points.isfinite().any(2).any(1) | (not hides)
+        return found.points[rows], found.boxes[rows], 0
 
     terms = f"Model-labelled by the lmk model {Path(name).name}, whose terms carry over: {model.terms or 'not stated.'}"
     return Teacher(name, model.scheme, terms, label)
@@ -90,18 +103,28 @@ def label_photos(
 
 
 def with_model_labels(
-    source: SemiSupervised, tests: Iterable[Annotations], job: TrainJob, folder: Path, observer: Observer
+    source: SemiSupervised,
+    tests: Iterable[Annotations],
+    job: TrainJob,
+    folder: Path,
+    observer: Observer,
+    train_teacher: Callable[[Annotations, str], Landmarker],
 ) -> Annotations:
     """The source's own training labels, if it has any, and then the teacher's. These are kept in the run's folder."""
     cure = "say where the photos are, with data.unlabelled=FOLDER"
     require(source.unlabelled, f"data.teacher={source.teacher} has nothing to label; {cure}")
-    cure = "choose it with data.teacher=mediapipe, or give an lmk model's name or path"
-    require(source.teacher, f"data.unlabelled needs a model to label the photos; {cure}")
+    name = source.teacher or ("unet" if job.model["name"] == "unet" and source.has_labels else "")
+    cure = "choose it with data.teacher=mediapipe, unet or deep, or give an lmk model's name or path"
+    require(name, f"data.unlabelled needs a model to label the photos; {cure}")
     own = [source.training_split()] if source.has_labels else []
-    file, wanted = folder / LABELS_FILE, {"teacher": source.teacher, "unlabelled": source.unlabelled}
+    file, wanted = folder / LABELS_FILE, {"teacher": name, "unlabelled": source.unlabelled}
     if not (job.resume and file.is_file()):
         photos = _photos(source.unlabelled, folder, [*own, *tests])
-        teacher = load_teacher(str(source.teacher), job.device)
+        if name in TRAINED_TEACHERS:
+            require(own, f"data.teacher={name} is trained on your labels; give them with data.train=PATH")
+            teacher = replace(teacher_of(train_teacher(own[0], name), name), terms="")
+        else:
+            teacher = load_teacher(name, job.device)
         for scheme in (each.scheme for each in own):
             same = set(scheme.names) == set(teacher.scheme.names) or scheme.is_numbered
             fault = f"its {len(teacher.scheme)} points are not the {len(scheme)} of data={source.name}"
@@ -115,6 +138,8 @@ def with_model_labels(
         began = f"the run in {folder} began with data.{key}={origin.get(key)}"
         require(origin.get(key) == value, f"data.{key}={value}: {began}; resume with that, or start anew")
     if own:
+        if own[0].boxes is None and len(rows_by_image(data.images)) == len(data):
+            data.boxes = None  # the labels are of whole images, and so is the model to be
         return join_annotations([*own, data], [source.name, file])
     data.box_source = "labels"  # a teacher draws its boxes around its own points
     return data
@@ -124,10 +149,16 @@ def _photos(folders: Any, run: Path, labelled: list[Annotations]) -> list[Path]:
     """Each once, and none that has labels already: those of a test set must not be learned from."""
     listing = list_sources([str(each) for each in (folders if isinstance(folders, list) else [folders])], None, run)
     require(not listing.faults, first_of(listing.faults))
-    if videos := [each.path for each in listing.sources if each.is_video]:
-        warn(f"data.unlabelled takes photos, and no videos: {first_of(videos)}; save some of their frames as images")
-    photos = {os.path.realpath(each.path): each.path for each in listing.sources if not each.is_video}
+    videos = [each.path for each in listing.sources if each.is_video]
+    files = [each.path for each in listing.sources if not each.is_video]
+    for video in videos:
+        count, total = max(_FRAMES // len(videos), _FEWEST_FRAMES), count_frames(video)
+        files += cached_stills(video, sorted({number * total // count for number in range(count)}))
+    photos = {os.path.realpath(file): file for file in files}
     taken = {os.path.realpath(str(image)) for data in labelled for image in data.images if is_path(image)}
     new = [photo for name, photo in photos.items() if name not in taken]
-    require(new, f"data.unlabelled={folders}: no photos here that are without labels; give a folder that holds some")
+    require(
+        new,
+        f"data.unlabelled={folders}: no photos or videos here that are without labels; give a folder that holds some",
+    )
     return new

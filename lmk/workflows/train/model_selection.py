@@ -32,8 +32,10 @@ class _Suited(NamedTuple):
 _SUITED = [
     _Suited("linear", 0, lambda data: True),
     _Suited("fast", 0, lambda data: data.boxed and len(data.boxes) >= 300),
+    _Suited("unet", 3, lambda data: _are_animals(data)),
     _Suited("deep", 2, lambda data: len(data.boxes) <= 1000 and not (data.boxed and data.crowded)),
 ]
+_FEWEST_FOR_UNET, _OFTEN_HIDDEN = 20, 0.03  # instances; a share of their points
 _MARGIN = 0.02  # a later candidate is slower to run, so it must be better by this share
 _ENOUGH = 20  # independent held-out cases, from which their mean error decides
 _FAILED = 5  # times the best error: a candidate that is this bad has failed, however few the cases
@@ -59,6 +61,13 @@ class _Candidate:
     @property
     def error(self) -> float:
         return float(self.instance_errors.mean().nan_to_num(torch.inf))
+
+
+def _are_animals(data: Examples) -> bool:
+    """Frames of a video, several in an image, or limbs that hide: enough for a network that starts from nothing."""
+    hides = data.known is not None and data.known.float().mean() < 1 - _OFTEN_HIDDEN
+    several = data.crowded and len(data.boxes) <= 1000
+    return len(data.boxes) >= _FEWEST_FOR_UNET and bool(data.grouped.has_video or several or hides)
 
 
 def select_model(examples: Examples, settings: AutoSettings, run: Run) -> Trained:

@@ -11,6 +11,7 @@ from torch import Tensor
 from lmk.errors import require
 from lmk.features.framing import CROP_STEP, Crop
 from lmk.geometry import box_to_image, compose, invert, scale_of, transform
+from lmk.locate.centres.training import CentreSettings, train_centre_locator
 from lmk.locate.locator import Locator
 from lmk.locate.poses.locator import PoseSearch
 from lmk.locate.poses.procrustes import Superimposition, pose_distances
@@ -20,6 +21,7 @@ from lmk.pipeline.method import Method
 from lmk.pipeline.rectification import rectified, rectified_box
 from lmk.progress import Progress
 from lmk.regression.settings import LinearSettings
+from lmk.training.body_frames import BodyFrames
 from lmk.training.examples import Examples, Validation
 from lmk.training.folds import Folds
 from lmk.training.run import Run
@@ -74,6 +76,30 @@ def train_whole_images(
     back = compose(frames, invert(box_to_image(upright.boxes)))
     stages = [_in_the_photos(each, back, misses) for each in stages]
     return method, train_pose_search(examples, poses, everyone, samples, run), stages
+
+
+def roaming_animals(examples: Examples) -> BodyFrames | None:
+    """Their frames, if images hold several that face any way, or are from a video, where they soon may."""
+    if not (examples.boxed and examples.crowded and (frames := BodyFrames.of(examples)).oriented):
+        return None
+    return frames if frames.turning or (examples.grouped.has_video and examples.individuals) else None
+
+
+def train_on_animals(
+    examples: Examples,
+    frames: BodyFrames,
+    train: Callable[[Examples, Run], tuple[M, list[Validation]]],
+    folds: int,
+    settings: CentreSettings,
+    run: Run,
+) -> tuple[M, Locator, list[Validation]]:
+    """A method that sees each animal upright, behind the locator that turns it so."""
+    _, locator = train_centre_locator(examples, frames, Folds.draw(examples, folds, run.generator()), settings, run)
+    poses = compose(frames.poses, draw_jitter(len(frames.poses), -1, run.generator()))
+    upright = _upright(replace(examples, mirror_order=frames.twins), poses, run)
+    method, stages = train(upright, replace(run, prefix=f"{run.prefix}upright-"))
+    back, misses = compose(poses, invert(box_to_image(upright.boxes))), torch.full_like(stages[0].points, torch.nan)
+    return method, locator, [_in_the_photos(each, back, misses) for each in stages]
 
 
 def _upright(examples: Examples, frames: Tensor, run: Run) -> Examples:

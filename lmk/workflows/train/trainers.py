@@ -11,6 +11,7 @@ from torch import Tensor
 from lmk.errors import require, require_within
 from lmk.geometry import farthest_points
 from lmk.heatmap.backbone import pretrained_backbone
+from lmk.locate.centres.training import CentreSettings
 from lmk.locate.locator import Locator
 from lmk.locate.settings import LocatorSettings
 from lmk.locate.training import locator_need, train_locator
@@ -36,7 +37,8 @@ from lmk.training.run import Run
 from lmk.workflows.train.deep import DeepSettings, train_deep
 from lmk.workflows.train.finetuning import finetune
 from lmk.workflows.train.initial_model import InitialModel
-from lmk.workflows.train.poses import train_whole_images
+from lmk.workflows.train.poses import roaming_animals, train_on_animals, train_whole_images
+from lmk.workflows.train.unet import UNetModelSettings, train_unet
 
 _ENOUGH_OWN_LABELS = 1000  # instances, for a locator and a confidence head
 
@@ -53,6 +55,7 @@ class DetectionSettings:
 @dataclass(frozen=True)
 class LinearModelSettings(DetectionSettings, LinearSettings):
     any_pose: bool | None
+    centres: CentreSettings
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,9 @@ def _train_linear(examples: Examples, settings: LinearModelSettings, run: Run) -
         cascade, stages = train_linear(examples, settings, run)
         return CascadeMethod(cascade), [_initial(examples, stages), *stages]
 
+    if settings.locates is None and (frames := roaming_animals(examples)):
+        method, centres, stages = train_on_animals(examples, frames, train, settings.folds, settings.centres, run)
+        return Trained(method, centres, stages[0].rows, stages)
     if _locates(examples, settings):
         crop, landmarks = Plan.of(examples, settings.patches).crop.size, len(examples.mean)
         spare_memory(run, closed_form_need(examples, settings), *_detection_needs(examples, settings, landmarks, crop))
@@ -125,6 +131,11 @@ def _train_deep(examples: Examples, settings: DeepSettings, run: Run) -> Trained
 
     method, locator, stages = train_whole_images(examples, train, settings, settings.any_pose, run)
     return Trained(method, locator, stages[0].rows, stages)
+
+
+def _train_unet(examples: Examples, settings: UNetModelSettings, run: Run) -> Trained:
+    method, locator, validation = train_unet(examples, settings, run)
+    return Trained(method, locator, validation.rows, [validation])
 
 
 def _train_paper_cascade(train: Callable[..., Any], examples: Examples, settings: Any, run: Run) -> Trained:
@@ -186,6 +197,7 @@ BUILT_IN = {
     "hybrid": ModelKind(HybridSettings, _train_hybrid),
     "finetune": ModelKind(FinetuneSettings, _train_finetuned),
     "deep": ModelKind(DeepSettings, _train_deep),
+    "unet": ModelKind(UNetModelSettings, _train_unet),
 }
 
 

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,6 +15,7 @@ from lmk.annotations.annotations import Annotations, require_annotations
 from lmk.annotations.boxes import whole_image_boxes
 from lmk.annotations.grouping import Grouping
 from lmk.annotations.label_set import instance_name
+from lmk.annotations.mirror_names import pairs_by_name
 from lmk.annotations.model_labels import is_model_labelled, teachers_terms, without_model_placed
 from lmk.annotations.photos import rows_by_image, source_photos
 from lmk.annotations.selection import require_images
@@ -27,8 +29,10 @@ from lmk.metrics import find_normaliser
 from lmk.pipeline.landmarker import Landmarker
 from lmk.progress import Observer, ignore
 from lmk.report.board import Board
+from lmk.training.body_frames import BodyFrames
 from lmk.training.distributed import Distributed, init_distributed
 from lmk.training.examples import Examples, Validation
+from lmk.training.folds import Folds
 from lmk.training.imputation import imputed
 from lmk.training.run import Run
 from lmk.workflows.config.composition import compose_config, method_keys, with_finetuning
@@ -60,7 +64,7 @@ def train(
     """Train the model that the command would.
 
     Args:
-        model: a choice of ``model=``: ``linear``, ``fast``, ``accurate``, ``deep``, ``auto``, ``hybrid``,
+        model: a choice of ``model=``: ``linear``, ``fast``, ``accurate``, ``deep``, ``unet``, ``auto``, ``hybrid``,
             ``sparse``, ``sdm``, ``pruning``, or a name that was given to ``lmk.register``.
         validation: never trained on; its error is the one reported in ``output``. Without it, that is the error on the
             training photos that were held out while the stages' settings were chosen.
@@ -111,12 +115,23 @@ def run_training(job: TrainJob, observer: Observer) -> dict[str, Scored] | None:
         tests = source.test_splits() if distributed.is_main else {}
         observer = observer if distributed.is_main else ignore
         if isinstance(source, SemiSupervised) and (source.unlabelled or source.teacher):
-            labelled = with_model_labels(source, tests.values(), job, folder, observer) if folder else None
+            teach = partial(_train_teacher, job, settings, observer)
+            labelled = with_model_labels(source, tests.values(), job, folder, observer, teach) if folder else None
             data = cast(Annotations, distributed.broadcast(labelled))
         else:
             data = source.training_split()
         init = None if job.init is None else InitialModel.of(job.init, data)
         return _train(job, settings, data, tests, folder, observer, distributed, init)[1] or None
+
+
+def _train_teacher(job: TrainJob, settings: Any, observer: Observer, data: Annotations, name: str) -> Landmarker:
+    """Without the student's validation fold, which would otherwise reach the student through the teacher's labels."""
+    data = screened(without_model_placed(data), {}, False)
+    rows = Folds.draw(_examples(data), getattr(settings, "folds", 6), torch.Generator().manual_seed(job.seed)).training
+    if name != job.model["name"]:
+        job = replace(job, model=read_job(TrainJob, compose_config("train", [f"model={name}", "data=custom"])).model)
+    job = replace(job, init=None, resume=False)
+    return _train(job, model_settings(job), data[rows], {}, None, observer, Distributed(), None)[0]
 
 
 def _train(
@@ -205,7 +220,11 @@ def _examples(data: Annotations) -> Examples:
     grouping = Grouping.of(data.images, data.points, None if model_labelled is None else ~model_labelled)
     require(grouping.count >= 2, "training needs two or more different images, to validate on one; copies count as one")
     examples = Examples(data.images, boxes, points, photos, twins, units, known_or_all, data.boxes is not None, crowded)
-    return replace(examples, model_labelled=model_labelled, grouping=grouping)
+    names = [each.individual for each in data.details]
+    examples = replace(examples, model_labelled=model_labelled, grouping=grouping, individuals=names * any(names))
+    # Names pair up even where the animal is always seen from one side, and then its mirror image is never met.
+    by_names = not data.scheme.distances and list(data.scheme.mirror_pairs) == pairs_by_name(data.scheme.names)
+    return examples.mirroring(not (order and by_names) or BodyFrames.of(examples).twins is not None)
 
 
 def _held_out(

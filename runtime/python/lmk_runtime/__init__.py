@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from lmk_runtime.results import Prediction
     from lmk_runtime.scheme import Scheme
     from lmk_runtime.tracker import Tracker
+    from lmk_runtime.tracklets import join_tracks
 
 __version__ = "0.1.0"
 
@@ -26,6 +27,7 @@ __all__ = [
     "eye_openness",
     "five_points",
     "head_pose",
+    "join_tracks",
     "load",
 ]
 
@@ -39,6 +41,7 @@ _MODULES = {
     "eye_openness": "faces",
     "five_points": "faces",
     "head_pose": "faces",
+    "join_tracks": "tracklets",
     "load": "model",
 }
 

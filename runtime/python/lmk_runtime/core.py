@@ -151,6 +151,7 @@ class Buffers:
             block[4 * size + 4 * count :],
             np.ndarray((count, landmarks), FLOAT32, block, 8 * size),
             np.ndarray((count, landmarks), FLOAT32, block, 12 * size),
+            np.ndarray((count, 0), FLOAT32, block),
         )
 
     def results(self, row: int = 0) -> bytes:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from ctypes import byref, c_size_t, c_void_p
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from lmk_runtime.paths import PathLike, find_model
 from lmk_runtime.results import Prediction
 from lmk_runtime.scheme import Scheme
 from lmk_runtime.shortcut import fit_one
+
+if TYPE_CHECKING:
+    from lmk_runtime.networks.model import NetworkModel
 
 Found = Prediction[np.ndarray]
 
@@ -45,6 +48,7 @@ class Model:
             specimen is not lined up, and refuses ``rotation="any"``.
     """
 
+    individuals: tuple[str, ...] = ()
     split: Splitter | None = None  # how a subclass shares a batch among threads
 
     def __init__(self, content: bytes, name: str = "the model") -> None:
@@ -135,7 +139,7 @@ class Model:
         return self
 
 
-def load(source: PathLike) -> Model:
+def load(source: PathLike) -> "Model | NetworkModel":
     """Open a model file, a run's folder, or else a bundled model: ``face68`` or ``face68-fast``."""
     path = find_model(source)
     try:
@@ -146,7 +150,14 @@ def load(source: PathLike) -> Model:
                 content = file.readall()
     except OSError as error:
         raise LmkError(f"{path}: cannot read it ({error.strerror})") from error
-    return Model(content, str(path))
+    try:
+        return Model(content, str(path))
+    except UnsupportedError:
+        from lmk_runtime.networks.model import NetworkModel, has_graphs
+
+        if not has_graphs(content):
+            raise
+    return NetworkModel(content, str(path))
 
 
 def views(images: Any, bgr: bool) -> Iterator[View]:

@@ -15,6 +15,7 @@ class Prediction(Generic[Array]):
     scores: Array  # (n,) from 0 to 1: is the object there? NaN where the model has no such estimate
     expected_errors: Array  # (n, K) in pixels; likewise
     visibility: Array  # (n, K) from 0 to 1: can this point be seen? Likewise
+    identities: Array  # (n, I): the probability of being each of the model's individuals. Most models have none
 
 
 @dataclass(frozen=True, eq=False)

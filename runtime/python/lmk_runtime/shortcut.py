@@ -13,6 +13,7 @@ _ONE = c_size_t(1)
 _FAR = 1e6  # nearer than this, a side of one pixel survives rounding to float32
 _PLAIN = ndarray, list, tuple
 _first_byte: Any = c_char.from_buffer
+_NOBODY = empty((1, 0), FLOAT32)
 
 
 def fit_one(predict: Any, model: c_void_p, landmarks: int, image: Any, box: Any, bgr: bool) -> Prediction | None:
@@ -43,4 +44,5 @@ def fit_one(predict: Any, model: c_void_p, landmarks: int, image: Any, box: Any,
         block[-1:],
         ndarray((1, landmarks), FLOAT32, block, errors),
         ndarray((1, landmarks), FLOAT32, block, visibility),
+        _NOBODY,
     )

@@ -23,7 +23,7 @@ class Scripted:
         points = np.float32(shapes).reshape(-1, 4, 2)
         centres, each = np.nanmean(points, 1), np.ones(points.shape[:2], np.float32)
         self.found = lmk_runtime.Prediction(
-            points, np.c_[centres - 20, centres + 20], each[:, 0], each, points[..., 0] / 1000
+            points, np.c_[centres - 20, centres + 20], each[:, 0], each, points[..., 0] / 1000, each[:, :0]
         )
 
 

@@ -39,4 +39,4 @@ def test_a_poor_default_model_ends_with_what_to_try():
     data = specimens(10, 0)
     assert "advice" not in expected(data)
     data.points += 4 * torch.randn(data.points.shape, generator=torch.Generator().manual_seed(0))
-    assert "Try model=deep" in outlook({"validation": expected(data)}).splitlines()[-1]
+    assert "Try model=unet" in outlook({"validation": expected(data)}).splitlines()[-1]

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import asdict, replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -116,7 +117,7 @@ def test_they_extend_labelled_data_but_never_its_validation_or_test_sets(
 def test_mistakes_are_named(neural_model, photos, tmp_path):
     def training_on(**keys):
         source = custom_set(**keys)
-        with_model_labels(source, [], None, tmp_path, print)
+        with_model_labels(source, [], SimpleNamespace(model={"name": "fast"}), tmp_path, print, None)
 
     neural_model.save(tmp_path)
     for mistake, message in [

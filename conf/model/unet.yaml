@@ -1,0 +1,21 @@
+# A small U-Net's heat maps, and the tree DP over their peaks. A second U-Net finds the animals, if they need finding.
+defaults:
+  - /_centres@_here_
+  - _self_
+
+name: unet
+whole_image: null  # if each image holds one specimen, which fills much of it
+resolution: 224
+widths: [32, 48, 64, 96]
+steps: 5000
+batch_size: 8
+lr: 0.05
+weight_decay: 0.1
+jitter: {shift: 0.08, scale: 0.15, rotation: 12, shear: 0.06}
+augmentation:
+  elastic_deformation: 0.015
+  contrast: 0.3
+  overlaid: 0.25
+  photometric: {blur: 1.0, gamma: 0.4, noise: 0.03, occlusion: 0.2}
+mirror: true
+folds: 6

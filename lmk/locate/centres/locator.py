@@ -1,0 +1,84 @@
+"""The centre locator, as the pipeline sees it."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from lmk.features.constants import WHITE
+from lmk.features.crops import cut_each
+from lmk.geometry import box_centre, box_side, scale_of
+from lmk.locate.centres.network import CentreUNet
+from lmk.locate.locator import Locator
+from lmk.shapes import Poses
+from lmk.training.run import Tensors
+from lmk_runtime.networks.centres import SIDE, WINDOW, Scales, repeats
+from lmk_runtime.options import Search
+
+_MOST_PEAKS = 256  # of a picture
+
+
+class CentreLocator(Locator):
+    """It scans every frame whole, at the sizes that it was trained on. A caller's box says only where to look."""
+
+    part_type, decides, whole_image, takes_boxes, follows, colour = "centres", True, True, False, False, False
+
+    def __init__(self, network: CentreUNet, scales: Scales) -> None:
+        super().__init__()
+        self.network, self.scales = network, scales
+
+    def describe(self) -> dict[str, Any]:
+        return {"widths": self.network.body.widths, "oriented": self.network.oriented, "scales": asdict(self.scales)}
+
+    @classmethod
+    def build(cls, description: dict[str, Any], tensors: Tensors) -> Self:
+        with torch.device("meta"):
+            locator = cls(CentreUNet(description["widths"], description["oriented"]), Scales(**description["scales"]))
+        locator.load_state_dict(tensors, assign=True)
+        return locator.requires_grad_(False)
+
+    def forward(self, pictures: Tensor, windows: Tensor, focus: Tensor) -> tuple[Tensor, Tensor]:
+        """``(N, P, 2, 3)`` poses in the image and ``(N, P)`` scores, from int16 pictures of ``(N, 3)`` windows.
+
+        The poses come in pairs, as from ``CentreUNet.peaks``. The model's ONNX graph is a trace of this.
+        """
+        poses, scores = self.network.peaks(self.network(pictures.float() / WHITE), _MOST_PEAKS, focus)
+        poses = poses * windows[:, 2, None, None, None]
+        return torch.cat([poses[..., :2], poses[..., 2:] + windows[:, None, :2, None]], 3), scores
+
+    def find(self, image: Tensor, options: Search) -> Poses:
+        peaks, device = [], self.network.body.grey.device
+        for step, height, width in self.scales.pictures(*image.shape[1:]):
+            windows = torch.tensor([[-0.5, -0.5, step]], dtype=torch.float32).to(device)
+            pictures = cut_each([image], windows, max(height, width))[:, :height, :width]
+            peaks.append(self(pictures, windows, windows.new_zeros(1)))
+        poses, scores = (torch.cat(each, 1)[0] for each in zip(*peaks, strict=True))
+        rows = torch.tensor(self.scales.proposals(scores.cpu().tolist(), options.max_count), dtype=torch.long).to(
+            device
+        )
+        rows = rows[scale_of(poses[rows]) >= (options.min_size or 0)]
+        return self.as_poses(poses[rows], scores[rows])
+
+    def in_boxes(self, images: Iterable[Tensor], boxes: Tensor, options: Search) -> Poses:
+        """The peak at each box's centre, and the same turned by half a turn if its direction is in doubt."""
+        steps = box_side(boxes)[:, None] * (self.scales.box_share / SIDE)
+        windows = torch.cat([box_centre(boxes) - steps * (WINDOW / 2), steps], 1)
+        poses, scores = self(cut_each(list(images), windows, WINDOW), windows, boxes.new_ones(1))
+        poses = poses[:, :2].masked_fill(scores[:, :2, None, None] <= 0, math.nan)
+        found = self.as_poses(poses.flatten(0, 1), scores[:, :1].expand(-1, 2).flatten())
+        return found.each(lambda field: field.unflatten(0, (-1, 2)))
+
+    def second_look(self, tried: Poses, found: Poses, aligns: bool) -> Poses:
+        return tried
+
+    def unique(self, points: Tensor, boxes: Tensor, order: Tensor, options: Search) -> Tensor:
+        there = order[order >= 0]
+        kept = there[~repeats(points[there], boxes[there], torch.arange(len(there), device=there.device))]
+        return order.where(torch.isin(order, kept[: self.scales.kept(options.max_count)]), -1)
+
+    def as_poses(self, maps: Tensor, scores: Tensor) -> Poses:
+        poses = replace(Poses.of(maps), scores=scores)
+        return poses if self.network.oriented else replace(poses, rolls=None)

@@ -1,0 +1,102 @@
+"""From crops to landmarks, for ``model=unet``: heat maps propose, and a tree DP chooses among their peaks."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lmk.features.constants import WHITE
+from lmk.features.framing import CROP_STEP, Crop
+from lmk.features.unet import STRIDE
+from lmk.geometry import scale_of, transform
+from lmk.heatmap.unet.network import Ballot, HeatmapUNet
+from lmk.pruning.tree import Tree
+from lmk.shapes import ScoredShapes
+
+_FREEDOM = 4  # degrees, of an edge's Student's t: a limb may always be somewhere that no label has shown
+_HIDDEN_ERROR = 0.15  # sizes, of a guess
+_LEAST_SPREAD = STRIDE  # pixels
+
+
+class UNetReader(nn.Module):
+    """All of it is tensor ops with no branch on a value, so the model's ONNX graph is a trace of ``forward``.
+
+    Args:
+        oriented: whether it turns each crop by its pose's roll.
+        shown: how many landmarks even a partly hidden instance shows. Its score is the mean of so many visibilities.
+    """
+
+    edge_means: Tensor  # (K - 1, 1, 2): from parent to child, in the network's pixels
+    edge_whitening: Tensor  # (K - 1, 2, 2)
+    error_scales: Tensor  # (K,)
+
+    def __init__(self, network: HeatmapUNet, tree: Tree, oriented: bool, shown: int) -> None:
+        super().__init__()
+        self.network, self.tree, self.oriented, self.shown = network, tree, oriented, shown
+        self.register_buffer("edge_means", torch.zeros(len(tree.edges), 1, 2))
+        self.register_buffer("edge_whitening", torch.zeros(len(tree.edges), 2, 2))
+        self.register_buffer("error_scales", torch.ones(len(tree.edges) + 1))
+
+    @classmethod
+    def learn(cls, network: HeatmapUNet, shapes: Tensor, seen: Tensor, oriented: bool) -> "UNetReader":
+        """With the tree and the edges of ``(N, K, 2)`` shapes, in their poses' units. ``seen`` is ``(N, K)``."""
+        shown = min(int(seen.sum(1).float().quantile(0.02)), math.ceil(seen.shape[1] / 2))
+        reader = cls(network, Tree.learn(shapes), oriented, max(shown, 1))
+        edges = reader.tree.deformations(shapes * network.scale)[..., :2].transpose(0, 1)
+        centred = edges - reader.edge_means.copy_(edges.mean(1, keepdim=True))
+        least = (_LEAST_SPREAD + 0.1 * reader.edge_means.norm(dim=2, keepdim=True)).square() * torch.eye(2)
+        reader.edge_whitening.copy_(torch.linalg.cholesky((centred.mT @ centred / len(shapes) + least).inverse()))
+        return reader.to(network.vote_bias.device)
+
+    @property
+    def crop(self) -> Crop:
+        """The upright crops that it takes. A turned picture must fit inside."""
+        side = CROP_STEP * math.ceil((math.hypot if self.oriented else max)(*self.network.size) / CROP_STEP)
+        return Crop(side / self.network.scale, side)
+
+    def forward(self, crops: Tensor, poses: Tensor) -> ScoredShapes:
+        """Of int16 crops around ``(N, 2, 3)`` poses' centres, with ``network.scale`` pixels to a pose's unit."""
+        sizes, scale, pictures = scale_of(poses)[:, None, None], self.network.scale, crops.float() / WHITE
+        if self.oriented:
+            turns = poses[:, :, :2] / sizes
+            pictures = self._turned(pictures, turns)
+        else:
+            top, left = ((self.crop.size - side) // 2 for side in self.network.size)
+            pictures = pictures[:, top : self.crop.size - top, left : self.crop.size - left]
+            turns = torch.eye(2, device=poses.device)
+        found = self.network.candidates(pictures)
+        places, errors = found.settled(self.choose(found))
+        points = transform(torch.cat([turns * (sizes / scale), poses[:, :, 2:]], 2), places)
+        errors = (errors * self.error_scales / scale + _HIDDEN_ERROR * (1 - found.visibility)) * sizes[:, 0]
+        scores = found.visibility.topk(self.shown).values.mean(1)
+        return ScoredShapes(points, scores, errors, found.visibility, found.identities)
+
+    def choose(self, found: Ballot) -> Tensor:
+        """``(N, K)``: the best shape's candidates. Unlike pruning's DP, this one's edges are no quadratics."""
+        beliefs = list(found.support.log().split(1, 1))
+        if not self.tree.edges:
+            return beliefs[0].argmax(2)
+        children, parents = ([edge[end] for edge in self.tree.edges] for end in range(2))
+        below = (found.places[:, children] - self.edge_means) @ self.edge_whitening
+        above = found.places[:, parents] @ self.edge_whitening
+        squares = above.square().sum(3)[..., None] + below.square().sum(3)[:, :, None] - 2 * above @ below.mT
+        # A hidden landmark's peaks are noise, and must not drag its neighbours.
+        trust = found.visibility[:, children].minimum(found.visibility[:, parents]) * -(_FREEDOM / 2 + 1)
+        pairs, pointers = trust[..., None, None] * (1 + squares.clamp(min=0) / _FREEDOM).log(), []
+        for (child, parent), pair in zip(self.tree.edges, pairs.split(1, 1), strict=True):
+            best, pointer = (pair + beliefs[child][:, None]).max(3)
+            beliefs[parent] = beliefs[parent] + best
+            pointers.append(pointer)
+        choice = {self.tree.root: beliefs[self.tree.root].argmax(2, keepdim=True)}
+        for (child, parent), pointer in zip(self.tree.edges[::-1], pointers[::-1], strict=True):
+            choice[child] = pointer.gather(2, choice[parent])
+        return torch.cat([choice[landmark] for landmark in range(len(choice))], 1)[..., 0]
+
+    def _turned(self, pictures: Tensor, turns: Tensor) -> Tensor:
+        """The grid is built a whole row at a time, since ONNX Runtime is slow to broadcast over pairs."""
+        (height, width), device = self.network.size, pictures.device
+        x, y = ((torch.arange(side, device=device) * 2 + 1 - side) / self.crop.size for side in (width, height))
+        across, down = (x[:, None] * turns[:, None, :, 0]).flatten(1), turns[:, :, 1].repeat(1, width)
+        grid = (across[:, None] + y[:, None] * down[:, None]).unflatten(2, (width, 2))
+        return functional.grid_sample(pictures[:, None], grid, padding_mode="border", align_corners=False)[:, 0]

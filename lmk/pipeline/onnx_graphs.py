@@ -1,0 +1,87 @@
+"""Tracing modules to ONNX, and the graphs that a U-Net's model file holds for running it without PyTorch."""
+
+import copy
+import logging
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lmk.locate.centres.locator import CentreLocator
+from lmk.locate.locator import Locator
+from lmk.locate.whole_image import WholeImage
+from lmk.parts.part import Part
+from lmk.pipeline.method import Method
+from lmk.pipeline.methods.unet import UNetMethod
+from lmk.shapes import ScoredShapes
+from lmk_runtime.networks.centres import WINDOW
+from lmk_runtime.networks.model import PART
+
+OPSET = 18
+
+
+class OnnxGraphs(Part):
+    """It is written anew at every save, and lmk itself never reads it."""
+
+    part_type = PART
+
+    def __init__(self, extent: float, graphs: dict[str, Any]) -> None:
+        super().__init__()
+        self.extent = extent
+        for name, graph in graphs.items():
+            self.register_buffer(name, torch.frombuffer(bytearray(graph.SerializeToString()), dtype=torch.uint8))
+
+    def describe(self) -> dict[str, Any]:
+        return {"extent": self.extent}
+
+    @classmethod
+    def of(cls, method: Method, locator: Locator | None) -> "OnnxGraphs | None":
+        """None for other kinds of model."""
+        if not isinstance(method, UNetMethod) or not isinstance(locator, CentreLocator | WholeImage):
+            return None
+        side, free = method.view.size, torch.export.Dim.DYNAMIC
+        inputs = {"crops": torch.zeros(2, side, side, dtype=torch.int16), "poses": torch.eye(2, 3).repeat(2, 1, 1)}
+        graphs = {"method": traced(method.reader, inputs, ScoredShapes._fields, [{0: free}] * 2)}
+        if isinstance(locator, CentreLocator):
+            inputs = {"pictures": torch.zeros(1, WINDOW, 2 * WINDOW, dtype=torch.int16), "windows": torch.ones(1, 3)}
+            sizes = [{1: free, 2: free}, None, None]
+            graphs["locator"] = traced(locator, inputs | {"focus": torch.zeros(1)}, ["poses", "scores"], sizes)
+        return cls(method.view.extent, graphs)
+
+
+def traced(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], sizes: Sequence[Any]) -> Any:
+    """An ``onnx.ModelProto``. PyTorch's exporter takes seconds.
+
+    Args:
+        sizes: for each input, the dimensions that may vary.
+    """
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the optional libraries that it misses
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.onnx.export(
+            copy.deepcopy(module).to("cpu", torch.float32).eval(),
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            output_names=list(outputs),
+            opset_version=OPSET,
+            dynamic_shapes=tuple(sizes),
+            dynamo=True,
+            optimize=False,  # runtimes do that as they load, and much sooner
+            verbose=False,
+        )
+    assert program is not None
+    _tidy(program.model)
+    return program.model_proto
+
+
+def _tidy(model: Any) -> None:
+    import onnx_ir
+    from onnx_ir.passes.common import ShapeInferencePass
+
+    ShapeInferencePass(check_type=False, strict_mode=False, data_prop=False)(model)
+    for node in model.graph:
+        node.metadata_props.clear()  # stack traces, with the paths of this install
+        if node.op_type == "CastLike" and (like := node.inputs[1].dtype) is not None:  # ONNX Runtime warns of each
+            node.op_type, node.attributes["to"] = "Cast", onnx_ir.AttrInt64("to", like)
+            node.resize_inputs(1)

@@ -1,0 +1,1 @@
+"""``model=unet`` without PyTorch: ONNX Runtime runs the graphs that its model file holds."""

@@ -1,0 +1,74 @@
+"""What the centre locator decides outside its network. lmk shares it, so it takes NumPy's arrays and tensors alike."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lmk_runtime.errors import require
+
+SIDE = 24  # pixels: an instance's size in the pictures that it scans
+WINDOW = 80  # the side of the picture around a caller's box, and the least of any
+LEAST_SCORE = 0.3  # of a peak that is worth a fit
+_SIDE_STEP, _MOST_SIDE = 16, 8192
+_OTHER_CAMERA = 1.3  # an image that is this much larger or smaller than any in training may be a resized one
+_SAME_PLACE, _SAME_POINTS = 0.1, 0.15  # sizes
+_LONE_PROPOSALS = 3
+
+
+@dataclass(frozen=True)
+class Scales:
+    """What the training images told of the instances' sizes.
+
+    Attributes:
+        sizes: in pixels, one for each picture that it scans.
+        sides: the least and the most side of a square with a training image's area.
+        box_share: an instance's size over the side of its box.
+        most: the most instances that an image held. With 1 and no boxes, it keeps only the best unless it is asked.
+    """
+
+    sizes: Sequence[float]
+    sides: Sequence[float]
+    box_share: float
+    most: int
+    lone: bool
+
+    def __post_init__(self) -> None:
+        lengths = *self.sizes, *self.sides, self.box_share, self.most
+        sound = 0 < len(self.sizes) <= 16 and len(self.sides) == 2 and all(0 < each < 1e7 for each in lengths)
+        require(sound, "its locator's sizes are out of range")
+
+    def pictures(self, height: int, width: int) -> list[tuple[float, int, int]]:
+        """Of an image: each one's image pixels to one of its own, its height and its width."""
+        side = math.sqrt(height * width)
+        ratio = side / min(max(side, self.sides[0]), self.sides[1])
+        resized = not 1 / _OTHER_CAMERA < ratio < _OTHER_CAMERA
+        sizes = [*self.sizes, *(size * ratio for size in self.sizes if resized)]
+        steps = (max(size / SIDE, max(height, width) / _MOST_SIDE) for size in sizes)
+        return [(step, *(_padded(each / step) for each in (height, width))) for step in steps]  # type: ignore[misc]
+
+    def proposals(self, scores: list[float], max_count: int | None) -> list[int]:
+        """Which peaks to fit, best first. A lone animal's best is fitted however faint it is."""
+        order = sorted((row for row, score in enumerate(scores) if score >= LEAST_SCORE), key=lambda row: -scores[row])
+        if self.lone and not max_count:
+            return order[:_LONE_PROPOSALS] or [scores.index(max(scores))]
+        return order
+
+    def kept(self, max_count: int | None) -> int | None:
+        return max_count or (1 if self.lone else None)
+
+
+def repeats(points: Any, boxes: Any, ranks: Any) -> Any:
+    """``(n,)``: which fits are of an instance that a better one has too. Those that only touch differ in their points.
+
+    Args:
+        ranks: ``(n,)``, all different, and lower for the better.
+    """
+    centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:3] - boxes[:, :1]
+    same = (((points[:, None] - points) ** 2).sum(3) ** 0.5).mean(2) < _SAME_POINTS * sides
+    same = same | (((centres[:, None] - centres) ** 2).sum(2) ** 0.5 < _SAME_PLACE * sides)
+    return (same & (ranks < ranks[:, None])).any(1)
+
+
+def _padded(side: float) -> int:
+    return max(_SIDE_STEP * math.ceil(side / _SIDE_STEP), WINDOW)
