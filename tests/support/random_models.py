@@ -79,6 +79,7 @@ def random_model(seed, head, landmarks=7, confidence=None, locator=None, size=64
             tensors |= {
                 "confidence_head.template": normal(count, 128, spread=count**-0.5),
                 "confidence_head.offset": normal(1),
+                "confidence_head.slopes": normal(count, 128, spread=0.3),
             }
     if confidence == "neural" and seed % 2:
         cascade["visibility_head"] = "neural"

@@ -83,6 +83,7 @@ def _build_last_head(
             head.usual.shape == (len(sampling_points), FEATURES) and head.bias.shape == nearest.shape == everyone.shape
         )
         shaped &= head.template is None or (head.template.shape, head.offset.shape) == (head.usual.shape, (1,))
+        shaped &= head.slopes is None or head.slopes.shape == head.usual.shape
         if shaped and nearest.min() >= 0 and nearest.max() < len(sampling_points):
             return head
     elif isinstance(head, MLPHead) and head.sampling_points.equal(sampling_points):

@@ -13,7 +13,7 @@ from lmk.augment.transfers import upload
 from lmk.errors import require
 from lmk.features.constants import FEATURES
 from lmk.features.framing import Crop
-from lmk.geometry import box_side, invert, scale_of, transform
+from lmk.geometry import box_side, invert, transform
 from lmk.progress import Progress
 from lmk.regression.cascade import Cascade, Descriptor, Estimate, Stage
 from lmk.regression.closed_form.custom_head import custom_bytes, fit_custom
@@ -24,7 +24,7 @@ from lmk.regression.closed_form.plans import Plan
 from lmk.regression.closed_form.samples import Fit, Samples, Solver, StageDiagnostics, thinned
 from lmk.regression.heads import Head, InterpolatedHead
 from lmk.regression.settings import ClosedFormSettings, LinearSettings, PaperSettings, SdmSettings, SparseSettings
-from lmk.regression.uncertainty.calibration import log_scales
+from lmk.regression.uncertainty.calibration import UncertaintyCalibration, log_scales
 from lmk.regression.uncertainty.descriptor_distance import DescriptorDistance
 from lmk.training.examples import Examples, Validation
 from lmk.training.imputation import imputed
@@ -125,7 +125,7 @@ def _train_and_refit(
     trainer.plan = replace(trainer.plan, given=[stage.descriptor.patch for stage in first])
     refits = [partial(refit, found=each, settings=settings) for each in trainer.diagnostics]
     cascade, _ = trainer.train(refits, "refit", "refitting to all images")
-    cascade.confidence_head = first.confidence_head
+    cascade.confidence_head, cascade.uncertainty = first.confidence_head, first.uncertainty
     return cascade, results
 
 
@@ -176,7 +176,7 @@ class _ClosedFormTrainer(StageTrainer):
     def prepare_stage(self) -> str | None:
         cascade, share, done = self._cascade, self._settings.perturbation, len(self._cascade.stages)
         if not (patch := self.plan.next_patch([stage.descriptor.patch for stage in cascade], self._error)):
-            cascade.confidence_head = self._confidence_head()
+            cascade.confidence_head, cascade.uncertainty = self._confidence()
             return None
         self.run.observer(Progress(self._task, done, max(self.plan.usual_stages, done + 1)))
         self._estimate = cascade.align(self._estimate)
@@ -223,18 +223,26 @@ class _ClosedFormTrainer(StageTrainer):
         labels = self.examples.labelled(self.examples.shapes)[self.folds.validation].to(found.device)
         return found, (found - labels).norm(dim=2)
 
-    def _confidence_head(self) -> DescriptorDistance:
+    def _confidence(self) -> tuple[DescriptorDistance, UncertaintyCalibration]:
         samples, rows, mean = self._samples, self._unperturbed, self._cascade.mean
         some = thinned(torch.cat(list(samples.folds)))
         sums = torch.stack([batch.features.sum(0) for batch in samples.batches(some)]).sum(0)
         nearest = None if self._sampling_points is None else torch.cdist(mean, self._read(mean)).argmin(1)
         head = DescriptorDistance(samples.distributed.all_reduce(sums) / len(some), mean.new_zeros(len(mean)), nearest)
-        expected = samples.collect(rows, lambda batch: head(batch.features, batch.offsets)[..., 0].exp())
-        head.bias += log_scales(self._validate()[1] / scale_of(self._estimate.frames[rows])[:, None], expected)
+        labels = self._initial.oriented(self.examples.labelled(self.examples.shapes)).to(mean.device)
+        errors = (transform(invert(self._estimate.frames), labels) - self._estimate.shapes).norm(dim=2)
+        relative = self._read((errors / errors.nanmean(0).clamp(min=1e-9))[..., None])[..., 0]
+        products = head.products((batch.features, relative[batch.rows]) for batch in samples.batches(some))
+        head.fit_slopes(samples.distributed.all_reduce(products), max(len(some) / len(self.examples.boxes), 1))
+
+        def expected(rows: Tensor) -> Tensor:
+            return samples.collect(rows, lambda batch: head(batch.features, batch.offsets)[..., 0].exp())
+
+        head.bias += log_scales(errors[rows], expected(rows))
         from_boxes = torch.arange(len(self.examples.boxes), device=mean.device) * self._initial.per_image
         matches = samples.collect(thinned(from_boxes), lambda batch: (batch.features * head.pattern).sum((1, 2)))
         head.calibrate(matches, self.examples.boxed or self.examples.lined_up)
-        return head
+        return head, UncertaintyCalibration.tempering(expected(thinned(from_boxes)))
 
     def _read(self, points: Tensor) -> Tensor:
         """Those of ``(…, K, 2)`` that the stages describe."""

@@ -46,7 +46,7 @@ def cascade_examples(generator: torch.Generator) -> list[tuple]:
     linear = LinearHead(normal(_LANDMARKS * FEATURES, 2 * _LANDMARKS, spread=0.02), normal(2 * _LANDMARKS, spread=0.02))
     interpolated = InterpolatedHead(torch.tensor([0, 2]), normal(_LANDMARKS, 2, spread=0.6), projected(2))
     usual, template = normal(2, FEATURES, spread=0.1).abs(), normal(2, FEATURES, spread=0.5)
-    distance = DescriptorDistance(usual, normal(3) - 3, torch.tensor([0, 1, 1]), template, normal(1))
+    distance = DescriptorDistance(usual, normal(3) - 3, torch.tensor([0, 1, 1]), template, normal(1), template.flip(1))
     closed_form = Cascade(mean, crop, False, [Stage(fine, linear), Stage(fine, interpolated)], distance)
 
     boxes = torch.tensor([[3.0, 5, 24, 23], [-7, 2, 11, 25]], dtype=torch.float32)

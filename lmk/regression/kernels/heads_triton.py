@@ -104,9 +104,10 @@ def project(
     spare = sampled * dimensions + lanes  # the padding meets weights of 0, but must not be NaN
     tl.store(row + spare, 0.0, (slot == 0) & (spare < tl.cdiv(sampled * dimensions, GROUP) * GROUP))
     if dimensions == 0:
-        gap = features - tl.load(usual + 2 * slot * FEATURES + feature)
-        tl.store(skip, tl.sum(gap * gap, 0))
-        tl.store(skip + 1, tl.sum(features * tl.load(usual + (2 * slot + 1) * FEATURES + feature), 0))
+        gap = features - tl.load(usual + 3 * slot * FEATURES + feature)
+        weight = tl.exp(tl.sum(gap * tl.load(usual + (3 * slot + 2) * FEATURES + feature), 0))
+        tl.store(skip, tl.sum(gap * gap, 0) * weight)
+        tl.store(skip + 1, tl.sum(features * tl.load(usual + (3 * slot + 1) * FEATURES + feature), 0))
     else:
         tl.store(skip, tl.sum(to_x, 0))
         tl.store(skip + 1, tl.sum(to_y, 0))

@@ -33,7 +33,7 @@ class PackedHead(NamedTuple):
     points: Tensor  # (S,) int32, the sampling points
     projection: Tensor  # (S, padded D, 128) float16
     local: Tensor  # (S, 4, padded D): its scale, its bias, and the weights of the skip connection to x and to y
-    usual: Tensor  # (S, 2, 128) for a DescriptorDistance, with its template; it has no projection and no layers
+    usual: Tensor  # (S, 3, 128) for a DescriptorDistance, with its template and slopes; it has no layers
     slots: Tensor  # (K,) int32: which descriptor's skip connection, or distance, each landmark takes, or -1
     weights: Tensor  # float16: each layer's (outputs, inputs), one after another
     affine: Tensor  # each layer's scales and then its biases; for a DescriptorDistance, K biases and its offset
@@ -89,7 +89,7 @@ def _pack_head(head: nn.Module, descriptor: Descriptor, landmarks: int, is_first
     slots, nothing = torch.full([landmarks], -1, dtype=torch.int32), torch.zeros(GROUP, dtype=torch.float32)
     if type(head) is DescriptorDistance:
         slots, halves = tensors.get("nearest", points).int(), nothing.half()
-        usual = torch.stack([tensors["usual"], tensors.get("template", 0 * tensors["usual"])], 1)
+        usual = torch.stack([tensors.get(name, 0 * tensors["usual"]) for name in ("usual", "template", "slopes")], 1)
         biases = torch.cat([tensors["bias"], tensors.get("offset", torch.full([1], torch.nan))])
         return PackedHead(descriptor, 0, 0.0, 0, 0, 0, points, halves, nothing, usual, slots, halves, biases)
     if type(head) is MLPHead and type(head.local) is QuantizedLinear and len(points.unique()) == len(points):

@@ -12,6 +12,7 @@ FLOOR = 1e-4  # keeps an input's logarithm finite
 _TRUSTED = 2.5  # standard deviations; an input beyond them says no more
 _RIDGE = 10  # instances' worth of belief that the confidence head is right
 _TRUSTED_FROM = 10  # with this many validation instances, a landmark's own scale counts as much as the common one
+_TEMPERING = -0.45  # the power that suited held-out radiographs
 _GROSS = 4, 20  # an instance's error, in median ones: below the first it is never gross, and above the second always
 _GROSS_POINT = 2.5  # a single point's error varies this much more
 
@@ -45,6 +46,13 @@ class UncertaintyCalibration(nn.Module):
         calibration = cls(powers, usual - _TRUSTED * spread, usual + _TRUSTED * spread, -(usual * powers).sum(0, True))
         calibration.bias += ((true.sum() + FLOOR) / (expected * calibration(inputs).exp()).sum()).log()
         return calibration
+
+    @classmethod
+    def tempering(cls, expected: Tensor) -> "UncertaintyCalibration":
+        """From ``(n, K)`` errors of a likeness head. Among such instances, true errors vary less than those do."""
+        logs, first = (expected.mean(1) + FLOOR).log(), torch.eye(CALIBRATION_INPUTS, device=expected.device)[0]
+        usual, reach = logs.mean(), _TRUSTED * logs.std(correction=0)
+        return cls(_TEMPERING * first, (usual - reach) * first, (usual + reach) * first, -_TEMPERING * usual[None])
 
     def forward(self, inputs: Tensor) -> Tensor:
         """``(N,)``: the factors' logarithms."""

@@ -1,5 +1,7 @@
 """A closed-form cascade's score and expected errors, from how like the usual ones a fit's descriptors look."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 
@@ -8,6 +10,7 @@ _OWN, _WHOLE = 0.5, 1.0  # the exponents on a landmark's own distance, and on it
 _MARGIN, _SHARE, _FEW = 0.1, 0.15, 0.7  # below the least likeness: fixed, of its gap from 1, and over their number
 _STRICTEST, _LEAST_IF_STRICT = 0.7, 0.55
 _BLANK_MARGIN, _USUAL_LOGIT = 0.4, 6.0
+_RIDGE, _SOFTENING = 0.1, 0.2  # on the slopes, where an instance weighs 1; added to an error, in its landmark's means
 
 
 class DescriptorDistance(nn.Module):
@@ -18,6 +21,7 @@ class DescriptorDistance(nn.Module):
         bias: ``(K,)``, on the logarithm of the errors.
         nearest: ``(K,)``: which descriptor stands for each landmark, unless each has its own.
         template: ``(S, 128)``. Its product with the descriptors, plus the ``(1,)`` ``offset``, is the score's logit.
+        slopes: ``(S, 128)``. Some ways to differ bode worse than others, so these weigh each distance.
     """
 
     usual: Tensor
@@ -25,6 +29,7 @@ class DescriptorDistance(nn.Module):
     nearest: Tensor | None
     template: Tensor | None
     offset: Tensor
+    slopes: Tensor | None
 
     def __init__(
         self,
@@ -33,14 +38,17 @@ class DescriptorDistance(nn.Module):
         nearest: Tensor | None = None,
         template: Tensor | None = None,
         offset: Tensor | None = None,
+        slopes: Tensor | None = None,
     ) -> None:
         super().__init__()
-        for name, tensor in dict(usual=usual, bias=bias, nearest=nearest, template=template, offset=offset).items():  # noqa: C408
+        names = "usual", "bias", "nearest", "template", "offset", "slopes"
+        for name, tensor in zip(names, (usual, bias, nearest, template, offset, slopes), strict=True):
             self.register_buffer(name, tensor)
 
     def forward(self, features: Tensor, offsets: Tensor) -> Tensor:
         """``(N, K, 2)``: the logarithms of the errors, and the logit, which is NaN without a template."""
-        distance = (features - self.usual).square().sum(2) + 1e-4
+        gaps = features - self.usual
+        distance = gaps.square().sum(2) * (1 if self.slopes is None else (gaps * self.slopes).sum(2).exp()) + 1e-4
         logs = _OWN * distance.log() + _WHOLE * distance.mean(1, keepdim=True).log()
         logs = (logs if self.nearest is None else logs.index_select(1, self.nearest)) + self.bias
         if self.template is None:
@@ -52,6 +60,26 @@ class DescriptorDistance(nn.Module):
     def pattern(self) -> Tensor:
         """What sets the usual descriptors apart from those of a texture with no direction."""
         return self.usual - self.usual.mean(1, keepdim=True)
+
+    def products(self, batches: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
+        """``(S, 130, 130)``: the Gram matrices that ``fit_slopes`` takes.
+
+        Args:
+            batches: descriptors, and their ``(n, S)`` out-of-fold errors in each point's mean error, or NaN.
+        """
+        total = self.usual.new_zeros(len(self.usual), *[self.usual.shape[1] + 2] * 2)
+        for features, errors in batches:
+            gaps = features - self.usual
+            rest = (errors[..., None] + _SOFTENING).log() / _OWN - (gaps.square().sum(2, keepdim=True) + 1e-4).log()
+            rows = torch.cat([torch.ones_like(rest), gaps, rest], 2).masked_fill(rest.isnan(), 0).transpose(0, 1)
+            total.baddbmm_(rows.mT, rows)
+        return total
+
+    def fit_slopes(self, products: Tensor, per_instance: float) -> None:
+        """A ridge regression, for each point, of what the plain distance leaves unexplained."""
+        centred = products[:, 1:, 1:] - products[:, 1:, :1] * products[:, :1, 1:] / products[:, :1, :1].clamp(min=1)
+        ridge = _RIDGE * per_instance * torch.eye(self.usual.shape[1], device=products.device)
+        self.slopes = torch.linalg.solve(centred[:, :-1, :-1] + ridge, centred[:, :-1, -1]).contiguous()
 
     def calibrate(self, matches: Tensor, strict: bool) -> None:
         """Make the template, from the ``(N,)`` products of the training instances' descriptors with the pattern.

@@ -13,14 +13,15 @@ static void apply_likeness(const Cascade *cascade, const float *features, float 
     int count = cascade->stages[cascade->stage_count - 1].head.point_count;
     float total = 0, vote = likeness->template ? *likeness->offset : NAN;
     for (int point = 0; point < count; point++) {
-        f32x8 squares = {0}, products = {0};
+        f32x8 squares = {0}, products = {0}, weight = {0};
         for (size_t i = (size_t)point * FEATURES; i < (size_t)(point + 1) * FEATURES; i += LANES) {
             f32x8 gap = load(features + i) - load(likeness->usual + i);
             squares += gap * gap;
+            if (likeness->slopes) weight += gap * load(likeness->slopes + i);
             if (likeness->template) products += load(features + i) * load(likeness->template + i);
         }
         vote += sum_of_lanes(products);
-        total += strangeness[point] = sum_of_lanes(squares) + LOG_FLOOR;
+        total += strangeness[point] = sum_of_lanes(squares) * expf(sum_of_lanes(weight)) + LOG_FLOOR;
     }
     float whole = logf(total / (float)count);
     for (int k = 0; k < cascade->landmarks; k++) {

@@ -49,6 +49,7 @@ typedef struct {
     const float *usual, *bias;
     const int32_t *nearest;         /* or NULL */
     const float *template, *offset; /* likewise */
+    const float *slopes;            /* likewise */
 } Likeness;
 
 typedef struct {

@@ -126,6 +126,9 @@ static bool read_likeness(Reader *reader, int landmarks, int point_count, Likene
     likeness->bias = lmk_read_floats(reader, reader->kept, lmk_name("cascade.confidence_head.bias"), SHAPE(landmarks));
     if (point_count != landmarks || lmk_find_tensor(reader, nearest))
         likeness->nearest = lmk_read_indices(reader, reader->kept, nearest, SHAPE(landmarks), point_count);
+    Name slopes = lmk_name("cascade.confidence_head.slopes");
+    if (lmk_find_tensor(reader, slopes))
+        likeness->slopes = lmk_read_floats(reader, reader->kept, slopes, SHAPE(point_count, FEATURES));
     Name template = lmk_name("cascade.confidence_head.template");
     if (lmk_find_tensor(reader, template)) {
         likeness->template = lmk_read_floats(reader, reader->kept, template, SHAPE(point_count, FEATURES));

@@ -94,7 +94,8 @@ def predict(cascade, tensors, photo):
         outputs = head("neural", tensors, "cascade.confidence_head.", features, shape - mean)
         e, score = outputs.real, 1 / (1 + math.exp(-outputs.imag.mean()))
     else:
-        d = np.square(features - tensors["cascade.confidence_head.usual"]).sum(1) + 1e-4
+        gaps = features - tensors["cascade.confidence_head.usual"]
+        d = np.square(gaps).sum(1) * np.exp((gaps * tensors.get("cascade.confidence_head.slopes", 0)).sum(1)) + 1e-4
         e = (
             np.log(d[tensors.get("cascade.confidence_head.nearest", ...)]) / 2
             + np.log(d.mean())
