@@ -3,16 +3,22 @@
 from pathlib import Path
 from typing import Any
 
+from lmk.annotations.cephalogram import CEPHALOGRAM
 from lmk.annotations.formats.text import read_yaml
 from lmk.errors import LmkError, require
 from lmk.scheme import Curve, Scheme
+from lmk_runtime.measurements import COMPOSITE
 
-_KEYS = "names", "mirror_pairs", "outlines", "distances", "curves"
+_KEYS = "names", "mirror_pairs", "outlines", "distances", "curves", "measurements"
+_SHIPPED = {"isbi": CEPHALOGRAM}
+_DEEPEST = 8  # measurements within measurements
 _MOST_MENTIONS = 100_000  # YAML's aliases can make a short file stand for a huge one
 
 
 def read_scheme(path: Path, current: Scheme) -> Scheme:
     """Landmarks are called by name. Without ``names``, those are the ``current`` ones."""
+    if str(path) in _SHIPPED and not path.is_file():
+        return _SHIPPED[str(path)]
     require(path.is_file(), f"{path}: no such scheme file; check the path")
     values = read_yaml(path)
     require(isinstance(values, dict) and set(values) <= set(_KEYS), f"{path}: a scheme's keys are {', '.join(_KEYS)}")
@@ -44,9 +50,30 @@ def read_scheme(path: Path, current: Scheme) -> Scheme:
         start, end = (groups([[keys[key]]], name)[0][0] if keys.get(key) else None for key in ("start", "end"))
         return Curve(name, groups([keys["points"]], name)[0], start, end)
 
+    measurements = values.get("measurements") or {}
+    require(isinstance(measurements, dict), f"{path}: measurements defines each name, as length: {{distance: [a, b]}}")
+
+    def definition(value: Any, name: str, depth: int = 0) -> Any:
+        """An operand may be another measurement's name, and a pair of landmarks stands for their distance."""
+        require(depth < _DEEPEST, f"{path}: {name} is defined by itself, or through over {_DEEPEST} measurements")
+        if isinstance(value, str):
+            require(value in measurements, f"{path}: {name} has {value!r}, which is no measurement of this file")
+            return definition(measurements[value], name, depth + 1)
+        value = {"distance": value} if isinstance(value, list) and len(value) == 2 else value
+        lists = isinstance(value, dict) and all(isinstance(each, list) for each in value.values())
+        require(lists, f"{path}: give {name} a kind and a list, as {{angle: [tip, base, side]}}")
+        groups([[]], name)  # even an empty one counts towards the limit
+        return {
+            kind: [definition(each, name, depth + 1) for each in parts]
+            if kind in COMPOSITE
+            else groups([parts], name)[0]
+            for kind, parts in value.items()
+        }
+
+    defined = {name: definition(each, name) for name, each in measurements.items()}
     traced = [curve(*each) for each in curves.items()] or (current.curves if len(names) == len(current) else ())
     try:
-        return Scheme(names, distances=ends, curves=traced, **lists)
+        return Scheme(names, distances=ends, curves=traced, measurements=defined, **lists)
     except LmkError as error:
         raise LmkError(f"{path}: {error}") from error
 

@@ -6,20 +6,13 @@ from pathlib import Path
 import torch
 
 from lmk.annotations.annotations import Annotations
+from lmk.annotations.cephalogram import CEPHALOGRAM
 from lmk.annotations.formats.text import coordinate, number_fields, read_lines
 from lmk.annotations.reading import read_annotations
 from lmk.datasets.sets import DataSet
 from lmk.errors import require
 from lmk.io.images import image_size
-from lmk.scheme import Scheme
 
-CEPHALOGRAM = Scheme(
-    [
-        *("sella", "nasion", "orbitale", "porion", "subspinale", "supramentale", "pogonion", "menton", "gnathion"),
-        *("gonion", "lower_incisal_incision", "upper_incisal_incision", "upper_lip", "lower_lip", "subnasale"),
-        *("soft_tissue_pogonion", "posterior_nasal_spine", "anterior_nasal_spine", "articulare"),
-    ]
-)
 _FILM_HEIGHT = 240.0  # mm: 2,400 pixels of 0.1 as published, so a shrunken copy tells its own pixel size
 _PUBLISHED = {"train": "TrainingData", "test1": "Test1Data", "test2": "Test2Data"}
 _DOCTORS = "400_junior", "400_senior"

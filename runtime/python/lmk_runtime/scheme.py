@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from lmk_runtime.errors import LmkError, require
+from lmk_runtime.measurements import Definition, checked, renumbered
 
 
 class Curve(NamedTuple):
@@ -40,6 +41,7 @@ class Scheme:
         distances: normalisers of the error, by name: the distance between the centres of two groups of landmarks. The
             first is the default.
         curves: which of the points are semilandmarks, and between which landmarks they run.
+        measurements: distances, angles, ratios and areas by name, as ``{"length": {"distance": [0, 2]}}``.
 
     >>> Scheme(["left", "tip", "right"], mirror_pairs=[(0, 2)]).mirror_order()
     [2, 1, 0]
@@ -50,6 +52,7 @@ class Scheme:
     outlines: Sequence[Sequence[int]] = field(default=(), kw_only=True)
     distances: Mapping[str, Sequence[Sequence[int]]] = field(default_factory=dict, kw_only=True, hash=False)
     curves: Sequence[Curve] = field(default=(), kw_only=True)
+    measurements: Mapping[str, Definition] = field(default_factory=dict, kw_only=True, hash=False)
 
     def __post_init__(self) -> None:
         try:
@@ -59,6 +62,7 @@ class Scheme:
             object.__setattr__(self, "outlines", self._groups(self.outlines))
             object.__setattr__(self, "distances", {name: self._groups(ends) for name, ends in self.distances.items()})
             object.__setattr__(self, "curves", tuple(self._curve(*each) for each in self.curves))
+            object.__setattr__(self, "measurements", checked(self.measurements, self.names))
         except (TypeError, AttributeError) as error:
             raise LmkError(f"scheme: give a list of names, and lists of lists of indices ({error})") from error
         require(self.names, "scheme: name at least one landmark")
@@ -137,6 +141,7 @@ class Scheme:
                 for name, points, *ends in self.curves
                 if place.keys() >= {*points, *ends} - {None}
             ],
+            measurements={name: new for name, old in self.measurements.items() if (new := renumbered(old, place))},
             distances={
                 name: list(map(kept, ends))
                 for name, ends in self.distances.items()
