@@ -29,7 +29,7 @@ def run(arguments: Sequence[str]) -> int:
     add("--individuals", type=int, metavar="N", help="the animals in each video, whose tracks are joined into so many")
     add("--draw", metavar="DIR", help="a folder for copies with the points drawn on them")
     add("--measure", action="store_true", help="add each face's head pose and eye openness, in .csv or .json")
-    add("--device", help="cpu, cuda, cuda:N or mps; by default the CPU, or CUDA for gigabytes of input")
+    add("--device", help="cpu, cuda, cuda:N or mps; by default the CPU")
     add("--min-size", type=float, metavar="PIXELS", help="the least side of a box to look for")
     add("--threshold", type=float, default=THRESHOLD, metavar="SCORE", help="the least score to keep, from 0 to 1")
     add("--max-count", type=int, metavar="N", help="the most instances in an image")

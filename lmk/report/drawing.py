@@ -129,7 +129,7 @@ def _mark_points(
     errors, width = found.expected_errors[row, placed], max(round(line * layer.finer), 1)
     doubts = np.interp(np.nan_to_num(errors) / side, _UNCERTAINTY_RANGE, (0, 1))
     inks = map(tuple, (colour + np.outer(doubts, np.subtract(_UNSURE, colour))).round().astype(int).tolist())
-    hidden = getattr(found, "visibility", found.expected_errors * np.nan)[row, placed] < _VISIBLE
+    hidden = found.visibility[row, placed] < _VISIBLE
     spots = layer.spots(found.points[row, placed])
     for spot, ink, error, doubt, hollow in zip(spots, inks, errors.tolist(), doubts.tolist(), hidden, strict=True):
         if doubt > 0:

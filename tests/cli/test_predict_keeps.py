@@ -14,6 +14,7 @@ import pytest
 import tifffile
 from PIL import Image
 
+import lmk_runtime
 from lmk.cli.main import main
 from lmk.io import video
 from tests.support.image_files import dicom_of
@@ -203,6 +204,23 @@ def test_a_tps_from_a_folder_names_its_specimens_and_says_that_it_has_no_scale(p
     ids = [line[3:] for line in Path("o.tps").read_text().splitlines() if line.startswith("ID=")]
     assert ids == ["a.jpg", "blank 7", "pair_1", "pair_2", "sub/a"]
     assert "o.tps has no scale" in said and "skipped p/clip.mp4" in said
+
+
+def test_an_instance_with_a_hidden_point_is_listed_drawn_and_has_its_visibility(predict, monkeypatch):
+    def hiding(*arguments, **options):
+        (found,) = whole(*arguments, **options)
+        found.points[:, 0] = found.expected_errors[:, 0] = np.nan
+        found.visibility[:] = np.arange(68) > 0
+        return [found]
+
+    whole = lmk_runtime.Model.predict
+    monkeypatch.setattr(lmk_runtime.Model, "predict", hiding)
+    Image.fromarray(FACE).save("p/b.png")
+    assert "  p/b.png: " in predict("p", "--output", "o.csv", "--draw", "d")[1]
+    assert not np.array_equal(Image.open("d/b.png"), FACE)
+    assert [rows()[0][f"jaw_{k}_visibility"] for k in (0, 1)] == ["0.0", "1.0"]
+    predict("p", "--output", "o.json")
+    assert json.loads(Path("o.json").read_bytes())["annotations"][0]["visibility"] == [0] + [1] * 67
 
 
 def test_the_least_certain_are_sorted_by_the_figure_shown(predict):

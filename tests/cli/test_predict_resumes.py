@@ -16,14 +16,14 @@ from tests.support.samples import ROOT
 from tests.support.video_files import write_video
 
 FACE = np.asarray(Image.open(ROOT / "docs/pictures/portrait.jpg").convert("RGB").resize((96, 96)))
-STAYS = (0, 40), (10, 200), (175, 200)  # of three faces, in frames: the second is a new tracker's first
+STAYS = (0, 40), (10, 200), (175, 200)  # of three faces, in frames
 JOB = ["predict", "clip.mp4", "--model", "face68-fast", "--output", "o.csv"]
 KILLED = """
 import os, sys
 from lmk.cli.main import main
 from lmk.workflows.predict import journal
 journal._EVERY, add = 0, journal.Journal.add
-journal.Journal.add = lambda self, key, entry: os._exit(9) if entry.number == 20 else add(self, key, entry)
+journal.Journal.add = lambda *given: os._exit(9) if given[2].number == 20 else add(*given)
 main(sys.argv[1:])
 """
 
@@ -59,23 +59,14 @@ def run(clip, tmp_path, monkeypatch, request):
     return run
 
 
-def table():
-    rows = list(csv.DictReader(Path("o.csv").read_text().splitlines()))
-    points = [[float(row[key]) for key in row if key.endswith(("_x", "_y"))] for row in rows]
-    return {
-        (int(row["frame"]), row["time"], int(row["id"])): np.array(each) for row, each in zip(rows, points, strict=True)
-    }
-
-
-@pytest.mark.parametrize(("options", "first_read"), [([], 115), (["--draw", "d"], 0)])
+@pytest.mark.parametrize(("options", "first_read"), [([], 164), (["--draw", "d"], 0)])
 def test_it_ends_as_if_it_had_not_been_stopped(run, capsys, options, first_read):
     run()
-    whole = table()
-    assert {id_ for _, _, id_ in whole} == {0, 1, 2}
+    whole = Path("o.csv").read_text()
+    assert len({row["id"] for row in csv.DictReader(whole.splitlines())}) >= 3
     assert run(*options, stop_at=164)[0] == 130 and "Run the same command again" in capsys.readouterr().err
     assert run(*options) == (0, list(range(first_read, 200))) and "after the 165 frames" in capsys.readouterr().err
-    resumed = table()
-    assert resumed.keys() == whole.keys() and max(np.abs(resumed[key] - whole[key]).max() for key in whole) < 0.5
+    assert Path("o.csv").read_text() == whole
     assert not Path("o.csv.resume").exists() and (not options or video.count_frames(Path("d/clip.mp4")) == 200)
 
 

@@ -30,6 +30,11 @@ def test_a_missing_point_costs_only_itself_and_its_bones():
     assert picture[50, 50:150].all() and not picture[60:].any()
 
 
+def test_a_hidden_point_is_hollow():
+    picture = np.asarray(draw(BLACK, tracked([ANIMAL], visibility=np.float32([[0.1, 0.9, np.nan]])), SCHEME, False))
+    assert picture[[50, 50, 150], [50, 150, 150]].any(1).tolist() == [False, True, True] and picture[45, 50].any()
+
+
 def test_each_id_has_a_colour_and_a_short_trail():
     drawer = TrackDrawer(SCHEME, boxes=False)
     for step in range(41):

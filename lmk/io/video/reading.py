@@ -19,7 +19,7 @@ SUFFIXES |= {".264", ".265", ".avc", ".h264", ".h265", ".hevc", ".m1v", ".m2v"} 
 _TS_PACKETS, _TS_SYNC = (188, 192, 204), b"G"  # a transport stream's packets have one of these sizes
 _STATE_THEIR_LENGTH = {"asf", "flv", "matroska"}  # FFmpeg measures or guesses the others'
 _INDEXED = {"avi", "matroska", "mov"}  # they can seek, and their time stamps never start anew
-_WORTH_SEEKING = 100  # frames
+_RUN_UP = 32  # frames before the first that is wanted, since those just after a seek may need earlier ones
 _SLACK = 1.5  # frames, by which a whole file may fall short of its stated length
 
 
@@ -95,10 +95,10 @@ class _Reader:
         """The first one, which sets the time and the size for all, and then from ``start`` or earlier."""
         import av
 
-        if self._kind in _INDEXED and start * self.clock.rate > _WORTH_SEEKING:
+        if self._kind in _INDEXED and start * self.clock.rate > 3 * _RUN_UP:
             yield from islice(self._decoded(), 1)
             with suppress(av.FFmpegError):
-                self._container.seek(self.clock.seek_target(start), stream=self._stream)
+                self._container.seek(self.clock.seek_target(start - _RUN_UP / self.clock.rate), stream=self._stream)
         yield from self._decoded()
 
     def fault(self) -> str | None:

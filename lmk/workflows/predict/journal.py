@@ -18,7 +18,7 @@ SUFFIX = ".resume"
 _EVERY = 2  # seconds between writes, which is what a kill can lose
 _TABLES = """
 CREATE TABLE IF NOT EXISTS frames (video, number, time, height, width, found, UNIQUE (video, number));
-CREATE TABLE IF NOT EXISTS finished (video UNIQUE);
+CREATE TABLE IF NOT EXISTS videos (video UNIQUE, frames, tracker, finished);
 """
 
 
@@ -63,31 +63,25 @@ class Journal:
     def key(self, video: Path) -> bytes:
         return sha256(ascii((self._settings, identity(video))).encode()).digest()[:16]
 
-    def entries(self, key: bytes) -> Iterator[Entry]:
-        """Those that are there now, in order."""
-        for number in range(self.count(key)):
-            yield self.entry(key, number)
+    def progress(self, key: bytes) -> tuple[int, bytes, bool]:
+        """How many frames of a video it has, the tracker's state after them, and whether they are all."""
+        return self._row("SELECT frames, tracker, finished FROM videos WHERE video = ?", key) or (0, b"", False)
 
     def entry(self, key: bytes, number: int) -> Entry:
         query = "SELECT time, height, width, found FROM frames WHERE video = ? AND number = ?"
         seconds, height, width, found = self._row(query, key, number)
         return Entry(number, seconds, (height, width), Tracked(**load(found)))
 
-    def count(self, key: bytes) -> int:
-        (count,) = self._row("SELECT max(number) + 1 FROM frames WHERE video = ?", key) or [0]
-        return count or 0
-
-    def is_finished(self, key: bytes) -> bool:
-        return bool(self._row("SELECT 1 FROM finished WHERE video = ?", key))
-
-    def add(self, key: bytes, entry: Entry) -> None:
-        arrays = {name: np.ascontiguousarray(array) for name, array in vars(entry.found).items() if array is not None}
-        self._write(
-            "INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?)", key, entry.number, entry.time, *entry.size, save(arrays)
+    def add(self, key: bytes, entry: Entry, tracker: bytes) -> None:
+        """With the tracker's state after that frame."""
+        found = save(
+            {name: np.ascontiguousarray(array) for name, array in vars(entry.found).items() if array is not None}
         )
+        self._write("REPLACE INTO frames VALUES (?, ?, ?, ?, ?, ?)", key, entry.number, entry.time, *entry.size, found)
+        self._write("REPLACE INTO videos VALUES (?, ?, ?, FALSE)", key, entry.number + 1, tracker)
 
     def finish(self, key: bytes) -> None:
-        self._write("INSERT OR IGNORE INTO finished VALUES (?)", key)
+        self._write("UPDATE videos SET finished = TRUE WHERE video = ?", key)
 
     def close(self, keep: bool) -> bool:
         """Whether there is something to go on from."""
@@ -95,7 +89,7 @@ class Journal:
             return False
         with self._guarded():
             self._database.commit()
-        keep = keep and bool(self._row("SELECT 1 FROM frames"))
+        keep = keep and bool(self._row("SELECT 1 FROM videos"))
         self._database.close()
         if not keep:
             with suppress(OSError):

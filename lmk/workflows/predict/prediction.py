@@ -35,6 +35,7 @@ from lmk.workflows.predict.sources import (
     with_frames,
     with_specimen_names,
 )
+from lmk_runtime.core import LIBRARY
 from lmk_runtime.images import is_dicom
 from lmk_runtime.options import Search, check_tracking
 from lmk_runtime.paths import find_model
@@ -108,7 +109,7 @@ def run_prediction(job: PredictJob, observer: Observer, stop: threading.Event) -
         require_face68(predictor.scheme, job.model)
         header = replace(header, measures=MEASURES)
 
-    settings = repr((lmk.__version__, identity(find_model(job.model)), job.search, job.smoothing))
+    settings = repr((lmk.__version__, identity(LIBRARY), identity(find_model(job.model)), job.search, job.smoothing))
     journal, finished = Journal(output if any(source.is_video for source in sources) else None, settings), False
     run = _Run(predictor, listing, drawings, observer, stop, output, Tracking(journal, job.individuals, stop))
     try:
@@ -164,6 +165,7 @@ def _header(predictor: Predictor, sources: list[Source], output: Path | None) ->
         specimens=any(source.details.specimen for source in sources),
         unit=unit or ("mm" if any(is_dicom(source.path) for source in sources) else None),
         predicted=True,
+        visibility=True,
         individuals=bool(predictor.individuals) and any(source.is_video for source in sources),
         video=any(source.is_video or source.frames > 1 for source in sources),
     )

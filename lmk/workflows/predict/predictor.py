@@ -2,25 +2,24 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import lmk_runtime
-from lmk.errors import require
+from lmk.errors import LmkError, require
 from lmk.scheme import Scheme
 from lmk_runtime.errors import UnsupportedError
 from lmk_runtime.finder import Finder
 from lmk_runtime.model import Model
 from lmk_runtime.networks.model import NetworkModel
 from lmk_runtime.options import Search
-from lmk_runtime.results import Prediction, Tracked
-
-Follow = Callable[[np.ndarray, float], Tracked[np.ndarray]]  # takes a video's next frame, and its time
+from lmk_runtime.results import Prediction
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Predictor:
     scheme: Scheme
     searches: bool  # whether a locator finds the boxes
     find: Callable[[np.ndarray], Prediction[np.ndarray]]  # which threads may share
-    new_tracker: Callable[[], Follow]
+    new_tracker: Callable[[], lmk_runtime.Tracker]
     colour: bool = True  # whether any part of it reads more than grey
     individuals: Sequence[str] = ()  # that it tells apart
 
@@ -50,12 +49,17 @@ def open_predictor(source: str, device: str | None, search: Search, smoothing: f
     require(finds, "this model needs boxes; for faces add --locator yunet, or train it with model.locates=true")
     if search.locator:  # if it cannot be loaded, say so once, and not for every file
         model.find(np.zeros((64, 64, 3), np.uint8))
-
-    def new_tracker() -> Follow:
-        tracker = lmk_runtime.Tracker(model, smoothing=smoothing, **vars(search))
-        return lambda frame, time: tracker.update(frame, time=time)
-
+    new_tracker = partial(lmk_runtime.Tracker, model, smoothing=smoothing, **vars(search))
     return Predictor(model.scheme, searches, model.find, new_tracker, colour, model.individuals)
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Around a prediction, since the model does not know whose pixels it has."""
+    try:
+        yield
+    except LmkError as error:
+        raise LmkError(f"{path}: {error}") from error
 
 
 class _InPyTorch:

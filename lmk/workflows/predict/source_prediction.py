@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import repeat
 from pathlib import Path
@@ -20,11 +20,11 @@ from lmk.workflows.predict.film import Film
 from lmk.workflows.predict.following import followed
 from lmk.workflows.predict.individuals import Roster
 from lmk.workflows.predict.journal import Entry, Journal
-from lmk.workflows.predict.predictor import Predictor
+from lmk.workflows.predict.predictor import Predictor, naming
 from lmk.workflows.predict.sources import Source
 from lmk_runtime.core import Buffers
 from lmk_runtime.images import ImageFile
-from lmk_runtime.results import Prediction, Tracked
+from lmk_runtime.results import Prediction
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def _of_image(predictor: Predictor, source: Source, drawings: list[Path]) -> Ite
             except LmkError as error:
                 yield Trouble("unread", str(error))
                 continue
-            with _predicting(source):
+            with naming(source.path):
                 found = predictor.find(pixels)
             yield replace(_instances(source, pixels.shape[:2], found), frame=frame if source.frames > 1 else None)
             if drawings:
@@ -99,11 +99,7 @@ def _draw_picture(predictor: Predictor, pixels: np.ndarray, found: Prediction, p
 
 
 def _of_video(predictor: Predictor, source: Source, drawings: list[Path], tracking: Tracking) -> Iterator[Outcome]:
-    track, film, total = predictor.new_tracker(), Film(predictor, drawings[0]) if drawings else None, 0
-
-    def follow(pixels: np.ndarray, time: float) -> Tracked:
-        with _predicting(source):
-            return track(pixels, time)
+    film, total = Film(predictor, drawings[0]) if drawings else None, 0
 
     def shown(entry: Entry, frame: Frame | None, names: Sequence[str | None] = ()) -> Instances:
         if film and frame:
@@ -116,7 +112,7 @@ def _of_video(predictor: Predictor, source: Source, drawings: list[Path], tracki
             stack.callback(film.finish)
         waits = tracking.individuals or predictor.individuals
         roster = stack.enter_context(Roster(tracking.individuals, predictor.individuals)) if waits else None
-        for entry, frame in followed(source.path, follow, predictor.colour, tracking.journal, bool(film and not waits)):
+        for entry, frame in followed(source.path, predictor, tracking.journal, bool(film and not waits)):
             if not roster:
                 yield shown(entry, frame)
             else:
@@ -141,18 +137,12 @@ def _instances(
     if any(names):
         details = [replace(each, individual=name) for each, name in zip(details, names, strict=True)]
     scales = [source.scale] * rows
-    return Instances(source.path, size, found.points, found.boxes, details, scales, found.scores, found.expected_errors)
+    estimates = found.scores, found.expected_errors
+    return Instances(
+        source.path, size, found.points, found.boxes, details, scales, *estimates, visibility=found.visibility
+    )
 
 
 def _named(path: Path, error: Exception) -> str:
     """Our errors of reading and writing name their file already."""
     return str(error) if isinstance(error, LmkError) else f"{path}: {error!r}"
-
-
-@contextmanager
-def _predicting(source: Source) -> Iterator[None]:
-    """The model does not know whose pixels it has."""
-    try:
-        yield
-    except LmkError as error:
-        raise LmkError(f"{source.path}: {error}") from error

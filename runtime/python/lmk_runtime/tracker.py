@@ -66,15 +66,23 @@ class BaseTracker(Generic[Array]):
         self._lock = threading.Lock()  # two threads in one tracker would corrupt the core's memory
 
     def __getstate__(self) -> dict[str, Any]:
-        with self._lock:
-            state = create_string_buffer(core.library().lmk_tracker_save(self._handle, None))
-            core.library().lmk_tracker_save(self._handle, state)
-        return vars(self) | {"_handle": state.raw, "_lock": None}
+        return vars(self) | {"_handle": self.state(), "_lock": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        self.restore(state["_handle"])
+
+    def state(self) -> bytes:
+        """All that it has learnt from the frames so far. Only this build of lmk can ``restore`` it."""
+        with self._lock:
+            state = create_string_buffer(core.library().lmk_tracker_save(self._handle, None))
+            core.library().lmk_tracker_save(self._handle, state)
+        return state.raw
+
+    def restore(self, state: bytes) -> None:
+        """Go on where a tracker with the same model and options was."""
         self._start()
-        restored = core.library().lmk_tracker_restore(self._handle, state["_handle"], len(state["_handle"]))
+        restored = core.library().lmk_tracker_restore(self._handle, state, len(state))
         require(restored, "this tracker was saved by another release of lmk; make a new one")
 
     def reset(self) -> None:

@@ -50,7 +50,7 @@ assert not {{"torch", "hydra", "omegaconf", "matplotlib"}} & set(sys.modules)
 
 def test_the_core_and_pytorch_give_one_answer():
     pixels, both = to_array(PORTRAIT), (opened(), opened(device="cpu", extended=True))
-    for ours, theirs in [each.find(pixels) for each in both], [each.new_tracker()(pixels, 0.0) for each in both]:
+    for ours, theirs in [each.find(pixels) for each in both], [each.new_tracker().update(pixels) for each in both]:
         assert ours.points.shape == (1, 68, 2) and isinstance(theirs.points, np.ndarray)
         np.testing.assert_allclose(ours.points, theirs.points, atol=0.05)
 
