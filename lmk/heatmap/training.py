@@ -11,16 +11,17 @@ from torch import Tensor
 from torch.nn import functional
 
 from lmk.augment.image_cache import ImageCache
+from lmk.augment.photometric import Photometric
+from lmk.augment.renderer import Renderer
 from lmk.augment.transfers import upload
 from lmk.backend import eigh
 from lmk.features.framing import Crop
-from lmk.geometry import box_side, mirrored
+from lmk.geometry import box_side
 from lmk.heatmap.backbone import Backbone
 from lmk.heatmap.finetuning import GPU_STEPS, finetune_backbone
 from lmk.heatmap.hypercolumns import Hypercolumns
 from lmk.heatmap.network import OUTPUTS, HeatmapNetwork, head
 from lmk.heatmap.settings import HeatmapSettings
-from lmk.heatmap.views import augmented
 from lmk.progress import Progress
 from lmk.training.descent import Step, adamw, descend, lr_schedule
 from lmk.training.examples import Examples
@@ -35,6 +36,7 @@ _SPREADS = 0.25, 0.5, 1.0  # radii, of the places that are drawn around landmark
 _NEAR_SHARE, _USUAL_SHARE = 0.65, 0.1  # of the places: at the landmarks, and where other instances have theirs
 _DIMENSIONS = 64, 64, 96, 64, 64, 64, 64  # kept of each source
 _PROJECTION_VIEWS = 24
+_GREY_NOISE = 0.01
 _MOST_SIDE = 2.2  # resolutions
 _FIRST_SHARE = 0.3  # of the steps, without the validation fold
 _WARM_UP = 0.08
@@ -117,7 +119,8 @@ class _Views:
         self._network, self._examples, self._settings, self._generator = network, examples, settings, generator
         everyone, views = torch.arange(len(examples.boxes)), max(settings.views, len(examples.boxes))
         boxes, room = upload(examples.boxes, run.device), _CROPS_SHARE * run.memory
-        self._cache = ImageCache(network.crop, examples.decoded(everyone), boxes, everyone, 1, room, run.observer)
+        cache = ImageCache(crop := network.crop, examples.decoded(everyone), boxes, everyone, 1, room, run.observer)
+        self._renderer = Renderer(cache, crop.extent, crop.size, Photometric(0, settings.gamma, _GREY_NOISE, 0))
         self._frames = draw_frames(
             examples, examples.size, settings.jitter, torch.ones(views), generator, scatter=False
         )
@@ -129,12 +132,14 @@ class _Views:
         """Its pixels, places in it, and its shape, with NaN for a hidden landmark."""
         examples, crop, generator = self._examples, self._network.crop, self._generator
         (turn, row), order = divmod(number, len(examples.boxes)), examples.mirror_order
-        pixels, shape, known = self._cache[self.rows[number : number + 1]][0], examples.shapes[row], self._known[row]
+        rows, frame = self.rows[number, None], self._frames[number, None]
+        pixels, shape, known = self._renderer.cache[rows][0], examples.shapes[row], self._known[row]
         if order is not None and (turn + row) % 2 and turn:
-            pixels, shape, known = pixels.flip(1), mirrored(shape, order), known[order]
+            frame, shape, known = frame * torch.tensor([[-1], [1]]), shape[order], known[order]
         if turn:
-            frame = self._frames[number, None]
-            pixels, shape = augmented(pixels, crop, frame, shape, examples.size, self._settings, generator)
+            geometry, shape = warped(crop, frame, shape, self._settings.elastic_deformation * examples.size, generator)
+            grey = self._renderer.render(rows, geometry, crop.to_pixels(shape)[None], generator)[0]
+            pixels = (grey.clamp(0, 1) * WHITE).to(torch.int16)
         places = _places(shape, examples.shapes, self._network.radius, crop.extent, self.places_each, generator)
         return pixels, upload(places, pixels.device), upload(shape.where(known, torch.nan), pixels.device)
 

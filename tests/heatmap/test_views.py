@@ -1,22 +1,24 @@
-from types import SimpleNamespace
-
 import torch
 
+from lmk.augment.image_cache import ImageCache
+from lmk.augment.renderer import Renderer
 from lmk.features.framing import Crop
 from lmk.geometry import affine
 from lmk.heatmap.hypercolumns import Hypercolumns
-from lmk.heatmap.views import augmented
+from lmk.heatmap.views import warped
+from lmk.progress import ignore
 
 CROP = Crop(2.0, 128)
 PIXELS = torch.stack(torch.meshgrid(*[torch.arange(128.0)] * 2, indexing="xy"), 2)
 
 
 def test_a_landmark_stays_on_its_spot_through_the_warp():
-    shape, settings = torch.tensor([[0.3, -0.2]]), SimpleNamespace(elastic_deformation=0.03, gamma=0)
-    spot = (30000 * (-(PIXELS - CROP.to_pixels(shape)).square().sum(2) / 8).exp()).short()
+    shape, box = torch.tensor([[0.3, -0.2]]), torch.tensor([[31.5, 31.5, 95.5, 95.5]])
+    spot, rows = (-(PIXELS - CROP.to_pixels(shape)).square().sum(2) / 8).exp()[None], torch.arange(1)
     frame = affine(torch.tensor([1.1]), torch.tensor([[0.1, 0.05]]), torch.tensor([0.3]))
-    view, moved = augmented(spot, CROP, frame, shape, 1, settings, torch.Generator().manual_seed(0))
-    weights = (view - 5000).clamp(min=0)[..., None]
+    geometry, moved = warped(CROP, frame, shape, 0.03, torch.Generator().manual_seed(0))
+    renderer = Renderer(ImageCache(CROP, [spot], box, rows, 1, 1e9, ignore), CROP.extent, CROP.size, None)
+    weights = (renderer.resample(rows, geometry)[0] - 0.15).clamp(min=0)[..., None]
     assert ((PIXELS * weights).sum((0, 1)) / weights.sum() - CROP.to_pixels(moved)).norm() < 0.2
     assert (moved - shape).norm() > 0.1
 
