@@ -1,55 +1,59 @@
-"""The frozen backbone: a ResNet's first three stages, with batch normalisation folded into the convolutions."""
+"""The frozen backbone: the first three stages of torchvision's ResNet, with batch normalisation folded in."""
 
-from itertools import count, takewhile
 from pathlib import Path
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_weights
 
 from lmk.errors import LmkError, require
-from lmk.training.run import Tensors
+from lmk.training.run import Tensors, under
 
 STRIDES = 4, 8, 16
+_STAGES = "layer1", "layer2", "layer3"
 _WEIGHTS_FILE = "model.safetensors"
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_EPSILON = 1e-5
+_EPSILON, _NORM_TENSORS = 1e-5, ("running_mean", "running_var", "weight", "bias")
 
 
 class Backbone(nn.Module):
     """From grey images to feature maps at ``STRIDES``.
 
     Args:
-        tensors: a ``_weight`` and a ``_bias`` for ``stem``, and for each block's ``sNbN_first``, ``_second`` and
-            perhaps ``_skip``.
+        tensors: a ``weight`` and a ``bias`` for each convolution, under torchvision's names.
     """
 
     def __init__(self, tensors: Tensors) -> None:
+        from torchvision.models.resnet import BasicBlock  # slow to import, and no other model needs it
+
         super().__init__()
-        for name, tensor in tensors.items():
-            self.register_buffer(name, tensor)
-        self.blocks = [
-            list(takewhile(lambda block: f"{block}_first_weight" in tensors, (f"s{stage}b{n}" for n in count())))
-            for stage in range(len(STRIDES))
-        ]
+        self.conv1 = _convolution(tensors, "conv1", 2)
+        for stage in _STAGES:
+            self.add_module(stage, blocks := nn.Sequential())
+            while f"{(name := f'{stage}.{len(blocks)}')}.conv1.weight" in tensors:
+                stride = 2 if f"{name}.downsample.0.weight" in tensors else 1
+                skip = nn.Sequential(_convolution(tensors, f"{name}.downsample.0", 2)) if stride == 2 else None
+                blocks.append(block := BasicBlock(1, 1, stride, skip, norm_layer=nn.Identity))
+                block.conv1 = _convolution(tensors, f"{name}.conv1", stride)  # with a bias, and of the file's width
+                block.conv2 = _convolution(tensors, f"{name}.conv2", 1)
+            require(len(blocks), f"it lacks {stage}")
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """``(N, C, S / stride, S / stride)`` each, from ``(N, S, S)`` values between 0 and 1."""
         colours = [(images - mean) / spread for mean, spread in zip(_IMAGENET_MEAN, _IMAGENET_DEVIATION, strict=True)]
-        values = self._convolve("stem", torch.stack(colours, 3).permute(0, 3, 1, 2), 2).relu_()
-        values, maps = functional.max_pool2d(values, 3, 2, 1), []
-        for stage, blocks in enumerate(self.blocks):
-            for number, block in enumerate(blocks):
-                stride = 2 if stage and not number else 1
-                residual = self._convolve(f"{block}_second", self._convolve(f"{block}_first", values, stride).relu_())
-                values = residual.add_(self._convolve(f"{block}_skip", values, 2) if stride == 2 else values).relu_()
-            maps.append(values)
-        return maps
+        maps = [functional.max_pool2d(self.conv1(torch.stack(colours, 3).permute(0, 3, 1, 2)).relu_(), 3, 2, 1)]
+        for stage in _STAGES:
+            maps.append(self.get_submodule(stage)(maps[-1]))
+        return maps[1:]
 
-    def _convolve(self, name: str, values: Tensor, stride: int = 1) -> Tensor:
-        weight, bias = self.get_buffer(f"{name}_weight"), self.get_buffer(f"{name}_bias")
-        return functional.conv2d(values, weight, bias, stride, weight.shape[3] // 2)
+
+def _convolution(tensors: Tensors, name: str, stride: int) -> nn.Conv2d:
+    outputs, inputs, side, _ = tensors[f"{name}.weight"].shape
+    layer = nn.Conv2d(inputs, outputs, side, stride, side // 2, device="meta")
+    layer.load_state_dict(under(f"{name}.", tensors), assign=True)
+    return layer.requires_grad_(False)
 
 
 def pretrained_backbone(source: str) -> Backbone:
@@ -62,20 +66,10 @@ def pretrained_backbone(source: str) -> Backbone:
     try:
         weights = safetensors.torch.load_file(path)
         require("layer1.0.conv3.weight" not in weights, "it has bottleneck blocks")
-        tensors = _folded(weights, "stem", "conv1", "bn1")
-        for stage in range(len(STRIDES)):
-            for block in count():
-                ours, theirs = f"s{stage}b{block}", f"layer{stage + 1}.{block}"
-                if block and f"{theirs}.conv1.weight" not in weights:
-                    break
-                tensors |= _folded(weights, f"{ours}_first", f"{theirs}.conv1", f"{theirs}.bn1")
-                tensors |= _folded(weights, f"{ours}_second", f"{theirs}.conv2", f"{theirs}.bn2")
-                if stage and not block:
-                    tensors |= _folded(weights, f"{ours}_skip", f"{theirs}.downsample.0", f"{theirs}.downsample.1")
+        return Backbone(_folded(weights))
     except (safetensors.SafetensorError, KeyError, LmkError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise LmkError(f"model.heatmap.backbone={source}: not a ResNet-18 or -34 in safetensors ({cause})") from error
-    return Backbone(tensors)
 
 
 def _downloaded(name: str) -> Path:
@@ -93,8 +87,11 @@ def _downloaded(name: str) -> Path:
         ) from error
 
 
-def _folded(weights: Tensors, name: str, convolution: str, norm: str) -> Tensors:
-    gain = weights[f"{norm}.weight"].float() / (weights[f"{norm}.running_var"].float() + _EPSILON).sqrt()
-    weight = weights[f"{convolution}.weight"].float() * gain[:, None, None, None]
-    bias = weights[f"{norm}.bias"].float() - weights[f"{norm}.running_mean"].float() * gain
-    return {f"{name}_weight": weight, f"{name}_bias": bias}
+def _folded(weights: Tensors) -> Tensors:
+    folded = {}
+    for name in (key.removesuffix(".weight") for key, each in weights.items() if each.ndim == 4):
+        norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
+        mean, variance, gain, shift = (weights[f"{norm}.{each}"].float() for each in _NORM_TENSORS)
+        fused = fuse_conv_bn_weights(weights[f"{name}.weight"].float(), None, mean, variance, _EPSILON, gain, shift)
+        folded[f"{name}.weight"], folded[f"{name}.bias"] = fused
+    return folded

@@ -1,5 +1,6 @@
 """Fine-tuning ``deep``'s backbone together with its head. Every step runs the backbone, so it is for a GPU."""
 
+import copy
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -7,7 +8,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lmk.heatmap.backbone import Backbone
 from lmk.heatmap.network import HeatmapNetwork
 from lmk.progress import Progress
 from lmk.training.descent import Step, adamw, descend, lr_schedule
@@ -32,11 +32,9 @@ def finetune_backbone(
         draw: gives a view's pixels, ``(P, 2)`` places in it, and its ``(K, 2)`` shape.
         loss: of ``(B, K, 4)`` outputs, and the offsets to the landmarks in radii.
     """
-    kernels = {name: each.clone().requires_grad_() for name, each in network.backbone.named_buffers()}
-    own = {name: each.clone() for name, each in network.named_buffers(recurse=False)}
-    head = [each.requires_grad_() for name, each in own.items() if name.startswith(("weight", "bias"))]
-    tuned = HeatmapNetwork(Backbone(kernels), network.crop, network.side, network.radius, own)
-    groups: list[dict[str, Any]] = [{"params": list(kernels.values()), "lr": _BACKBONE_LR}, {"params": head}]
+    tuned = copy.deepcopy(network).requires_grad_()
+    kernels, head = list(tuned.backbone.parameters()), list(tuned.head.parameters())
+    groups: list[dict[str, Any]] = [{"params": kernels, "lr": _BACKBONE_LR}, {"params": head}]
 
     def batches() -> Iterator[Step]:
         for done in range(steps):

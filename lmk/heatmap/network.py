@@ -37,23 +37,24 @@ class HeatmapNetwork(nn.Module):
     Args:
         side: of the backbone's input, in pixels.
         radius: of a landmark's peak.
-        tensors: each source's ``mean_N`` and ``projection_N``, and the head's ``weight_N`` and ``bias_N``.
+        tensors: each source's ``mean_N`` and ``projection_N``, and those of the ``head`` once it is trained.
     """
 
     def __init__(self, backbone: Backbone, crop: Crop, side: int, radius: float, tensors: Tensors) -> None:
         super().__init__()
         require(side in range(16, MAX_CROP + 1, 16) and 0 < radius < math.inf, "its heat maps' sizes are out of range")
         self.backbone, self.crop, self.side, self.radius = backbone, crop, side, radius
-        for name, tensor in tensors.items():
-            self.register_buffer(name, tensor)
+        self.head = head_of(under("head.", tensors)) if tensors else nn.Sequential()
+        for name in filter(str.isidentifier, tensors):
+            self.register_buffer(name, tensors[name])
 
     def describe(self) -> dict[str, Any]:
         return {"extent": self.crop.extent, "size": self.crop.size, "side": self.side, "radius": self.radius}
 
     @classmethod
     def build(cls, description: dict[str, Any], tensors: Tensors) -> "HeatmapNetwork":
-        crop, own = Crop(description["extent"], description["size"]), {k: v for k, v in tensors.items() if "." not in k}
-        return cls(Backbone(under("backbone.", tensors)), crop, description["side"], description["radius"], own)
+        crop, backbone = Crop(description["extent"], description["size"]), Backbone(under("backbone.", tensors))
+        return cls(backbone, crop, description["side"], description["radius"], tensors)
 
     def see(self, pixels: Tensor) -> Hypercolumns:
         return Hypercolumns.of(pixels, self.crop, self.radius, self.backbone, self.side)
@@ -65,8 +66,7 @@ class HeatmapNetwork(nn.Module):
 
     def forward(self, seen: Hypercolumns, places: Tensor) -> Tensor:
         """``(P, K, 4)``, at ``(P, 2)`` places."""
-        weights = dict(self.named_buffers(recurse=False))
-        return torch.cat([head(weights, self.inputs(seen, some)) for some in places.split(_PLACES_AT_ONCE)])
+        return torch.cat([self.head(self.inputs(seen, some)) for some in places.split(_PLACES_AT_ONCE)])
 
     def peaks(self, seen: Hypercolumns) -> Peaks:
         """The local maxima of each landmark's heat map, each moved to where it votes."""
@@ -82,11 +82,11 @@ class HeatmapNetwork(nn.Module):
     def vote(self, seen: Hypercolumns, places: Tensor) -> Votes:
         """Regression voting: the places around each of ``(K, 2)`` say where it is, the surer ones louder."""
         around = _lattice(_VOTING_REACH * self.radius, _VOTERS, places.device)
-        weights = dict(self.named_buffers(recurse=False))
-        last, bias = weights["weight_2"].unflatten(0, (-1, OUTPUTS)), weights["bias_2"].view(-1, 1, OUTPUTS)
+        trunk, weight = self.head[:4], self.head.get_parameter("4.weight")
+        last, bias = weight.unflatten(0, (-1, OUTPUTS)), self.head.get_parameter("4.bias").view(-1, 1, OUTPUTS)
         for _ in range(_VOTING_ROUNDS):
             voters = places[:, None] + around
-            hidden = trunk(weights, self.inputs(seen, voters.flatten(0, 1))).unflatten(0, voters.shape[:2])
+            hidden = trunk(self.inputs(seen, voters.flatten(0, 1))).unflatten(0, voters.shape[:2])
             outputs = hidden @ last.mT + bias  # each landmark's own alone
             shares = (functional.logsigmoid(outputs[..., 0]) - 2 * outputs[..., 3]).softmax(1)
             places = ((voters + outputs[..., 1:3] * self.radius) * shares[..., None]).sum(1)
@@ -94,15 +94,13 @@ class HeatmapNetwork(nn.Module):
         return Votes(places, outputs[..., 0].amax(1).sigmoid(), errors)
 
 
-def trunk(weights: Tensors, values: Tensor) -> Tensor:
-    for layer in range(2):
-        values = functional.gelu(functional.linear(values, weights[f"weight_{layer}"], weights[f"bias_{layer}"]))
-    return values
-
-
-def head(weights: Tensors, inputs: Tensor) -> Tensor:
-    """``(P, K, 4)``: a multi-layer perceptron."""
-    return functional.linear(trunk(weights, inputs), weights["weight_2"], weights["bias_2"]).unflatten(1, (-1, OUTPUTS))
+def head_of(tensors: Tensors) -> nn.Sequential:
+    """From its ``state_dict``: a multi-layer perceptron from ``(P, D)`` to ``(P, K, 4)``."""
+    sizes = (tensors[f"{layer}.weight"].shape for layer in (0, 2, 4))
+    first, second, last = (nn.Linear(inputs, outputs, device="meta") for outputs, inputs in sizes)
+    head = nn.Sequential(first, nn.GELU(), second, nn.GELU(), last, nn.Unflatten(1, (-1, OUTPUTS)))
+    head.load_state_dict(tensors, assign=True)
+    return head.requires_grad_(False)
 
 
 def _lattice(reach: float, count: int, device: torch.device) -> Tensor:

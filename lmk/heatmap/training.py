@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from lmk.augment.image_cache import ImageCache
@@ -15,19 +15,21 @@ from lmk.augment.photometric import Photometric
 from lmk.augment.renderer import Renderer
 from lmk.augment.transfers import upload
 from lmk.backend import eigh
+from lmk.features.constants import WHITE
 from lmk.features.framing import Crop
 from lmk.geometry import box_side
 from lmk.heatmap.backbone import Backbone
 from lmk.heatmap.finetuning import GPU_STEPS, finetune_backbone
 from lmk.heatmap.hypercolumns import Hypercolumns
-from lmk.heatmap.network import OUTPUTS, HeatmapNetwork, head
+from lmk.heatmap.network import OUTPUTS, HeatmapNetwork, head_of
 from lmk.heatmap.settings import HeatmapSettings
+from lmk.heatmap.views import warped
 from lmk.progress import Progress
 from lmk.training.descent import Step, adamw, descend, lr_schedule
 from lmk.training.examples import Examples
 from lmk.training.folds import Folds
 from lmk.training.initial_shapes import draw_frames
-from lmk.training.run import Run, Tensors
+from lmk.training.run import Run, Tensors, under
 
 _RADIUS_PIXELS, _RADIUS_SHARES = 13, (0.023, 0.1)  # a peak's radius, within these shares of the specimen's size
 _LONE_POINT = 0.3  # box sides: the size of a specimen whose landmarks tell none
@@ -75,18 +77,17 @@ def train_heatmaps(
 
     def fit() -> Tensors:
         samples = _collect(network, replace(examples, object_size=size), settings, generator, run)
-        weights = _initial_weights(samples.inputs.shape[2], settings.width, len(examples.mean), generator, run.device)
+        head = _initial_head(samples.inputs.shape[2], settings.width, len(examples.mean), generator, run.device)
         first, views = round(_FIRST_SHARE * settings.steps), torch.arange(len(samples.rows))
-        _optimise(weights, samples, views[torch.isin(samples.rows, trained_on)], range(first), settings, generator, run)
-        early = {f"early.{name}": each.detach().clone() for name, each in weights.items()}
-        _optimise(weights, samples, views, range(first, settings.steps), settings, generator, run)
-        final = {name: each.detach() for name, each in weights.items()}
-        return dict(network.named_buffers(recurse=False)) | final | early
+        _optimise(head, samples, views[torch.isin(samples.rows, trained_on)], range(first), settings, generator, run)
+        early = {name: each.clone() for name, each in head.state_dict(prefix="early.head.").items()}
+        _optimise(head, samples, views, range(first, settings.steps), settings, generator, run)
+        return dict(network.named_buffers(recurse=False)) | head.state_dict(prefix="head.") | early
 
     with run.computing():
         tensors = run.checkpointed("heatmaps", generator, fit)
-    early = {name.removeprefix("early."): tensors.pop(name) for name in sorted(tensors) if name.startswith("early.")}
-    first, final = (HeatmapNetwork(backbone, crop, side, radius, each) for each in (tensors | early, tensors))
+    both = tensors | under("early.", tensors), tensors
+    first, final = (HeatmapNetwork(backbone, crop, side, radius, each) for each in both)
     if not (steps := settings.finetuning_steps):
         if steps == 0 or run.device.type != "cuda":
             return first, final
@@ -199,19 +200,19 @@ def _add_projections(network: HeatmapNetwork, sources: list[Tensor]) -> None:
         network.register_buffer(f"projection_{number}", upload(projection.float().contiguous(), values.device))
 
 
-def _initial_weights(
+def _initial_head(
     inputs: int, width: int, landmarks: int, generator: torch.Generator, device: torch.device
-) -> Tensors:
+) -> nn.Sequential:
     weights = {}
-    for layer, (rows, columns) in enumerate([(width, inputs), (width, width), (landmarks * OUTPUTS, width)]):
-        weights[f"weight_{layer}"] = (torch.rand(rows, columns, generator=generator) * 2 - 1) / columns**0.5
-        weights[f"bias_{layer}"] = torch.zeros(rows)
-    weights["weight_2"], weights["bias_2"] = weights["weight_2"] / 10, torch.tensor(_INITIAL_OUTPUTS).repeat(landmarks)
-    return {name: upload(each, device).requires_grad_() for name, each in weights.items()}
+    for layer, (rows, columns) in {0: (width, inputs), 2: (width, width), 4: (landmarks * OUTPUTS, width)}.items():
+        weights[f"{layer}.weight"] = (torch.rand(rows, columns, generator=generator) * 2 - 1) / columns**0.5
+        weights[f"{layer}.bias"] = torch.zeros(rows)
+    weights["4.weight"], weights["4.bias"] = weights["4.weight"] / 10, torch.tensor(_INITIAL_OUTPUTS).repeat(landmarks)
+    return head_of({name: upload(each, device) for name, each in weights.items()}).requires_grad_()
 
 
 def _optimise(
-    weights: Tensors,
+    head: nn.Module,
     samples: _Samples,
     views: Tensor,
     steps: range,
@@ -221,7 +222,7 @@ def _optimise(
 ) -> None:
     """One cycle of the learning rate, on these views."""
     (_, places, width), batch, device = samples.inputs.shape, settings.batch_size, run.device
-    optimizer = adamw([{"params": list(weights.values())}], settings.lr, settings.weight_decay, device)
+    optimizer = adamw([{"params": list(head.parameters())}], settings.lr, settings.weight_decay, device)
     drawn = min(_RANDOM_ROWS, batch * len(steps)) + batch
     noise = upload(torch.randn(drawn, width, generator=generator) * settings.noise, device)
     kept = upload((torch.rand(drawn, width, generator=generator) >= settings.dropout) / (1 - settings.dropout), device)
@@ -236,7 +237,7 @@ def _optimise(
             yield Step(lr_schedule((done + 0.5) / len(steps), _WARM_UP), [inputs], [offsets])
             run.observer(Progress("training heat maps", step + 1, settings.steps))
 
-    descend("training heat maps", partial(head, weights), _loss, [optimizer], batches(), run.batcher)
+    descend("training heat maps", head, _loss, [optimizer], batches(), run.batcher)
 
 
 def _loss(outputs: Tensor, offsets: Tensor) -> Tensor:

@@ -54,6 +54,6 @@ def test_it_finds_a_turned_specimen_when_asked(model):
 def test_fine_tuning_changes_every_kernel_of_the_backbone_and_stays_accurate(model, quick_deep):
     options = [*quick_deep, "model.heatmap.finetuning_steps=15"]
     tuned, data = lmk.train(specimens(15, 0, hidden_every=3), "deep", device="cpu", overrides=options), specimens(8, 1)
-    before, after = (dict(each.method.network.backbone.named_buffers()) for each in (model, tuned))
+    before, after = (dict(each.method.network.backbone.named_parameters()) for each in (model, tuned))
     assert all(0 < (after[name] - each).abs().max() < 0.01 for name, each in before.items())
     assert lmk.evaluate(tuned, data).image_errors.mean() < 1.5
