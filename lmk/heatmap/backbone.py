@@ -33,7 +33,7 @@ class Backbone(nn.Module):
         for stage in _STAGES:
             self.add_module(stage, blocks := nn.Sequential())
             while f"{(name := f'{stage}.{len(blocks)}')}.conv1.weight" in tensors:
-                stride = 2 if f"{name}.downsample.0.weight" in tensors else 1
+                stride = 1 if stage == _STAGES[0] or blocks else 2
                 skip = nn.Sequential(_convolution(tensors, f"{name}.downsample.0", 2)) if stride == 2 else None
                 blocks.append(block := BasicBlock(1, 1, stride, skip, norm_layer=nn.Identity))
                 block.conv1 = _convolution(tensors, f"{name}.conv1", stride)  # with a bias, and of the file's width
@@ -88,7 +88,7 @@ def _downloaded(name: str) -> Path:
 
 
 def _folded(weights: Tensors) -> Tensors:
-    folded = {}
+    folded: Tensors = {}
     for name in (key.removesuffix(".weight") for key, each in weights.items() if each.ndim == 4):
         norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
         mean, variance, gain, shift = (weights[f"{norm}.{each}"].float() for each in _NORM_TENSORS)

@@ -38,7 +38,7 @@ _SPREADS = 0.25, 0.5, 1.0  # radii, of the places that are drawn around landmark
 _NEAR_SHARE, _USUAL_SHARE = 0.65, 0.1  # of the places: at the landmarks, and where other instances have theirs
 _DIMENSIONS = 64, 64, 96, 64, 64, 64, 64  # kept of each source
 _PROJECTION_VIEWS = 24
-_GREY_NOISE = 0.01
+_GREY_NOISE, _CONTRAST = 0.015, 0.15
 _MOST_SIDE = 2.2  # resolutions
 _FIRST_SHARE = 0.3  # of the steps, without the validation fold
 _WARM_UP = 0.08
@@ -140,6 +140,7 @@ class _Views:
         if turn:
             geometry, shape = warped(crop, frame, shape, self._settings.elastic_deformation * examples.size, generator)
             grey = self._renderer.render(rows, geometry, crop.to_pixels(shape)[None], generator)[0]
+            grey *= 1 + _CONTRAST * (2 * float(torch.rand([], generator=generator)) - 1)
             pixels = (grey.clamp(0, 1) * WHITE).to(torch.int16)
         places = _places(shape, examples.shapes, self._network.radius, crop.extent, self.places_each, generator)
         return pixels, upload(places, pixels.device), upload(shape.where(known, torch.nan), pixels.device)

@@ -1,5 +1,6 @@
 """Model files of formats 1 and 2, as format 3 has them. The core's twin of this is ``loading/older_formats.c``."""
 
+import re
 from typing import Any
 
 from lmk.errors import require
@@ -10,6 +11,7 @@ from lmk.training.run import Tensors, under
 Parts = list[tuple[dict[str, Any], Tensors]]
 
 _NAMES = {"judge": "confidence_head", "sites": "sampling_points", "doubt": "uncertainty"}
+_CONVOLUTIONS = {"first": "conv1", "second": "conv2", "skip": "downsample.0"}
 
 
 def from_stored_names(tensors: Tensors) -> Tensors:
@@ -19,6 +21,18 @@ def from_stored_names(tensors: Tensors) -> Tensors:
         ours, *theirs = key.partition("head.own.")  # a registered head's names are its author's
         renamed[".".join(_NAMES.get(part, part) for part in ours.split(".")) + "".join(theirs)] = tensor
     return renamed
+
+
+def from_heatmap_names(tensors: Tensors) -> Tensors:
+    """The head and the backbone were loose tensors, in those formats and in checkpoints."""
+
+    def renamed(key: str) -> str:
+        key = re.sub(r"\b(weight|bias)_(\d)$", lambda old: f"head.{2 * int(old[2])}.{old[1]}", key)
+        if old := re.search(r"\bs(\d)b(\d+)_(first|second|skip)_", key):
+            return key.replace(old[0], f"layer{int(old[1]) + 1}.{old[2]}.{_CONVOLUTIONS[old[3]]}.")
+        return key.replace("backbone.stem_", "backbone.conv1.")
+
+    return {renamed(key): tensor for key, tensor in tensors.items()}
 
 
 def older_origin(origin: dict[str, Any]) -> dict[str, Any]:
@@ -64,4 +78,5 @@ def _cascade(structure: dict[str, Any], tensors: Tensors) -> tuple[dict[str, Any
 
 
 def _deep(description: dict[str, Any], tensors: Tensors) -> tuple[dict[str, Any], Tensors]:
-    return {"type": "deep", **description, "refiner": _cascade(description["refiner"], {})[0]}, tensors
+    refiner = _cascade(description["refiner"], {})[0]
+    return {"type": "deep", **description, "refiner": refiner}, from_heatmap_names(tensors)

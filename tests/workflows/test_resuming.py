@@ -118,6 +118,7 @@ def test_an_earlier_releases_run_keeps_its_settings_through_a_second_break(tmp_p
 def test_checkpoints_of_every_format_version_resume_to_the_model_that_they_did(name, tmp_path, monkeypatch):
     folder, job, options = stored_run(name, tmp_path)
     data = spots(job["landmarks"])
+    assert json.loads((folder / "checkpoints/job.json").read_bytes())["version"] == int(name[1])
     monkeypatch.chdir(tmp_path)
     write_random_resnet(tmp_path / "tiny.safetensors")
     with pytest.raises(lmk.LmkError, match=r"began with model\.initial_shapes\.shift="):

@@ -9,7 +9,7 @@ import torch
 
 from lmk.annotations.grouping import Grouping, in_name_order
 from lmk.io.files import write_atomically
-from lmk.pipeline.migrations import from_stored_names
+from lmk.pipeline.migrations import from_heatmap_names, from_stored_names
 from lmk.registry import BUILT_IN_NAMES
 from lmk.renamed_keys import current_key
 from lmk.training.examples import Examples
@@ -32,7 +32,7 @@ def migrate_checkpoints(folder: Path, settings: Mapping[str, Any]) -> None:
             stored = safetensors.torch.load(path.read_bytes())
         except safetensors.SafetensorError:  # the trainer that needs it says so
             continue
-        tensors = from_stored_names(stored)
+        tensors = from_heatmap_names(stored) if path.stem.endswith("heatmaps") else from_stored_names(stored)
         if path.stem.endswith("locator") and "tables" in tensors:  # boosted: its sizes were settings
             sizes = {name: settings[f"model.locator.{name}"] for name in ("window", "side", "levels")}
             tensors |= {name: torch.tensor(size) for name, size in sizes.items()}
