@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lmk.annotations.coordinates import drop_missing_codes, flipped_lines, to_shown_pixels, unit_notes
+from lmk.annotations.curves import with_curves, with_end_landmarks
 from lmk.annotations.formats.instances import boxes_around
 from lmk.annotations.formats.orientation import Orientation
 from lmk.annotations.formats.records import EDGE, MISSING, Details, LabelFile, Record
 from lmk.annotations.image_finder import find_images
 from lmk.annotations.label_set import LabelSet
-from lmk.annotations.landmark_names import count_fault, evened, one_spelling, scheme_of, with_curves
+from lmk.annotations.landmark_names import count_fault, evened, one_spelling, scheme_of
 from lmk.annotations.photos import rows_by_image
 from lmk.errors import LmkError, first_of, require
 from lmk_runtime.images import ImageFile
@@ -108,7 +109,9 @@ def assemble(
     if unit != "mm" and np.isfinite(scales[np.isnan(stated)]).any():
         cure = "make sure that they are in millimetres too"
         notes.append(f"{labels.source}: its scales name no unit, and others come from DICOM files; {cure}")
-    found = LabelSet(images, points, boxes, scales, unit, scheme_of(labels, names, points), details, orientations)
+    scheme = scheme_of(labels, names, points)
+    scheme = with_end_landmarks(scheme, points) if labels.hides_ends else scheme
+    found = LabelSet(images, points, boxes, scales, unit, scheme, details, orientations)
     repeated = _repeated(records, images, points, labels.one_instance)
     faulty, still_up, places = list(dict.fromkeys(faulty)), y_up and not flips, [record.place for record in records]
     return LoadedAnnotations(

@@ -7,13 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from lmk.annotations.face_schemes import FACE9, FACE68, FACE98, recognise
-from lmk.annotations.formats.records import MAX_LANDMARKS, MISSING, LabelFile, Point, Record
+from lmk.annotations.formats.records import MAX_LANDMARKS, MISSING, LabelFile, Record
 from lmk.annotations.mirror_names import pairs_by_name
 from lmk.errors import LmkError, require
 from lmk.scheme import Scheme
 
 _MOST_POINTS = 100_000_000  # in a set
-_SEMILANDMARKS = 12  # on a traced curve
 
 
 def one_spelling(labels: LabelFile) -> LabelFile:
@@ -36,35 +35,7 @@ def one_spelling(labels: LabelFile) -> LabelFile:
     return replace(labels, records=records, names=names)
 
 
-def with_curves(labels: LabelFile, as_points: bool) -> LabelFile:
-    """Traced curves get one order. ``as_points`` puts every curve's points after the landmarks."""
-    traced = _in_order_of_fullest([record.traces for record in labels.records])
-    if not traced and not as_points:
-        return labels
-    records, extra = [], [f"{name}_{k + 1}" for name in traced for k in range(_SEMILANDMARKS)]
-    for record in labels.records:
-        points, curves = record.points, record.details.curves or tuple(record.traces.get(name, ()) for name in traced)
-        if as_points and isinstance(points, list):
-            points, curves = [*points, *(point for curve in curves for point in curve)], ()
-        elif as_points and isinstance(points, dict) and traced:
-            points, curves = points | dict(zip(extra, (p for c in curves for p in _resampled(c)), strict=True)), ()
-        records.append(replace(record, points=points, details=replace(record.details, curves=curves)))
-    if as_points and traced:
-        labels = replace(labels, names=_in_order_of_fullest([each.points for each in labels.records]) + extra)
-    return replace(labels, records=records)
-
-
-def _resampled(curve: tuple[Point, ...]) -> list[Point]:
-    """Evenly along its length, from one end to the other."""
-    if not curve:
-        return [MISSING] * _SEMILANDMARKS
-    xs, ys = np.transpose(curve)
-    along = np.cumsum([0, *np.hypot(np.diff(xs), np.diff(ys))])
-    steps = np.linspace(0, along[-1], _SEMILANDMARKS)
-    return list(zip(np.interp(steps, along, xs).round(4), np.interp(steps, along, ys).round(4), strict=True))
-
-
-def _in_order_of_fullest(groups: list) -> list[str]:
+def in_order_of_fullest(groups: list) -> list[str]:
     return list(dict.fromkeys(name for group in sorted(groups, key=len, reverse=True) for name in group))
 
 
@@ -82,7 +53,7 @@ def evened(labels: LabelFile, keep_uneven: bool) -> tuple[list[Record], list[str
     )
     named = [record for record in sound if isinstance(record.points, dict)]
     if 2 * len(named) > len(sound):
-        names, fitting = labels.names or _in_order_of_fullest([record.points for record in named]), named
+        names, fitting = labels.names or in_order_of_fullest([record.points for record in named]), named
         if not labels.names and _are_numbers(names):
             names = sorted(names, key=int)
     else:
@@ -128,9 +99,12 @@ def scheme_of(labels: LabelFile, names: list[str], points: np.ndarray) -> Scheme
         names = [str(int(name)) for name in names]
     outlines = [line for line in labels.outlines if 0 <= min(line) <= max(line) < len(names)]
     try:
-        scheme = Scheme(names, outlines=outlines, mirror_pairs=labels.mirror_pairs or pairs_by_name(names))
+        pairs = labels.mirror_pairs or pairs_by_name(names)
+        scheme = Scheme(names, outlines=outlines, mirror_pairs=pairs, curves=labels.curves)
     except LmkError as error:
         raise LmkError(f"{labels.source}: {error}") from error
+    if scheme.curves:
+        return scheme
     known = next((each for each in (FACE68, FACE98, FACE9) if each.names == scheme.names), None)
     return known or (scheme.is_numbered and recognise(points)) or scheme
 

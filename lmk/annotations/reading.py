@@ -103,7 +103,11 @@ def read_leniently(
         return found
     own = found.labels.scheme
     wanted = scheme if isinstance(scheme, Scheme) else read_scheme(as_path(scheme), own)
-    require(len(wanted) == len(own), f"{path}: {len(own)} points, but the scheme has {len(wanted)}")
+    cure = "; take its curves too, with data.curves=true or --curves" * any(x.curves for x in found.labels.details)
+    require(len(wanted) == len(own), f"{path}: {len(own)} points, but the scheme has {len(wanted)}{cure}")
+    counts, others = (sorted(len(curve.points) for curve in each.curves) for each in (own, wanted))
+    same = counts == others or not (counts and others)
+    require(same, f"{path}: its curves have {counts} points, but the scheme's have {others}; correct the scheme")
     return replace(found, labels=found.labels.under(wanted))
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lmk.annotations.formats import coco
+from lmk.annotations.formats import coco, tps
 from lmk.annotations.formats.instances import DEFAULT_CATEGORY, Header, Instances, boxes_around, distinct_names
 from lmk.annotations.formats.orientation import Orientation
 from lmk.annotations.formats.records import EDGE, MISSING, Details
@@ -25,10 +25,10 @@ if TYPE_CHECKING:
     from lmk.annotations.annotations import Annotations
 
 _KEEPS = {
-    ".json": {"boxes", "names", "outlines", "occlusion", "categories", "coco", "SCALE", "individual"},
-    ".yaml": {"boxes", "names", "mirror pairs", "occlusion", "categories"},
+    ".json": {"boxes", "names", "outlines", "occlusion", "categories", "coco", "SCALE", "individual", "sliders"},
+    ".yaml": {"boxes", "names", "mirror pairs", "occlusion", "categories", "sliders"},
     ".csv": {"boxes", "names", "ID", "SCALE", "individual"},
-    ".tps": {"ID", "SCALE", "comments", "curves", "OUTLINES", "uneven"},
+    ".tps": {"ID", "SCALE", "comments", "curves", "OUTLINES", "uneven", "sliders"},
     ".xml": {"boxes", "names", "categories"},
     ".pts": {"boxes"},
     ".slp": {"names", "outlines", "mirror pairs", "individual", "video"},
@@ -38,6 +38,7 @@ _KEEPS = {
 _NEEDS_BOXES = ".json", ".yaml", ".xml", ".pts"
 _IN_WORDS = {
     "names": "the landmarks' names",
+    "sliders": "which points make which curve",
     "ID": "each specimen's ID",
     "SCALE": "each specimen's SCALE",
     "occlusion": "which points are hidden (occluded)",
@@ -87,6 +88,7 @@ def write_labels(data: LabelSet, path: Path, y_up: bool = False) -> list[str]:
         "occlusion": any(each.occluded for each in details),
         "comments": any(each.comment for each in details),
         "curves": any(each.curves for each in details),
+        "sliders": data.scheme.curves,
         "OUTLINES": any(each.outlines for each in details),
         "uneven": any(each.uneven for each in details),
         "categories": any(each.category for each in details),
@@ -113,6 +115,7 @@ def write_labels(data: LabelSet, path: Path, y_up: bool = False) -> list[str]:
     write_instances(_by_image(data), header, path)
 
     keeps -= {"boxes"} if suffix == ".pts" and not path.is_dir() else set()
+    keeps -= {"sliders"} if suffix == ".tps" and not tps.holds_curves(data.scheme) else set()
     losses = [f"dropped {_IN_WORDS.get(what, what)}" for what, present in held.items() if present and what not in keeps]
     losses += ["made a box around the points of each instance that had none"] * makes_boxes
     fractional = suffix == ".xml" and any((each % 1 > 0).any() for each in (data.points, data.boxes + EDGE))

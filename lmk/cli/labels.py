@@ -17,6 +17,7 @@ def convert(arguments: Sequence[str]) -> int:
     parser.add_argument("--skip-uneven", action="store_true", help="leave out records with another count of points")
     options = parser.parse_args(arguments)
 
+    from lmk.annotations.formats import sliders
     from lmk.annotations.reading import read_leniently
     from lmk.workflows.check import converting
 
@@ -25,6 +26,8 @@ def convert(arguments: Sequence[str]) -> int:
     labels, losses = converting.convert(read, source, target, options.skip_uneven)
     written = f"{counted(len(labels), 'instance')} of {counted(len(labels.scheme), 'point')}"
     print(f"{written}, written to {options.target}", *losses, sep="\n")
+    if labels.scheme.curves and target.suffix.lower() in sliders.BESIDE:
+        print(f"geomorph's sliders are in {sliders.path_beside(target)}")
     return 0
 
 

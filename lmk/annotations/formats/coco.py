@@ -19,6 +19,7 @@ from lmk.annotations.formats.instances import DEFAULT_CATEGORY, Header, Instance
 from lmk.annotations.formats.records import EDGE, MISSING, CocoEntries, Details, LabelFile, Record
 from lmk.annotations.formats.text import coordinate, stated_size
 from lmk.errors import require
+from lmk.scheme import Curve
 
 _SCALES = {"mm": "pixel_size", "scale_units": "units_per_pixel"}  # "scale" means a box's size to other tools
 # An annotation's other fields are kept as they are.
@@ -70,6 +71,7 @@ def read(path: Path, document: dict[str, Any]) -> LabelFile:
         edges = [[int(end) for end in edge] for edge in skeletons[0].get("skeleton") or []]
         first = min((end for edge in edges for end in edge), default=1) > 0  # some tools count from 0
         labels.outlines = _chains([[end - first for end in edge] for edge in edges if len(edge) == 2])
+        labels.curves = [Curve(**each) for each in skeletons[0].get("curves") or []]
     return labels
 
 
@@ -141,7 +143,7 @@ def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
         annotations.seek(0)
         shutil.copyfileobj(annotations, file)
     skeleton = [[a + 1, b + 1] for outline in header.scheme.outlines for a, b in pairwise(outline)]
-    points = {"keypoints": header.scheme.names, "skeleton": skeleton}
+    points = {"keypoints": header.scheme.names, "skeleton": skeleton} | header.curves()
     ours = [{"id": k, "name": name, "supercategory": name, **points} for k, name in enumerate(header.categories, 1)]
     theirs = [each | points if repr(each.get("id")) in used else each for each in source.get("categories", [])]
     file.write("],\n" + json.dumps({"info": {}, "licenses": [], **source, "categories": theirs or ours})[1:] + "\n")

@@ -77,6 +77,12 @@ class Header:
         """Every format marks such an instance, so that no copy of the file passes for a person's work."""
         return self.predicted or details.model_placed
 
+    def curves(self) -> dict[str, list[dict[str, Any]]]:
+        """An entry for JSON or YAML, if the scheme has any. Its indices count from 0."""
+        fields = (curve._replace(points=list(curve.points))._asdict().items() for curve in self.scheme.curves)
+        entries = [{key: value for key, value in each if value is not None} for each in fields]
+        return {"curves": entries} if entries else {}
+
     def category_of(self, details: Details) -> int:
         return self.categories.index(details.category or DEFAULT_CATEGORY)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from lmk.annotations.formats.orientation import Orientation
 from lmk.errors import LmkError
+from lmk.scheme import Curve
 
 MAX_LANDMARKS = 2000
 TEACHER = "model_labelled"  # the key in a COCO file's info that names the model which labelled it for training
@@ -86,6 +87,8 @@ class LabelFile:
     first_number: int = 0  # of points that have no names
     outlines: list[list[int]] = field(default_factory=list)
     mirror_pairs: list[tuple[int, int]] = field(default_factory=list)
+    curves: list[Curve] = field(default_factory=list)  # of its points
+    hides_ends: bool = False  # it does not say between which landmarks those run
     origin: float = 0  # the coordinate of the first pixel's centre, for points
     box_origin: float = 0  # and for boxes
     to_pixels: Callable[[np.ndarray, Path, Orientation], np.ndarray] | None = None  # for (n, 2) in another unit

@@ -14,6 +14,7 @@ from lmk.annotations.formats.records import MISSING, Details, LabelFile, NotAnno
 from lmk.annotations.formats.text import coordinate, number_fields
 from lmk.annotations.image_finder import ImageFinder
 from lmk.errors import first_of, require
+from lmk.scheme import Scheme
 
 _KEYWORD = re.compile(r"\s*([A-Za-z][A-Za-z0-9]*)\s*=(.*)")
 _PLAIN_PAIR = re.compile(r"([0-9]{1,9}(?:\.[0-9]{,50})?) ([0-9]{1,9}(?:\.[0-9]{,50})?)\s*")
@@ -108,14 +109,21 @@ def _record(path: Path, specimen: _Specimen) -> Record:
     return Record(place, image, specimen.groups[0][2], None, factor or math.nan, details, next(wrong, None))
 
 
+def holds_curves(scheme: Scheme) -> bool:
+    """Only if they come last, since no point may change its number."""
+    return [*scheme.fixed, *(index for curve in scheme.curves for index in curve.points)] == list(range(len(scheme)))
+
+
 def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
     """With Windows' line ends, as tpsDig has them. A specimen in which nothing was found has every point missing."""
+    of_curves = [list(curve.points) for curve in header.scheme.curves] if holds_curves(header.scheme) else []
     for instances in images:
         for row, (details, scale) in enumerate(zip(instances.details, instances.scales, strict=True)):
             points = instances.points[row] if len(instances.points) else np.full((len(header.scheme), 2), np.nan)
-            points = np.array(details.uneven) if details.uneven else points
+            curves = [] if details.uneven else [points[each] for each in of_curves]
+            points = np.array(details.uneven) if details.uneven else points[: len(points) - sum(map(len, curves))]
             lines = [f"LM={len(points)}", *_lines(points, instances, header)]
-            for key, polylines in zip(_POLYLINES, (details.curves, details.outlines), strict=True):
+            for key, polylines in zip(_POLYLINES, ([*curves, *details.curves], details.outlines), strict=True):
                 lines += [f"{key}={len(polylines)}"] * bool(polylines)
                 for each in polylines:
                     lines += [f"POINTS={len(each)}", *_lines(np.reshape(each, (-1, 2)), instances, header)]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from lmk.annotations.formats import coco, deeplabcut_tables, imglab, nwb, pts, sleap, table, tps, yolo
+from lmk.annotations.formats import coco, deeplabcut_tables, imglab, nwb, pts, sleap, sliders, table, tps, yolo
 from lmk.annotations.formats.instances import Header, Instances
 from lmk.annotations.formats.tracks import require_package
 from lmk.errors import require
@@ -43,3 +43,5 @@ def write_instances(images: Iterable[Instances], header: Header, path: Path, nam
         else:
             with backups.drafted_text(path) as file:
                 (deeplabcut_tables.write_csv if suffix == DEEPLABCUT else _TEXT_WRITERS[suffix])(images, header, file)
+        if header.scheme.curves and suffix in sliders.BESIDE:
+            sliders.write(header.scheme, sliders.path_beside(path), backups)

@@ -19,6 +19,7 @@ from lmk.annotations.formats.text import coordinate, expecting, match_key, read_
 from lmk.errors import first_of, require, warn
 from lmk.io.backups import Backups
 from lmk.io.files import writing
+from lmk.scheme import Curve
 from lmk_runtime.images import SUFFIXES
 
 _SPLITS = "train", "val", "test"
@@ -109,6 +110,7 @@ def _read_files(source: Path, files: list[Path], description: dict[str, Any]) ->
         require(all(isinstance(name, str) for name in names), f"{source}: kpt_names gives each class a list of names")
         labels.names = names
     labels.mirror_pairs = [(k, int(twin)) for k, twin in enumerate(description.get("flip_idx") or []) if k < int(twin)]
+    labels.curves = [_curve(**each) for each in description.get("curves") or []]
     details = Details(categories=tuple(classes[key] for key in sorted(classes, key=int)))
 
     @cache
@@ -146,6 +148,10 @@ def _read_files(source: Path, files: list[Path], description: dict[str, Any]) ->
     return labels
 
 
+def _curve(name: str, points: list[str], **ends: str) -> Curve:
+    return Curve(name, list(map(int, points)), **{key: int(index) for key, index in ends.items()})
+
+
 def write(images: Iterable[Instances], header: Header, path: Path, backups: Backups) -> None:
     """``path`` is the YAML file. Its images are copied, since YOLO finds labels by their place."""
     import yaml  # slow to import, and lmk predict seldom needs it
@@ -157,6 +163,7 @@ def write(images: Iterable[Instances], header: Header, path: Path, backups: Back
     description |= {"flip_idx": order} if (order := header.scheme.mirror_order()) else {}
     description["names"] = dict(enumerate(header.categories))
     description["kpt_names"] = {k: list(header.scheme.names) for k in range(len(header.categories))}
+    description |= header.curves()
     legend = f"# An instance whose class begins with {_MODEL_PLACED} was placed by a model.\n"
     text = yaml.safe_dump(description, allow_unicode=True, sort_keys=False, default_flow_style=None)
     written, outside = set[str](), list[str]()

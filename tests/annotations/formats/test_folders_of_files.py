@@ -121,6 +121,7 @@ def test_stereomorphs_curves_become_evenly_spaced_points(stereomorph):
     assert data.scheme.names[3::12] == ("back_1", "belly_1") and data.points[0, 3:15].isnan().all()
     belly = [[x, 50] for x in range(10, 21, 2)] + [[20, y] for y in range(52, 63, 2)]
     assert data.points[:, 15:].tolist() == [belly, belly]
+    assert [(each.name, each.chain) for each in data.scheme.curves][1] == ("belly", list(range(15, 27)))
 
 
 def test_a_shape_file_that_is_cut_short_is_refused(stereomorph):
