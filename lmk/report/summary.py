@@ -1,10 +1,11 @@
 """What a run tells of its results: in the terminal, and in ``accuracy.txt``."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from lmk.report.accuracy import Accuracy
+from lmk.report.agreement import Rows, table
 from lmk.report.tables import aligned, error_heading, in_units, with_pixels
 
 _IN_BRIEF = 3  # instances of a list
@@ -16,6 +17,8 @@ class SplitReport:
     whole: Accuracy
     sound: Accuracy  # without the outliers
     outliers: list[tuple[str, str]]  # the name of each instance that seems mislabelled, and how
+    measurements: Rows = field(default_factory=dict)
+    people: Rows = field(default_factory=dict)  # if a second person has labelled the images
 
 
 def in_brief(splits: Mapping[str, SplitReport]) -> str:
@@ -87,4 +90,8 @@ def _paragraph(split: str, report: SplitReport, most: int | None, detailed: bool
     if outliers:
         mean = f"without {'these' if len(outliers) > 1 else 'it'}, the mean is {report.sound.quoted('mean_error')}"
         details = [mean + ", and:" * detailed, *(f"  {line}" for line in details)]
-    return "\n  ".join(lines + details)
+    tables = [table("measurement", report.measurements)] if report.measurements else []
+    tables += (
+        [table("mean difference", report.people, report.whole.scheme.names if most else ())] if report.people else []
+    )
+    return "\n  ".join(lines + details + [line for each in tables for line in each.splitlines()])

@@ -62,6 +62,7 @@ class TrainJob(Job):
 class EvalJob(Job):
     checkpoint: str | None
     predictions: str | None
+    second_labels: str | None
 
 
 @dataclass(frozen=True)

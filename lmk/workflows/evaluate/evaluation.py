@@ -6,15 +6,17 @@ from pathlib import Path
 import torch
 
 from lmk.annotations.annotations import Annotations
+from lmk.annotations.model_labels import without_model_placed
 from lmk.annotations.predictions import matched, read_predictions
 from lmk.annotations.selection import require_images
-from lmk.datasets.sets import DataSet
+from lmk.datasets.sets import Custom, DataSet
 from lmk.errors import require
 from lmk.io.files import as_path
 from lmk.metrics import PREDICTIONS
 from lmk.pipeline.landmarker import load
 from lmk.progress import Observer
 from lmk.report.board import Board
+from lmk.scheme import Scheme
 from lmk.workflows.config.settings import EvalJob, data_set
 from lmk.workflows.evaluate.crowds import crowd_measures
 from lmk.workflows.evaluate.scoring import (
@@ -42,8 +44,11 @@ def _evaluate(job: EvalJob, source: DataSet, folder: Path, observer: Observer) -
     tests = source.test_splits()
     share = ", or as in training with data.train=PATH data.test_share=SHARE" * ("test_share" in job.data)
     require(tests, f"data={job.data['name']}: say where the test images are, with data.test=PATH" + share)
+    second = None if job.second_labels is None else _read_like(source, job.second_labels)
     if model is None:
         predicted = read_predictions(as_path(str(job.predictions)))
+        for data in tests.values():
+            _borrow_measurements(data, predicted.scheme)
         splits = {name: _score_predictions(predicted, data, job.metrics) for name, data in tests.items()}
         splits = {name: each for name, each in splits.items() if each.final_points.isfinite().any()}
         require(splits, f"{job.predictions}: none of its points lie on the test images; check the images' names")
@@ -51,11 +56,30 @@ def _evaluate(job: EvalJob, source: DataSet, folder: Path, observer: Observer) -
     else:
         for data in tests.values():
             require_images(data)
+            _borrow_measurements(data, model.scheme)
         job, splits = replace(job, device=str(model.device)), score_splits(model, tests, job.metrics, observer)
+    if second is not None:
+        for name, each in splits.items():
+            splits[name] = replace(each, second_labels=_score_predictions(second, each.data, job.metrics).final_points)
+        shared = any(each.report.people for each in splits.values())
+        require(shared, f"{job.second_labels}: none of its points lie on the test images; check the images' names")
     run_folder.write_config(folder, job)
     with Board(folder) as board:
         run_folder.write_results(folder, board, splits)
     return splits
+
+
+def _read_like(source: DataSet, path: str) -> Annotations:
+    """A person's labels, with the options of the user's own set."""
+    if isinstance(source, Custom):
+        return replace(source, test=path, test_share=None, exclude=None, pixel_size=None).test_splits()["test"]
+    return without_model_placed(read_predictions(as_path(path)))
+
+
+def _borrow_measurements(data: Annotations, trained: Scheme) -> None:
+    if not data.scheme.measurements and trained.measurements:
+        known = trained.select(shared_points(trained, data)).measurements
+        data.scheme = replace(data.scheme, measurements={x: known[x] for x in known if x not in data.scheme.names})
 
 
 def _score_predictions(predicted: Annotations, data: Annotations, settings: MetricSettings) -> Scored:

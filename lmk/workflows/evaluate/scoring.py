@@ -29,6 +29,7 @@ from lmk.morphometry import procrustes_share
 from lmk.pipeline.landmarker import Landmarker, parts_of, run_stages
 from lmk.progress import Observer, Progress
 from lmk.report.accuracy import Accuracy
+from lmk.report.agreement import between_people, measurement_errors
 from lmk.report.summary import SplitReport
 from lmk.scheme import Scheme
 from lmk.workflows.evaluate.crowds import crowd_measures, tracked_ids
@@ -64,6 +65,7 @@ class Scored:
     origin: dict[str, Any] | None = None  # of the model, if these are its validation instances
     false_finds: int = 0
     crowds: Mapping[str, Any] = field(default_factory=dict)  # further fields of the final Evaluation
+    second_labels: Tensor | None = None  # (N, K, 2), by another person; NaN where there are none
 
     @cached_property
     def by_stage(self) -> dict[str, Evaluation]:
@@ -120,7 +122,10 @@ class Scored:
         everyone, outliers = self._source[0].points, self.label_outliers
         population = everyone[[row for row in range(len(everyone)) if row not in self._outliers]]
         sound = self._accuracy([row for row in range(len(self.data)) if row not in outliers], population)
-        return SplitReport(self.accuracy, sound, [(self.names[row], problem) for row, problem in outliers.items()])
+        named, found = [(self.names[row], problem) for row, problem in outliers.items()], self.final_points
+        second = self.second_labels
+        people = {} if second is None else between_people(found, self.data, second, self.normaliser)
+        return SplitReport(self.accuracy, sound, named, measurement_errors(found, self.data), people)
 
     def _accuracy(self, rows: list[int], population: Tensor) -> Accuracy:
         found, truth, lengths = self.final_points[rows], self.data.points[rows], self.normaliser.lengths[rows, None]

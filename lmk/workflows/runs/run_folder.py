@@ -156,6 +156,8 @@ def _errors(scored: Scored) -> dict[str, Any]:
             for name, error, pixels in scored.accuracy.worst()
         ],
         "label_outliers": [{"image": name, "problem": problem} for name, problem in scored.report.outliers],
+        **({"measurements": scored.report.measurements} if scored.report.measurements else {}),
+        **({"second_labels": scored.report.people} if scored.report.people else {}),
         "images": [
             {"image": instance_name(scored.data, row), "error": _plain(error), "error_pixels": _plain(pixels)}
             for row, (error, pixels) in enumerate(errors)
