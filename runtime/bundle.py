@@ -25,7 +25,7 @@ def copy_models(folder: Path) -> None:
     """With a TERMS.txt that is true of them. Ours are removed from the folder, if others take their place."""
     if models := own_models():
         files = {f"{name}.safetensors": file.read_bytes() for name, file in models.items()}
-        files["TERMS.txt"] = "\n".join(f"{name}\n\n{_terms(file)}\n" for name, file in models.items()).encode()
+        files["TERMS.txt"] = "\n".join(f"{name}\n\n{terms(file)}\n" for name, file in models.items()).encode()
     else:
         files = {file.name: file.read_bytes() for file in OURS.iterdir()}
     folder.mkdir(parents=True, exist_ok=True)
@@ -35,7 +35,7 @@ def copy_models(folder: Path) -> None:
         (folder / name).write_bytes(content)
 
 
-def _terms(file: Path) -> str:
+def terms(file: Path) -> str:
     """From the file's JSON header, since building needs nothing but the standard library."""
     content = file.read_bytes()
     try:

@@ -1,7 +1,7 @@
-"""Build the JavaScript module and its demo page into one folder, which any static web server can serve."""
+"""Build the npm package and its demo page into one folder, which any static web server can also serve."""
 
 import argparse
-import html
+import json
 import re
 import shutil
 import subprocess
@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 WEB = Path(__file__).resolve().parent
 RUNTIME = WEB.parent
-SOURCES = "*.js", "lmk.d.ts", "package.json", "index.html"
+SOURCES = "*.js", "lmk.d.ts", "README.md", "index.html", "demo/*"
 sys.path.insert(0, str(RUNTIME))
 
 import bundle  # noqa: E402 - it lies beside this folder
@@ -21,19 +21,25 @@ def build(folder: Path) -> None:
     bundle.copy_models(folder)
     compiler = sys.executable, RUNTIME / "build_core.py"
     subprocess.run([*compiler, "--target", "wasm32-wasi", "--output", folder / "lmk.wasm"], check=True)
-    sources = [file for pattern in SOURCES for file in WEB.glob(pattern)]
-    for file in *sources, RUNTIME.parent / "LICENSE":
-        shutil.copy(file, folder)
-    shutil.copytree(WEB / "demo", folder / "demo", dirs_exist_ok=True)
-    if models := bundle.own_models():
-        offer_in_menu(folder / "index.html", list(models))
+    (folder / "demo").mkdir(exist_ok=True)
+    for file in (file for pattern in SOURCES for file in WEB.glob(pattern)):
+        shutil.copy(file, folder / file.relative_to(WEB))
+    shutil.copy(RUNTIME.parent / "LICENSE", folder)
+    (folder / "bundled.js").write_text(list_of_models(folder), "utf-8")
+    (version,) = re.findall(r'__version__ = "(.*)"', (RUNTIME / "python/lmk_runtime/__init__.py").read_text("utf-8"))
+    package = json.loads((WEB / "package.json").read_bytes()) | {"version": version}
+    (folder / "package.json").write_text(json.dumps(package, indent=2) + "\n")
 
 
-def offer_in_menu(page: Path, names: list[str]) -> None:
-    """The demo page's, in place of our models."""
-    options = "".join(f'<option value="{quote(name)}.safetensors">{html.escape(name)}</option>' for name in names)
-    menu = re.compile(r'(<select id="model".*?>).*?(?=</select>)', re.DOTALL)
-    page.write_text(menu.sub(lambda found: found[1] + options, page.read_text("utf-8")), "utf-8")
+def list_of_models(folder: Path) -> str:
+    """The module that bundled.d.ts describes. Each URL is spelled out, since only so does a bundler find the file."""
+    files, rows = folder.glob("*.safetensors"), []
+    models = sorted(("research only" in bundle.terms(file).lower(), file.stat().st_size, file) for file in files)
+    for research_only, size, file in models:
+        facts = json.dumps({"name": file.stem, "bytes": size, "researchOnly": research_only})
+        path = "./" + re.sub(r"[%#?\"\\]", lambda found: quote(found[0]), file.name)  # Vite undoes no escapes
+        rows.append(f'  {facts[:-1]}, "url": new URL("{path}", import.meta.url)}},\n')
+    return f"export const BUNDLED = [\n{''.join(rows)}];\n"
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import { badArgument } from "./errors.js";
 
-/** @import { Box, Pixels, Point } from "./lmk.js" */
+/** @import { Box, Decoded, Pixels, Point } from "./lmk.js" */
 
 const MAX_SIDE = 1 << 20;
 const MAX_INT32 = 2 ** 31 - 1;
@@ -40,13 +40,14 @@ export function checkOptions(options, names) {
 
 /**
  * @param {Pixels} image
- * @returns {{ data: Uint8Array, width: number, height: number, channels: number }}
+ * @param {boolean} deep whether to take all the bits of a 16-bit file
+ * @returns {{ data: Uint8Array | Float32Array, width: number, height: number, channels: number }}
  */
-export function checkedImage(image) {
+export function checkedImage(image, deep = true) {
   const { data, width, height, channels = 4 } = image ?? {};
   // The tag, unlike instanceof, also knows an array from another frame or context.
   if (!["Uint8Array", "Uint8ClampedArray"].includes(data?.[Symbol.toStringTag])) {
-    throw badArgument("an image is { data, width, height }, with data in bytes, as a canvas's getImageData gives it");
+    throw badArgument("an image is an element, a bitmap, a Blob, or { data, width, height } with data in bytes");
   }
   if (!isCount(width, MAX_SIDE) || !isCount(height, MAX_SIDE)) {
     throw badArgument(`the image is ${shown(width)} × ${shown(height)}; give whole numbers from 1 to ${MAX_SIDE}`);
@@ -55,6 +56,10 @@ export function checkedImage(image) {
   if (data.length !== width * height * channels) {
     const need = `${width} × ${height} pixels of ${channels} channels take ${width * height * channels}`;
     throw badArgument(`the image has ${data.length} bytes, but ${need}; check its width, height and channels`);
+  }
+  const floats = deep && /** @type {Decoded} */ (image).deep;
+  if (floats instanceof Float32Array && [1, 3].includes(floats.length / (width * height))) {
+    return { data: floats, width, height, channels: floats.length / (width * height) };
   }
   return { data: /** @type {Uint8Array} */ (data), width, height, channels };
 }

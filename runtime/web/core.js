@@ -1,7 +1,7 @@
 // The C library of lmk.h, compiled to WebAssembly, and its structures in memory.
 
 import { badArgument, failure } from "./errors.js";
-import { readBytes } from "./files.js";
+import { inPackage, readBytes } from "./files.js";
 
 /** @import { Box, Instance, LmkError, TrackerOptions } from "./lmk.js" */
 /** @import { checkedImage } from "./checks.js" */
@@ -18,6 +18,7 @@ const STATUSES = {
 const GREY = 0;
 const RGB = 1;
 const UINT8 = 0;
+const FLOAT32 = 1;
 const ANY_ROTATION = 1;
 const ERROR_BYTES = 256;
 const OPTIONS_BYTES = 24;
@@ -27,7 +28,7 @@ const MAX_BYTES = 2 ** 31; // in one block
 let compiled;
 
 async function compile() {
-  const bytes = await readBytes(new URL("lmk.wasm", import.meta.url));
+  const bytes = await readBytes(inPackage(new URL("./lmk.wasm", import.meta.url)));
   try {
     return await WebAssembly.compile(/** @type {BufferSource} */ (bytes));
   } catch (cause) {
@@ -136,8 +137,10 @@ export class WasmCore {
    */
   writeImage({ data, width, height, channels }) {
     const [colour, channelStride] = channels === 1 ? [GREY, 0] : [RGB, 1];
-    const strides = [width * channels, channels, channelStride];
-    return this.writeWords(this.writeBytes(data), width, height, UINT8, colour, ...strides);
+    const size = data.BYTES_PER_ELEMENT;
+    const strides = [width * channels, channels, channelStride].map((samples) => samples * size);
+    const bytes = this.writeBytes(new Uint8Array(data.buffer, data.byteOffset, data.byteLength));
+    return this.writeWords(bytes, width, height, size === 1 ? UINT8 : FLOAT32, colour, ...strides);
   }
 
   /**

@@ -1,9 +1,26 @@
 // Getting a file's bytes, in a browser and in Node.
 
+import { BUNDLED } from "./bundled.js";
 import { badArgument, failure } from "./errors.js";
 
-const IN_NODE = Boolean(/** @type {any} */ (globalThis).process?.versions?.node);
-const NODE_FILES = "node:fs/promises"; // not a literal in the import, or bundlers would look for it
+export const IN_NODE = Boolean(/** @type {any} */ (globalThis).process?.versions?.node);
+const PAGE = /^\s*<(!doctype html|html|head|body|script|meta|!--)/i;
+
+/**
+ * The name is no literal here, so bundlers do not look for it.
+ * @param {string} name
+ */
+export function importInNode(name) {
+  return import(/* webpackIgnore: true */ /* @vite-ignore */ name);
+}
+
+/**
+ * Before version 8, Vite's dev server moves a package's code into its cache, and leaves the other files behind.
+ * @param {URL} url of a file of this package
+ */
+export function inPackage(url) {
+  return url.href.replace("/node_modules/.vite/deps/", "/node_modules/lmk/");
+}
 
 /**
  * @param {unknown} source
@@ -14,13 +31,17 @@ export async function readBytes(source) {
   if (ArrayBuffer.isView(source)) return new Uint8Array(source.buffer, source.byteOffset, source.byteLength).slice();
   if (source instanceof ArrayBuffer) return new Uint8Array(source).slice();
   if (!(typeof source === "string" || source instanceof URL || source instanceof Blob)) {
-    throw badArgument("load takes a model file's URL, its bytes, a File or, in Node, its path");
+    throw badArgument("load takes a bundled model's name, or a model file's URL, bytes, File or, in Node, path");
   }
+  const bundled = BUNDLED.find(({ name }) => name === source);
   try {
-    return source instanceof Blob ? new Uint8Array(await source.arrayBuffer()) : await readFrom(String(source));
+    if (source instanceof Blob) return new Uint8Array(await source.arrayBuffer());
+    return await readFrom(bundled ? inPackage(bundled.url) : String(source));
   } catch (cause) {
     const reason = /** @type {Error} */ (cause).message;
-    throw failure("LMK_UNREADABLE", `${nameOf(source)}: cannot read it (${reason})`, { cause });
+    const isName = !bundled && typeof source === "string" && !/[./\\]/.test(source);
+    const choices = isName ? `; the bundled models are ${BUNDLED.map(({ name }) => name).join(", ")}` : "";
+    throw failure("LMK_UNREADABLE", `${nameOf(source)}: cannot read it (${reason})${choices}`, { cause });
   }
 }
 
@@ -28,18 +49,24 @@ export async function readBytes(source) {
  * For messages.
  * @param {unknown} source
  */
-export function nameOf(source) {
+export function nameOf(source, otherwise = "the model") {
   if (typeof source === "string" || source instanceof URL) return String(source).replace(/^(data:).*/s, "$1…");
-  return (source instanceof Blob && /** @type {File} */ (source).name) || "the model";
+  return (source instanceof Blob && /** @type {File} */ (source).name) || otherwise;
 }
 
 /** @param {string} place */
 async function readFrom(place) {
   if (IN_NODE && !/^(https?|data|blob):/i.test(place)) {
-    const { readFile } = await import(/* webpackIgnore: true */ /* @vite-ignore */ NODE_FILES);
+    const { readFile } = await importInNode("node:fs/promises");
     return readFile(/^file:/i.test(place) ? new URL(place) : place);
   }
   const response = await fetch(place);
-  if (!response.ok) throw new Error(`the server answered ${response.status}`);
-  return new Uint8Array(await response.arrayBuffer());
+  if (!response.ok) throw new Error(`the server answered ${response.status} for ${response.url}`);
+  const bytes = new Uint8Array(await response.arrayBuffer());
+  // By its content, since some servers call every file of an unknown kind text/html.
+  if (PAGE.test(new TextDecoder().decode(bytes.subarray(0, 1024)))) {
+    const cure = "as many do for a file that they lack; check that the file is published there";
+    throw new Error(`the server answered with a web page for ${response.url}, ${cure}`);
+  }
+  return bytes;
 }

@@ -19,6 +19,22 @@ export interface Pixels {
   readonly channels?: 1 | 3 | 4;
 }
 
+/** What a page has at hand, so that a call answers at once. What is transparent in these counts as white. */
+export type Drawn = HTMLVideoElement | HTMLCanvasElement | OffscreenCanvas | ImageBitmap | VideoFrame;
+
+/** What has to be decoded first, so that a call returns a promise. In Node, that takes the package `sharp`. */
+export type Encoded = Blob | HTMLImageElement;
+
+export type AnyImage = Pixels | Drawn | Encoded;
+export type Answer<Given, Result> = Given extends Encoded ? Promise<Result> : Result;
+
+/** Opaque RGBA, as `new ImageData(data, width, height)` takes it. */
+export interface Decoded extends Pixels {
+  readonly data: Uint8ClampedArray<ArrayBuffer>;
+  /** Only of a 16-bit file: its grey or RGB values from 0 to 1, which a model reads in place of `data`. */
+  readonly deep?: Float32Array;
+}
+
 /** One face, or one of whatever else the model knows. */
 export interface Instance {
   box: Box;
@@ -102,11 +118,15 @@ export interface Model {
   /** Whether `predict` needs boxes, because the model has no locator and was not trained on whole images. */
   readonly needsBoxes: boolean;
   /** The instance in each of the boxes, in their order. Without boxes, every instance in the image, best first. */
-  predict(image: Pixels, options?: PredictOptions): Instance[];
+  predict<Given extends AnyImage>(image: Given, options?: PredictOptions): Answer<Given, Instance[]>;
   /** A tracker for one video. */
   tracker(options?: TrackerOptions): Tracker;
   /** Turn, scale and cut one instance so that its points fit a template best. */
-  align(image: Pixels, points: readonly ArrayLike<number>[], options?: AlignOptions): Aligned;
+  align<Given extends AnyImage>(
+    image: Given,
+    points: readonly ArrayLike<number>[],
+    options?: AlignOptions,
+  ): Answer<Given, Aligned>;
   /**
    * Of one face of 68 points, in degrees: positive toward the image's right, upward, and clockwise on screen. A head that
    * looks into the camera is pitched, then yawed, then rolled, each time about the camera's axes. Points that are NaN
@@ -129,7 +149,7 @@ export interface Model {
 /** It starts each frame from the last one's points, which is faster and steadier than a new search. */
 export interface Tracker {
   /** The instances in the next frame, oldest first. */
-  update(frame: Pixels, options?: FrameOptions): TrackedInstance[];
+  update<Given extends AnyImage>(frame: Given, options?: FrameOptions): Answer<Given, TrackedInstance[]>;
   /** Forget everything, for another video. */
   reset(): void;
   free(): void;
@@ -146,5 +166,8 @@ export interface LmkError extends Error {
     | "LMK_UNREADABLE";
 }
 
-/** Open a model file from its URL, its bytes or a `File`. In Node, a string may also be a path. */
+/** The pixels that a model sees: upright, laid on white, and with the file's own colour values, as in Python. */
+export function decode(image: Drawn | Encoded): Promise<Decoded>;
+
+/** Open a bundled model by its name, or a model file from its URL, its bytes, a `File` or, in Node, its path. */
 export function load(source: string | URL | ArrayBuffer | ArrayBufferView | Blob): Promise<Model>;

@@ -5,9 +5,13 @@ import { WasmCore } from "./core.js";
 import { badArgument, failure } from "./errors.js";
 import { eyeOpenness, fivePoints, headPose } from "./faces.js";
 import { nameOf, readBytes } from "./files.js";
+import { withPixels } from "./images.js";
 import { parseMetadata } from "./metadata.js";
+import { asRgba } from "./pixels.js";
 
-/** @import { Box, LmkError, Model, SearchOptions, Tracker } from "./lmk.js" */
+export { decode } from "./images.js";
+
+/** @import { Aligned, AlignOptions, Box, FrameOptions, LmkError, Model, Pixels, SearchOptions, Tracker } from "./lmk.js" */
 
 const SEARCH_OPTIONS = ["minSize", "threshold", "maxCount", "rotation"];
 const BEST_CPU = 0;
@@ -53,12 +57,13 @@ class WasmModel {
   /** @type {Model["predict"]} */
   predict(image, options = {}) {
     checkOptions(options, ["boxes", ...SEARCH_OPTIONS]);
-    const pixels = checkedImage(image);
     const boxes = options.boxes == null ? null : checkedBoxes(options.boxes);
-    return this.#core.scoped(() => {
-      const address = this.#core.writeImage(pixels);
-      return boxes ? this.#fit(address, boxes, options) : this.#search(address, options, USUAL_CAPACITY);
-    });
+    return withPixels(image, (pixels) =>
+      this.#core.scoped(() => {
+        const address = this.#core.writeImage(checkedImage(pixels));
+        return boxes ? this.#fit(address, boxes, options) : this.#search(address, options, USUAL_CAPACITY);
+      }),
+    );
   }
 
   /** @type {Model["tracker"]} */
@@ -75,8 +80,12 @@ class WasmModel {
   /** @type {Model["align"]} */
   align(image, points, options = {}) {
     checkOptions(options, ["size", "template"]);
-    const { size = 112, template = "arcface" } = options;
-    const pixels = checkedImage(image);
+    return withPixels(image, (pixels) => this.#align(pixels, points, options));
+  }
+
+  /** @type {(image: Pixels, points: unknown, options: AlignOptions) => Aligned} */
+  #align(image, points, { size = 112, template = "arcface" }) {
+    const pixels = checkedImage(image, false);
     const shape = checkedPoints(points, "one instance's points are a list of [x, y]");
     const named = TEMPLATES.indexOf(/** @type {string} */ (template));
     const places = named < 0 ? checkedPoints(template, 'a template is "arcface", "dlib" or a list of [x, y]') : [];
@@ -140,7 +149,7 @@ class WasmModel {
    * @param {number} image its address
    * @param {SearchOptions} options
    * @param {number} capacity
-   * @returns {ReturnType<Model["predict"]>}
+   * @returns {import("./lmk.js").Instance[]}
    */
   #search(image, options, capacity) {
     const core = this.#core;
@@ -181,6 +190,14 @@ class WasmTracker {
   /** @type {Tracker["update"]} */
   update(frame, options = {}) {
     checkOptions(options, ["boxes", "time"]);
+    return withPixels(frame, (pixels) => this.#update(pixels, options));
+  }
+
+  /**
+   * @param {Pixels} frame
+   * @param {FrameOptions} options
+   */
+  #update(frame, options) {
     const pixels = checkedImage(frame);
     const boxes = options.boxes == null ? null : checkedBoxes(options.boxes);
     const [core, handle] = [this.#core, this.#liveHandle()];
@@ -212,19 +229,4 @@ class WasmTracker {
     if (!this.#handle) throw badArgument("this tracker has been freed; make another");
     return this.#handle;
   }
-}
-
-/**
- * @param {Uint8Array} bytes
- * @param {number} count of pixels
- * @param {number} colours 1 or 3
- */
-function asRgba(bytes, count, colours) {
-  const rgba = new Uint8ClampedArray(4 * count).fill(255);
-  for (let pixel = 0; pixel < count; pixel++) {
-    for (let channel = 0; channel < 3; channel++) {
-      rgba[4 * pixel + channel] = bytes[colours * pixel + (channel % colours)];
-    }
-  }
-  return rgba;
 }

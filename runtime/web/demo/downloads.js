@@ -1,43 +1,51 @@
 // The points as files that lmk and other tools read: COCO keypoints, and a table.
 
 /** @import { Instance, Scheme } from "../lmk.js" */
-/** @typedef {{ name: string, width: number, height: number, scheme: Scheme, instances: Instance[] }} Findings */
+/**
+ * The names are the photo's and the model's.
+ * @typedef {{ name: string, model: string, width: number, height: number, scheme: Scheme, instances: Instance[] }} Findings
+ */
 
 const FORMULA = /^'*[=+\-@\t\r]/; // a spreadsheet would run a cell that starts so
 const VISIBLE = 2; // a keypoint's third number in COCO
 const EDGE = 0.5; // COCO's boxes count from the image's edge, and ours from the first pixel's centre
 
 /** @param {Findings} findings */
-export function downloadJson({ name, width, height, scheme, instances }) {
+export function downloadJson({ name, model, width, height, scheme, instances }) {
   const skeleton = scheme.outlines.flatMap((chain) => chain.slice(1).map((end, at) => [chain[at] + 1, end + 1]));
-  const annotations = instances.map(({ box: [x0, y0, x1, y1], score, points, expectedErrors }, row) => ({
+  const annotations = instances.map(({ box: [x0, y0, x1, y1], score, points, expectedErrors, visibility }, row) => ({
     id: row + 1,
     image_id: 1,
     category_id: 1,
     iscrowd: 0,
+    model_placed: true,
     bbox: [x0 + EDGE, y0 + EDGE, x1 - x0, y1 - y0].map(rounded),
     area: rounded((x1 - x0) * (y1 - y0)),
     num_keypoints: points.filter(isKnown).length,
     keypoints: points.flatMap((point) => (isKnown(point) ? [...point.map(rounded), VISIBLE] : [0, 0, 0])),
-    ...(isKnown([score]) && { score: rounded(score) }),
+    score: isKnown([score]) ? rounded(score) : 1, // pycocotools needs one
     ...(isKnown(expectedErrors) && { expected_errors: expectedErrors.map(rounded) }),
+    ...(isKnown(visibility) && { visibility: visibility.map(rounded) }),
   }));
   const categories = [{ id: 1, name: "object", supercategory: "object", keypoints: scheme.names, skeleton }];
   const images = [{ id: 1, file_name: name, height, width }];
-  save(name, "json", "application/json", JSON.stringify({ info: {}, licenses: [], categories, images, annotations }));
+  const text = JSON.stringify({ info: { model }, licenses: [], categories, images, annotations });
+  save(name, `${model}.json`, "application/json", text);
 }
 
 /** @param {Findings} findings */
-export function downloadCsv({ name, scheme, instances }) {
+export function downloadCsv({ name, model, scheme, instances }) {
   const names = scheme.names.map((each) => (FORMULA.test(each) ? `'${each}` : each));
   const image = /^[=+\-@\t\r ']/.test(name) ? `./${name}` : name; // still the same path
   const header = ["image", "score", "box_x0", "box_y0", "box_x1", "box_y1"];
   header.push(...names.flatMap((each) => [`${each}_x`, `${each}_y`]), ...names.map((each) => `${each}_error`));
-  const rows = instances.map(({ score, box, points, expectedErrors }) => {
-    const numbers = [score, ...box, ...points.flat(), ...expectedErrors];
-    return [image, ...numbers.map((value) => (Number.isFinite(value) ? String(rounded(value)) : ""))];
+  const tellsVisibility = instances.some(({ visibility }) => isKnown(visibility));
+  header.push(...(tellsVisibility ? names.map((each) => `${each}_visibility`) : []), "placed_by");
+  const rows = instances.map(({ score, box, points, expectedErrors, visibility }) => {
+    const numbers = [score, ...box, ...points.flat(), ...expectedErrors, ...(tellsVisibility ? visibility : [])];
+    return [image, ...numbers.map((value) => (Number.isFinite(value) ? String(rounded(value)) : "")), "model"];
   });
-  save(name, "csv", "text/csv", [header, ...rows].map((cells) => cells.map(quoted).join(",")).join("\n"));
+  save(name, `${model}.csv`, "text/csv", [header, ...rows].map((cells) => cells.map(quoted).join(",")).join("\n"));
 }
 
 /** @param {number[]} values */

@@ -1,30 +1,32 @@
 // The demo page: it joins the controls, the model and the picture.
 
-import { load } from "../lmk.js";
+import { decode, load } from "../lmk.js";
 import { Camera } from "./camera.js";
 import { byId, setText } from "./dom.js";
 import { downloadCsv, downloadJson } from "./downloads.js";
 import { listPoints } from "./listing.js";
 import { showMeasures } from "./measures.js";
-import { decode, setMirrored, showImage, showInstances, showLayer, takeBoxes } from "./picture.js";
+import { addOwnModel, choiceOf, menu } from "./menu.js";
+import { setMirrored, showImage, showInstances, showLayer, takeBoxes } from "./picture.js";
 
-/** @import { Box, Instance, Model, Tracker } from "../lmk.js" */
+/** @import { Box, Decoded, Instance, Model, Tracker } from "../lmk.js" */
 /** @import { Findings } from "./downloads.js" */
 
 const CAMERA_FRAME = "camera.png"; // its name in downloads
 const THRESHOLD = 0.5;
 
-/** @type {HTMLSelectElement} */
-const menu = byId("model");
+/** @type {HTMLInputElement} */
+const anyRotation = byId("rotation");
 /** @type {HTMLDetailsElement} */
 const listing = byId("listing");
 const boxFields = [...byId("box").querySelectorAll("input")];
 
-/** @type {WeakMap<HTMLOptionElement, Blob>} */
-const ownModels = new WeakMap();
-/** @type {{ model: Model, tracker: Tracker, option: HTMLOptionElement } | null} */
+/** @typedef {{ model: Model, tracker: Tracker, option: HTMLOptionElement }} Loaded */
+/** @type {Loaded | null} The last model that loaded. */
+let loaded = null;
+/** @type {Loaded | null} The same, but none while the menu names one that is on its way. */
 let current = null;
-/** @type {{ name: string, pixels: ImageData } | null} */
+/** @type {{ name: string, pixels: Decoded } | null} */
 let image = null;
 /** @type {Camera | null} */
 let camera = null;
@@ -35,64 +37,115 @@ let instances = [];
 let modelChoices = 0;
 let imageChoices = 0;
 
+// What the page waits for, in words.
+const busy = { model: "", image: "" };
+// A failed download stays on the page until a model is chosen again. Any other problem goes with the next action.
+let failedDownload = "";
+
 /**
  * Run what the user asked for, and say so if it fails.
  * @param {() => unknown} action
  */
 async function attempt(action) {
-  setText("problem", "");
+  showProblem("");
   try {
     await action();
   } catch (error) {
-    setText("problem", /** @type {Error} */ (error).message);
+    showProblem(/** @type {Error} */ (error).message);
   }
 }
 
+/** @param {string} problem */
+function showProblem(problem) {
+  setText("problem", [failedDownload, problem].filter(Boolean).join("\n"));
+  byId("retry").hidden = !failedDownload;
+}
+
 /**
- * If the model does not load, the last one stays in use.
- * @param {HTMLOptionElement} option
+ * If the model does not load, the last one comes back into use.
+ * @param {HTMLOptionElement | File} wish
  */
-async function useModel(option) {
+async function useModel(wish) {
   const choice = ++modelChoices;
-  setText("status", `Loading ${option.text}…`);
+  const { name, source } = wish instanceof File ? { name: wish.name, source: wish } : choiceOf(wish);
+  if (!(wish instanceof File)) wish.selected = true;
+  [current, instances, failedDownload, busy.model] = [null, [], "", `Loading ${name}…`];
+  showProblem("");
+  showResults();
   try {
-    const model = await load(ownModels.get(option) ?? option.value);
+    const model = await load(source);
+    await painted();
     if (choice !== modelChoices) return model.free();
-    current?.model.free();
-    current = { model, tracker: model.tracker(), option };
-    if (!option.parentNode) menu.add(option);
-    instances = [];
+    loaded?.model.free();
+    loaded = { model, tracker: model.tracker(), option: wish instanceof File ? addOwnModel(wish, model) : wish };
+    anyRotation.disabled = !takesAnyRotation(model);
+    anyRotation.checked &&= !anyRotation.disabled;
     setText("terms", model.terms ?? "This model states no terms.");
-    byId("bundled-terms").hidden = ownModels.has(option);
+    byId("bundled-terms").hidden = source instanceof File;
     byId("box").hidden = !model.needsBoxes;
     takeBoxes(model.needsBoxes ? useBox : null);
+  } catch (error) {
+    if (choice !== modelChoices) return;
+    if (source instanceof File) throw error;
+    failedDownload = `The model did not load. ${/** @type {Error} */ (error).message}`;
+    byId("retry").onclick = () => (menu.focus({ preventScroll: true }), attempt(() => useModel(wish)));
+    showProblem("");
   } finally {
     if (choice === modelChoices) {
+      [current, busy.model] = [loaded, ""];
       menu.selectedIndex = current?.option.index ?? -1;
       refresh();
     }
   }
 }
 
-/** @param {File} file */
-async function openModel(file) {
-  const option = new Option(file.name);
-  ownModels.set(option, file);
-  await useModel(option);
+/**
+ * A model with a pose search refuses it.
+ * @param {Model} model
+ */
+function takesAnyRotation(model) {
+  try {
+    model.tracker({ rotation: "any" }).free();
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 /** @param {File} file */
-async function openPhoto(file) {
-  const choice = ++imageChoices;
-  const bitmap = await decode(file);
-  try {
-    if (choice !== imageChoices) return;
+function openPhoto(file) {
+  return whileBusy(`Reading ${file.name}…`, async (isWanted) => {
+    const pixels = await decode(file);
+    if (!isWanted()) return;
     stopCamera();
-    setImage(file.name, showImage(bitmap, bitmap.width, bitmap.height));
+    setImage(file.name, pixels);
     refresh();
+  });
+}
+
+/**
+ * The sign is painted first, since a large photo blocks the page.
+ * @param {string} sign
+ * @param {(isWanted: () => boolean) => unknown} work
+ */
+async function whileBusy(sign, work) {
+  const choice = ++imageChoices;
+  const isWanted = () => choice === imageChoices;
+  busy.image = sign;
+  showResults();
+  try {
+    await painted();
+    await work(isWanted);
+  } catch (error) {
+    if (isWanted()) throw error;
   } finally {
-    bitmap.close();
+    if (isWanted()) busy.image = "";
+    showResults();
   }
+}
+
+function painted() {
+  return new Promise((resolve) => (document.hidden ? resolve(0) : requestAnimationFrame(() => setTimeout(resolve))));
 }
 
 /**
@@ -103,18 +156,19 @@ async function openFiles(files) {
   const models = files.filter((file) => /\.safetensors$/i.test(file.name));
   const photos = files.filter((file) => !models.includes(file));
   if (models.length > 1 || photos.length > 1) throw new Error("Drop one photo and one model at a time.");
-  await Promise.all([...models.map(openModel), ...photos.map(openPhoto)]);
+  await Promise.all([...models.map(useModel), ...photos.map(openPhoto)]);
 }
 
-async function startCamera() {
-  const choice = ++imageChoices;
-  const opened = await Camera.open();
-  if (choice !== imageChoices) return opened.close();
-  camera = opened;
-  setText("camera", "Stop the camera");
-  setMirrored(camera.facesUser);
-  restartTracking();
-  camera.play(trackFrame, () => abandonCamera("The camera has stopped. Start it again, or choose a photo."));
+function startCamera() {
+  return whileBusy("Waiting for the camera…", async (isWanted) => {
+    const opened = await Camera.open();
+    if (!isWanted()) return opened.close();
+    camera = opened;
+    setText("camera", "Stop the camera");
+    setMirrored(camera.facesUser);
+    restartTracking();
+    camera.play(trackFrame, () => abandonCamera("The camera has stopped. Start it again, or choose a photo."));
+  });
 }
 
 /** The last frame stays on the page, with its points. */
@@ -129,16 +183,16 @@ function stopCamera() {
 /** @param {string} problem */
 function abandonCamera(problem) {
   stopCamera();
-  setText("problem", problem);
+  showProblem(problem);
 }
 
 /**
  * @param {HTMLVideoElement} video
  * @param {number} time in seconds
  */
-function trackFrame(video, time) {
+async function trackFrame(video, time) {
   try {
-    const pixels = showImage(video, video.videoWidth, video.videoHeight);
+    const pixels = await decode(video);
     setImage(CAMERA_FRAME, pixels);
     const boxes = instances.length ? null : givenBoxes(); // a box only starts the tracker off
     find(() => (boxes?.length === 0 ? [] : current?.tracker.update(pixels, { boxes, time })));
@@ -149,7 +203,7 @@ function trackFrame(video, time) {
 
 /**
  * @param {string} name
- * @param {ImageData} pixels
+ * @param {Decoded} pixels
  */
 function setImage(name, pixels) {
   const { width, height } = pixels;
@@ -158,11 +212,18 @@ function setImage(name, pixels) {
     restartTracking();
   }
   image = { name, pixels };
+  showImage(pixels);
 }
 
 function restartTracking() {
-  current?.tracker.reset();
   instances = [];
+  if (!current) return;
+  current.tracker.free();
+  current.tracker = current.model.tracker({ rotation: rotation() });
+}
+
+function rotation() {
+  return anyRotation.checked ? "any" : "upright";
 }
 
 /** @param {Box} box */
@@ -183,11 +244,11 @@ function givenBoxes() {
   return box[0] < box[2] && box[1] < box[3] ? [box] : [];
 }
 
-/** After a change of the photo, the model or the box. */
+/** After a change of the photo, the model, the rotation or the box. */
 function refresh() {
-  if (camera) restartTracking();
-  else if (image && current) find(() => image && current?.model.predict(image.pixels, { boxes: givenBoxes() }));
-  else showResults();
+  restartTracking();
+  if (camera || !image || !current) return showResults();
+  find(() => image && current?.model.predict(image.pixels, { boxes: givenBoxes(), rotation: rotation() }));
 }
 
 /** @param {() => Instance[] | null | undefined} work */
@@ -210,13 +271,16 @@ function showResults() {
   if (listing.open) listPoints(instances, names);
   setText("count", image && current ? String(instances.length) : "–");
   setText("rate", camera?.rate ? `${camera.rate.toFixed(0)} fps` : "–");
-  setText("status", status(names.length));
-  for (const id of ["download-json", "download-csv"]) byId(id).toggleAttribute("disabled", !instances.length);
+  const sign = busy.image || busy.model;
+  setText("busy", sign);
+  setText("status", sign || status(names.length));
+  // A button that is really disabled would lose the keyboard's focus each time that the face leaves the camera.
+  for (const id of ["download-json", "download-csv"]) byId(id).setAttribute("aria-disabled", String(!instances.length));
 }
 
 /** @param {number} landmarks */
 function status(landmarks) {
-  if (!current) return "No model is loaded yet.";
+  if (!current) return "No model is loaded.";
   if (!image) return "Ready. Choose a photo, or start the camera.";
   if (givenBoxes()?.length === 0) return "Give a box whose right and bottom are greater than its left and top.";
   const place = image.name === CAMERA_FRAME ? "the camera's picture" : image.name;
@@ -226,9 +290,10 @@ function status(landmarks) {
 
 /** @param {(findings: Findings) => void} write */
 function download(write) {
-  if (!image || !current) return;
+  if (!image || !current || !instances.length) return;
   const { width, height } = image.pixels;
-  write({ name: image.name, width, height, scheme: current.model.scheme, instances });
+  const model = choiceOf(current.option).name;
+  write({ name: image.name, model, width, height, scheme: current.model.scheme, instances });
 }
 
 /**
@@ -255,9 +320,10 @@ function receive(transfer) {
 }
 
 offerFiles("choose-photo", "photo-file", openPhoto);
-offerFiles("choose-model", "model-file", openModel);
+offerFiles("choose-model", "model-file", useModel);
 menu.onchange = () => attempt(() => useModel(menu.selectedOptions[0]));
 byId("camera").onclick = () => attempt(camera ? stopCamera : startCamera);
+anyRotation.onchange = () => attempt(() => (busy.image ? refresh() : whileBusy("Searching again…", refresh)));
 byId("box").oninput = () => attempt(refresh);
 byId("download-json").onclick = () => download(downloadJson);
 byId("download-csv").onclick = () => download(downloadCsv);
@@ -278,8 +344,8 @@ document.ondragleave = () => document.body.classList.remove("dropping");
 document.ondrop = (event) => {
   event.preventDefault();
   document.body.classList.remove("dropping");
-  if (!receive(event.dataTransfer)) setText("problem", "That is not a file. Save the image first, and drop the file.");
+  if (!receive(event.dataTransfer)) showProblem("That is not a file. Save the image first, and drop the file.");
 };
 
-byId("not-started").hidden = true;
+for (const id of ["choose-photo", "camera", "choose-model"]) byId(id).removeAttribute("disabled");
 attempt(() => useModel(menu.options[0]));

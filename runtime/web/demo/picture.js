@@ -2,9 +2,9 @@
 
 import { byId, element } from "./dom.js";
 
-/** @import { Box, Instance, Point, Scheme } from "../lmk.js" */
+/** @import { Box, Decoded, Instance, Point, Scheme } from "../lmk.js" */
 
-const MAX_MEGAPIXELS = 120;
+const VISIBLE = 0.5; // a point of less visibility is drawn hollow
 // A dot's width is a share of its box's, within limits in the screen's pixels.
 const DOT = { share: 0.026, least: 1.5, most: 6 };
 const SCORE_WIDTH = 80; // of the screen's pixels; on a narrower box, the score would cover its neighbours
@@ -12,39 +12,16 @@ const SCORE_WIDTH = 80; // of the screen's pixels; on a narrower box, the score 
 const picture = byId("picture");
 /** @type {HTMLCanvasElement} */
 const canvas = byId("pixels");
-const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d", { willReadFrequently: true }));
+const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
 
-/**
- * Upright, as EXIF asks, and with the file's own colour values, as lmk reads them in Python.
- * @param {File} file
- */
-export async function decode(file) {
-  const bitmap = await createImageBitmap(file, { colorSpaceConversion: "none" }).catch((cause) => {
-    throw new Error(`${file.name} is not an image that this browser can read. Choose a JPEG or a PNG.`, { cause });
-  });
-  if (bitmap.width * bitmap.height > MAX_MEGAPIXELS * 1e6) {
-    bitmap.close();
-    throw new Error(`${file.name} has more than ${MAX_MEGAPIXELS} million pixels. Make a smaller copy of it.`);
-  }
-  return bitmap;
-}
-
-/**
- * Put an image on the page, and return its pixels.
- * @param {CanvasImageSource} source
- * @param {number} width
- * @param {number} height
- */
-export function showImage(source, width, height) {
+/** @param {Decoded} image */
+export function showImage({ data, width, height }) {
   if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
-  context.fillStyle = "white"; // what shows through a transparent picture
-  context.fillRect(0, 0, width, height);
-  context.drawImage(source, 0, 0);
+  context.putImageData(new ImageData(data, width, height), 0, 0);
   byId("overlay").setAttribute("viewBox", `-0.5 -0.5 ${width} ${height}`); // an integer is a pixel's centre
   picture.style.setProperty("--aspect", String(width / height));
   picture.hidden = false;
   byId("invitation").hidden = true;
-  return context.getImageData(0, 0, width, height);
 }
 
 /**
@@ -60,17 +37,24 @@ export function setMirrored(mirrored) {
  * @param {Scheme["outlines"]} outlines
  */
 export function showInstances(instances, outlines) {
-  const narrowest = Math.min(...instances.map(({ box }) => box[2] - box[0])) * (picture.clientWidth / canvas.width);
+  const scale = picture.clientWidth / canvas.width;
+  const narrowest = Math.min(...instances.map(({ box }) => box[2] - box[0])) * scale;
+  const dot = Math.min(Math.max(DOT.share * narrowest, DOT.least), DOT.most);
   /** @type {(id: string, pathsOf: (instance: Instance) => string[]) => void} */
   const draw = (id, pathsOf) => {
     const paths = instances.flatMap(pathsOf).filter((path) => !path.includes("NaN"));
     byId(id).setAttribute("d", paths.join(""));
   };
-  for (const id of ["point-rims", "points"]) draw(id, ({ points }) => points.map((point) => `M${point}h0`));
+  /** @type {(instance: Instance, hidden: boolean) => Point[]} */
+  const those = ({ points, visibility }, hidden) => points.filter((_, k) => visibility[k] < VISIBLE === hidden);
+  for (const id of ["point-rims", "points"]) {
+    draw(id, (instance) => those(instance, false).map((point) => `M${point}h0`));
+    draw(`hidden-${id}`, (instance) => those(instance, true).map((point) => circle(point, (0.7 * dot) / scale)));
+  }
   draw("outlines", ({ points }) => outlines.map((chain) => `M${chain.map((index) => points[index]).join("L")}`));
   draw("error-circles", ({ points, expectedErrors }) => points.map((point, k) => circle(point, expectedErrors[k])));
   draw("boxes", ({ box }) => [rectangle(box)]);
-  picture.style.setProperty("--dot", `${Math.min(Math.max(DOT.share * narrowest, DOT.least), DOT.most)}px`);
+  picture.style.setProperty("--dot", `${dot}px`);
   byId("labels").replaceChildren(...instances.map((instance, row) => label(instance, row, narrowest > SCORE_WIDTH)));
 }
 

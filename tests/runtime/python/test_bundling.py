@@ -1,6 +1,7 @@
 """Building with LMK_MODELS. The compiler is left out, since other tests run it."""
 
 import os
+import re
 import runpy
 import shutil
 import subprocess
@@ -68,9 +69,18 @@ def test_the_web_build_offers_own_models_in_place_of_ours(build_web, run, tmp_pa
     monkeypatch.setenv("LMK_MODELS", str(run))
     build_web(site)
     assert {file.stem for file in site.glob("*.safetensors")} == {"<b>", "my #1"}
-    page, terms = ((site / name).read_text("utf-8") for name in ("index.html", "TERMS.txt"))
-    assert '"%3Cb%3E.safetensors">&lt;b&gt;</option><option value="my%20%231.safetensors">' in page
-    assert "face68" not in page + terms and "Flügel & ours alone." in terms
+    listed, terms = ((site / name).read_text("utf-8") for name in ("bundled.js", "TERMS.txt"))
+    assert '"./<b>.safetensors"' in listed and '"./my %231.safetensors"' in listed
+    assert "face68" not in listed + terms and "Flügel & ours alone." in terms
+
+
+def test_the_web_build_lists_models_on_open_terms_first(build_web, run, tmp_path, monkeypatch):
+    shutil.copy(BUNDLED / "face68-fast.safetensors", run / "a.safetensors")
+    with (run / "model.safetensors").open("ab") as file:
+        file.truncate(2 * (run / "a.safetensors").stat().st_size)  # so that it is not first for being small
+    monkeypatch.setenv("LMK_MODELS", str(run))
+    build_web(site := tmp_path / "site")
+    assert re.findall(r'"name": "(.*?)"', (site / "bundled.js").read_text("utf-8")) == ["my #1", "a"]
 
 
 @pytest.mark.parametrize(("name", "message"), [("absent", "holds no model"), ("a.safetensors", "is not an lmk model")])

@@ -39,7 +39,7 @@ async function collectGarbage() {
 test("every kind of source gives the same model", async () => {
   assert.equal(expected.length, 1);
   const padded = new Uint8Array([1, 2, 3, ...BYTES, 4]);
-  const sources = [relative(".", FILE), pathToFileURL(FILE), pathToFileURL(FILE).href, new Blob([BYTES])];
+  const sources = ["face68-fast", relative(".", FILE), pathToFileURL(FILE), pathToFileURL(FILE).href, new Blob([BYTES])];
   sources.push(BYTES, padded.subarray(3, -1), padded.buffer.slice(3, -1), new DataView(padded.buffer, 3, BYTES.length));
   for (const source of sources) assert.deepEqual((await load(source)).predict(IMAGE), expected);
 });
@@ -97,6 +97,10 @@ test("a model that cannot be used is refused in one line that names it", async (
   for (const source of [undefined, null, 7, {}]) await assert.rejects(load(source), badArgument(/URL/));
   assert.deepEqual(model.predict(IMAGE), expected);
   assert.deepEqual((await load(BYTES)).predict(IMAGE), expected);
+});
+
+test("without sharp, Node says how to get it", async () => {
+  await assert.rejects(model.predict(new Blob([BYTES])), { code: "LMK_UNSUPPORTED", message: /npm install sharp/ });
 });
 
 test("a failure to fetch the core is not remembered", async () => {
@@ -170,6 +174,7 @@ test("trackers are independent, and start anew after a reset", () => {
   const [one, other] = [model.tracker(), model.tracker()];
   one.update(IMAGE);
   assert.deepEqual(one.update(IMAGE, { boxes: [] }), []);
+  for (let frame = 0; frame < 20; frame++) one.update(IMAGE, { boxes: [] }); // longer than an id waits
   assert.deepEqual([one.update(IMAGE)[0].id, other.update(IMAGE)[0].id], [1, 0]);
   one.reset();
   assert.equal(one.update(IMAGE)[0].id, 0);

@@ -12,9 +12,10 @@ from PIL import Image
 
 import lmk
 import lmk_runtime
+from lmk_runtime.images import to_array
+from tests.runtime.web.sites import MANUAL
 
 HERE = Path(__file__).parent
-MANUAL = HERE.parents[2] / "docs/how-to/use-in-the-browser.md"
 PIXELS = 0.05  # the most by which two ways in may differ
 BOXES = [[165, 110, 360, 320], [150.3, 130.1, 372.9, 331.7]]
 
@@ -131,10 +132,33 @@ def test_the_tracker(run, portrait):
     expression = """((tracker) => images.map((frame, at) => tracker.update(frame, { time: at / 10, boxes: given[at] })))
         (model.tracker({ smoothing: 5, searchEvery: 2 }))"""
     found = run("face68-fast.safetensors", frames, expression, boxes)
-    assert [[instance["id"] for instance in instances] for instances in found] == [[0], [0], [0, 1], [0], [0, 2]]
+    assert [[instance["id"] for instance in instances] for instances in found] == [[0], [0], [0, 1], [0], [0, 1]]
     tracker = lmk_runtime.Tracker(lmk_runtime.load("face68-fast"), smoothing=5, search_every=2)
     for at, instances in enumerate(found):
         assert_same(instances, tracker.update(frames[at], boxes[at], time=at / 10))
+
+
+@pytest.mark.parametrize("scored", [True, False])
+def test_a_tracked_box_ends_in_an_empty_picture_or_stays_bounded(run, model, own_models, new_faces, tmp_path, scored):
+    """An old linear model has no score, so only the limit on its size ends its track."""
+    file = own_models / "v1-linear.safetensors"
+    image = np.asarray(Image.open(own_models / "face.png"))
+    box = json.loads((own_models / "predictions.json").read_text())["box"]
+    if scored:
+        model.save(file := tmp_path / "model.safetensors")
+        image, box = to_array(new_faces.images[0]), new_faces.boxes[0].tolist()
+    fading = [np.uint8(np.linspace(0, 1, 8)[7 - step] * (image - 128.0) + 128) for step in range(8)]  # and so no cut
+    noise = np.random.default_rng(0).integers(120, 136, image.shape, np.uint8)
+    expression = """[model.needsBoxes, ...images.slice(-2).map((empty) => ((tracker) => [
+        tracker.update(images[0], { boxes: given }),
+        ...[...images.slice(1, -2), ...Array(150).fill(empty)].map((frame) => tracker.update(frame)),
+    ])(model.tracker()))]"""
+    needs_boxes, *videos = run(file, [*fading, noise], expression, box)
+    assert needs_boxes
+    for frames in videos:
+        assert len(frames[0]) == len(frames[1]) == 1 and not (scored and any(frames[9:]))
+        x0, y0, x1, y1 = np.array([each["box"] for frame in frames for each in frame]).T
+        assert np.sqrt((x1 - x0) * (y1 - y0)).max() <= 1.5 * max(image.shape)
 
 
 @pytest.mark.parametrize(
@@ -175,8 +199,8 @@ def test_sources_errors_and_memory(node, dist, own_models, portrait, tmp_path):
 
 
 def test_the_manual_s_examples(run, portrait):
-    """All but the first, which needs an image decoder from npm."""
-    _, *examples = re.findall(r"```js\n(.*?)```", MANUAL.read_text("utf-8"), re.S)
+    """All but the program for Node, which needs an image decoder from npm."""
+    examples = re.findall(r"```js\n(?!import)(.*?)```", MANUAL.read_text("utf-8"), re.S)
     results = "[face.points.length, largeFaces.length, tracked.id, crop.data.length]"
     found = run(
         "face68-fast.safetensors", [portrait], f"((image) => {{{''.join(examples)}return {results}}})(images[0])"

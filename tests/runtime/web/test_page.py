@@ -1,42 +1,24 @@
 """The demo page in Chromium, served from a folder as any static server would."""
 
+import csv
 import json
 import re
 import shutil
-import threading
-from contextlib import contextmanager
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image
+from PIL import Image
 from playwright.sync_api import expect
 
 import lmk
 import lmk_runtime
+from lmk_runtime.images import to_array
+from lmk_runtime.paths import BUNDLED
+from tests.runtime.web.sites import serving
 from tests.support.browsers import launched
+from tests.support.random_models import file_of, random_model
 
-MANUAL = Path(__file__).parents[3] / "docs/how-to/use-in-the-browser.md"
 PIXELS = 0.05
-
-
-@contextmanager
-def serving(folder):
-    """Yields its address, and the list of the requests that reach it."""
-    requests = []
-
-    class RecordingHandler(SimpleHTTPRequestHandler):
-        def log_request(self, *_):
-            requests.append((self.command, self.path))
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(RecordingHandler, directory=folder)) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}", requests
-        finally:
-            server.shutdown()
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +62,7 @@ def page(tab, site):
     tab.goto(f"{site[0]}/lmk/")
     expect(tab.get_by_role("status")).to_contain_text("Ready")
     yield tab
+    tab.unroute_all()
     tab.remove_listener("pageerror", record)
     assert not errors
 
@@ -96,7 +79,20 @@ def choose(page, name, file):
 
 def choose_photo(page, file):
     choose(page, "Choose a photo", file)
-    expect(page.get_by_role("status")).to_contain_text(file.name)
+    expect(page.get_by_role("status")).to_contain_text(f" in {file.name}")
+
+
+def hold(page, pattern):
+    """The requests that match wait in the list that this returns."""
+    held = []
+    page.route(pattern, lambda route: held.append(route))
+    return held
+
+
+def first_of(page, held):
+    while not held:
+        page.wait_for_timeout(10)
+    return held.pop()
 
 
 def drop(page, files):
@@ -126,18 +122,20 @@ def downloaded_points(page, folder):
 
 def test_a_photo_gives_the_native_points_with_either_model(page, folder, portrait):
     expect(button(page, "Download JSON")).to_be_disabled()
-    expect(page.get_by_text("For research only")).to_be_visible()
     choose_photo(page, folder / "portrait.png")
-    for index, name in enumerate(["face68-fast", "face68"]):
-        page.get_by_role("combobox", name="Model").select_option(index=index)
+    for name in "face68-fast", "face68":
+        page.get_by_role("combobox", name="Model").select_option(name)
         expect(page.get_by_role("status")).to_have_text("Found 1 in portrait.png, with 68 points.")
+        expect(page.get_by_text("For research only")).to_be_visible()
         model = lmk_runtime.load(name)
         (expected,) = model.predict(portrait)
         shown = [float(text) for text in re.findall(r"-?[0-9.]+", page.locator("#pose").inner_text())]
         np.testing.assert_allclose(shown[:3], lmk_runtime.head_pose(expected.points[0]), atol=0.6)
         np.testing.assert_allclose(shown[3:], lmk_runtime.eye_openness(expected.points[0]), atol=0.01)
         for kind in "JSON", "CSV":
-            data = lmk.read_annotations(download(page, kind, folder))
+            file = download(page, kind, folder)
+            assert file.name == f"portrait.{name}.{kind.lower()}"
+            data = lmk.read_annotations(file)
             assert data.scheme.names == model.scheme.names
             np.testing.assert_allclose(data.points, expected.points, atol=PIXELS)
             np.testing.assert_allclose(data.boxes, expected.boxes, atol=PIXELS)
@@ -149,27 +147,108 @@ def test_a_photo_gives_the_native_points_with_either_model(page, folder, portrai
     np.testing.assert_allclose(corners, [expected.points[0].min(0), expected.points[0].max(0)], atol=0.2)
 
 
-def test_a_photo_is_turned_as_its_exif_says(page, portrait, tmp_path):
-    exif, file = Image.Exif(), tmp_path / "phone.jpg"
-    exif[ExifTags.Base.Orientation] = 6
-    Image.fromarray(np.rot90(portrait)).save(file, exif=exif, quality=95)
-    choose_photo(page, file)
-    expected = lmk_runtime.load("face68-fast").predict(portrait)[0].points
-    assert np.linalg.norm(downloaded_points(page, tmp_path) - expected, axis=2).mean() < 1
+def test_the_default_is_the_smallest_model_on_open_terms_if_there_is_one(page):
+    files = sorted(BUNDLED.glob("*.safetensors"), key=lambda file: file.stat().st_size)
+    usable = [file for file in files if "research only" not in lmk_runtime.load(file).terms]
+    expect(page.get_by_role("option")).to_have_count(len(files))
+    expect(page.get_by_role("combobox")).to_have_value((usable or files)[0].stem)
+
+
+def test_the_switch_for_any_rotation(page, portrait, tmp_path):
+    Image.fromarray(turned := portrait[400::-2, ::-2]).save(tmp_path / "turned.png")
+    choose_photo(page, tmp_path / "turned.png")
+    page.get_by_label("Any rotation").check()
+    expect(page.get_by_role("status")).to_contain_text("Found 1")
+    model = lmk_runtime.load(page.get_by_role("combobox").input_value())
+    expected = model.predict(turned, rotation="any")[0].points
+    np.testing.assert_allclose(downloaded_points(page, tmp_path), expected, atol=PIXELS)
+    assert expected[0, 8, 1] < expected[0, 27, 1], "the chin is on top"
+
+
+def test_a_model_on_its_way_gives_no_old_points_and_its_failure_stays(page, folder, tmp_path):
+    menu, alert, status = map(page.get_by_role, ["combobox", "alert", "status"])
+    first, held = menu.input_value(), hold(page, "**/face68.safetensors")
+    choose_photo(page, folder / "portrait.png")
+    menu.select_option("face68")
+    choose(page, "Choose a photo", folder / "portrait.png")
+    expect(status).to_have_text("Loading face68…")
+    expect(button(page, "Download CSV")).to_be_disabled()
+    expect(page.locator("#points")).to_have_attribute("d", "")
+
+    first_of(page, held).fulfill(status=503)
+    expect(menu).to_have_value(first)
+    choose_photo(page, folder / "portrait.png")
+    expect(alert).to_contain_text("face68: cannot read it (the server answered 503")
+    assert download(page, "CSV", tmp_path).name == f"portrait.{first}.csv"
+    button(page, "Try again").click()
+    first_of(page, held).continue_()
+    expect(status).to_contain_text("Found 1")
+    expect(menu).to_have_value("face68")
+    expect(alert).to_have_text("")
+
+
+def test_a_photo_shows_a_busy_sign_until_it_is_done(page, folder):
+    page.evaluate("""() => {
+        const [decode, go] = [createImageBitmap, new Promise((resolve) => (window.proceed = resolve))];
+        window.createImageBitmap = (...given) => go.then(() => decode(...given));
+    }""")
+    choose(page, "Choose a photo", folder / "portrait.png")
+    expect(page.locator("#busy")).to_have_text("Reading portrait.png…")
+    expect(page.locator("#busy")).to_be_in_viewport()
+    page.evaluate("proceed()")
+    expect(page.locator("#busy")).to_be_hidden()
+    expect(page.get_by_role("status")).to_contain_text("Found 1")
+
+
+def test_hidden_points_are_hollow_and_downloads_have_the_visibility_and_the_mark(page, folder, portrait, tmp_path):
+    file, box = tmp_path / "veiled.safetensors", [128, 150, 384, 450]  # the page's first box
+    for seed in range(1, 99, 2):
+        file.write_bytes(file_of(*random_model(seed, "neural", landmarks=30, confidence="neural")))
+        (expected,) = (model := lmk_runtime.load(file)).predict(portrait, box)
+        hidden = (expected.visibility < 0.5).sum()
+        if expected.scores[0] > 0.55 and 0 < hidden < 30:
+            break
+    drop(page, {file.name: file.read_bytes()})
+    choose_photo(page, folder / "portrait.png")
+    dots, rings = (page.locator(path).get_attribute("d").count("M") for path in ("#points", "#hidden-points"))
+    assert (dots, rings) == (30 - hidden, hidden)
+    expect(page.locator("#hidden-points")).to_have_css("fill", "none")
+
+    (annotation,) = json.loads(download(page, "JSON", tmp_path).read_bytes())["annotations"]
+    (row,) = csv.DictReader(download(page, "CSV", tmp_path).read_text("utf-8").splitlines())
+    assert annotation["model_placed"] is True and row["placed_by"] == "model"
+    for visibility in annotation["visibility"], [float(row[f"{name}_visibility"]) for name in model.scheme.names]:
+        np.testing.assert_allclose(visibility, expected.visibility[0], atol=0.005)
+
+
+def test_a_model_that_needs_boxes_finds_nothing_in_an_empty_picture(page, model, new_faces, tmp_path):
+    model.save(tmp_path)
+    for name in "model", "model-2":
+        choose(page, "Open your own model", tmp_path / "model.safetensors")
+        expect(page.get_by_role("combobox")).to_have_value(name)
+    Image.fromarray(face := to_array(new_faces.images[0]).squeeze()).save(tmp_path / "face.png")
+    Image.fromarray(np.full_like(face, 128)).save(tmp_path / "empty.png")
+    choose_photo(page, tmp_path / "face.png")
+    for field, edge in zip(page.get_by_role("spinbutton").all(), new_faces.boxes[0].tolist(), strict=True):
+        field.fill(f"{edge:.1f}")
+    expect(page.get_by_role("status")).to_contain_text("Found 1")
+    assert download(page, "CSV", tmp_path).name == "face.model-2.csv"
+    choose_photo(page, tmp_path / "empty.png")
+    expect(page.get_by_role("status")).to_have_text("Nothing was found in empty.png.")
 
 
 def test_wrong_files_are_named_and_lose_nothing(page, folder, own_models, tmp_path):
     choose_photo(page, folder / "portrait.png")
-    before = downloaded_points(page, tmp_path)
+    before, menu = downloaded_points(page, tmp_path), page.get_by_role("combobox")
+    chosen, offered = menu.input_value(), menu.inner_text()
     for name, content, words in [
-        ("notes.jpg", b"not a photo", "notes.jpg is not an image"),
+        ("notes.jpg", b"not a photo", "notes.jpg: cannot read it as an image"),
         ("cut.safetensors", (own_models / "v1-linear.safetensors").read_bytes()[:999], "cut.safetensors: "),
         ("pruning.safetensors", (own_models / "v1-pruning.safetensors").read_bytes(), "pruning.safetensors: "),
     ]:
         drop(page, {name: content})
         expect(page.get_by_role("alert")).to_contain_text(words)
-    expect(page.get_by_role("combobox")).to_have_value("face68-fast.safetensors")
-    expect(page.get_by_role("option")).to_have_count(2)
+    assert (menu.input_value(), menu.inner_text()) == (chosen, offered)
     np.testing.assert_array_equal(downloaded_points(page, tmp_path), before)
 
     Image.new("RGB", (90, 60), "grey").save(tmp_path / "wall.png")
@@ -183,7 +262,7 @@ def test_your_own_model_takes_a_box_and_its_names_stay_text(page, own_models, tm
     file, photo = own_models / "odd-text.safetensors", shutil.copy(own_models / "face.png", tmp_path / "=<u>face.png")
     drop(page, {"<s>mine.safetensors": file.read_bytes(), photo.name: photo.read_bytes()})
     expect(page.get_by_role("status")).to_have_text("Found 1 in =<u>face.png, with 3 points.")
-    expect(page.locator("option:checked")).to_have_text("<s>mine.safetensors")
+    expect(page.locator("option:checked")).to_contain_text("<s>mine (3 points, ")
     expect(page.get_by_text("Yaw")).to_be_hidden()
     expect(page.get_by_text("<i>Ours</i> & nobody else's")).to_be_visible()
     page.get_by_text("List the points").click()
@@ -214,10 +293,16 @@ def test_the_camera(page, portrait, tmp_path):
         navigator.mediaDevices.getUserMedia = async (wish) => (window.stream = await open(wish));
     }""")
     button(page, "Start the camera").click()
-    for index in 0, 1:
-        page.get_by_role("combobox").select_option(index=index)
+    for name in "face68-fast", "face68":
+        page.get_by_role("combobox").select_option(name)
         expect(page.get_by_role("status")).to_have_text("Found 1 in the camera's picture, with 68 points.")
         expect(page.get_by_text(re.compile(r"^[1-9]\d* fps$"))).to_be_visible()
+    button(page, "Download CSV").focus()
+    page.evaluate("stream.getTracks()[0].enabled = false")  # black frames
+    expect(button(page, "Download CSV")).to_be_disabled()
+    page.evaluate("stream.getTracks()[0].enabled = true")
+    expect(button(page, "Download CSV")).to_be_enabled()
+    expect(button(page, "Download CSV")).to_be_focused()
     button(page, "Stop the camera").click()
     assert page.evaluate("stream.getTracks().map((track) => track.readyState)") == ["ended"]
     expected = lmk_runtime.load("face68").predict(portrait)[0].points / 2
@@ -254,7 +339,7 @@ def test_by_keyboard_alone_at_a_phone_s_width(page, portrait, tmp_path):
     reach(button(page, "Start the camera"))
     reach(page.get_by_role("combobox"))
     page.keyboard.press("ArrowDown")
-    expect(page.get_by_role("combobox")).to_have_value("face68.safetensors")
+    expect(page.get_by_role("combobox")).to_have_js_property("selectedIndex", 1)
     expect(page.get_by_role("status")).to_contain_text("Found 1")
     reach(button(page, "Open your own model"))
     reach(page.get_by_label("Expected errors"))
@@ -267,6 +352,11 @@ def test_by_keyboard_alone_at_a_phone_s_width(page, portrait, tmp_path):
     page.keyboard.press("Enter")
     expect(page.get_by_role("row")).to_have_count(69)
     assert page.evaluate("document.documentElement.scrollWidth") <= 320
+
+    choose(page, "Open your own model", photo)
+    expect(page.get_by_role("alert")).to_contain_text("not a model file")
+    expect(page.get_by_role("alert")).to_be_in_viewport(ratio=0.9)
+    expect(button(page, "Choose a photo")).not_to_be_in_viewport()
 
 
 def test_nothing_leaves_the_page(page, site, folder, tmp_path):
@@ -292,22 +382,20 @@ def test_nothing_leaves_the_page(page, site, folder, tmp_path):
         assert len(received) == 3
 
 
-def test_opened_as_a_file_it_says_what_to_do(page, dist):
-    expect(page.get_by_text("This page has not started")).to_be_hidden()
+def test_it_advises_a_server_only_when_opened_as_a_file(page, dist):
+    held = hold(page, "**/main.js")
+    page.reload(wait_until="commit")
+    script = first_of(page, held)
+    expect(page.get_by_role("status")).to_have_text("Starting…")
+    expect(page.get_by_text("web server")).to_have_count(0)
+    script.abort()
+    expect(page.get_by_role("alert")).to_contain_text("Check your connection")
+    page.unroute_all()
     page.goto((dist / "index.html").as_uri())
-    expect(page.get_by_text("This page has not started")).to_be_visible()
+    expect(page.get_by_role("alert")).to_contain_text("It needs a web server")
 
 
-def test_the_manual_s_page(page, site, folder):
-    (example,) = re.findall(r"```html\n(.*?)```", MANUAL.read_text("utf-8"), re.S)
-    (folder / "index.html").write_text(example)
-    page.goto(site[0])
-    page.wait_for_function("document.querySelector('input').onchange !== null")
-    page.locator("input").set_input_files(folder / "portrait.png")
-    expect(page.locator("output")).to_have_text("Found 1")
-
-
-def test_the_module_in_a_worker(page, folder, portrait):
+def test_the_copied_folder_works_in_a_worker_with_no_bundler(page, folder, portrait):
     (folder / "worker.js").write_text("""
         import { load } from "./lmk/lmk.js";
         onmessage = async ({ data: image }) => {

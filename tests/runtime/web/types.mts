@@ -1,6 +1,6 @@
 // A program as a user would write it in TypeScript. It is only compiled, never run.
 
-import { load, type Box, type LmkError, type Point } from "../../../runtime/web/lmk.js";
+import { decode, load, type Box, type LmkError, type Point } from "../../../runtime/web/lmk.js";
 
 declare const image: ImageData;
 
@@ -15,7 +15,12 @@ const [yaw, pitch, roll] = model.headPose(points);
 Math.max(yaw, pitch, roll, ...model.eyeOpenness(points));
 model.align(image, model.fivePoints(points));
 await load(new Uint8Array()).catch((error: LmkError) => error.code === "LMK_DAMAGED");
+(await model.predict(new Image()))[0].visibility satisfies number[];
+model.tracker().update(document.createElement("video"))[0].id satisfies number;
+model.predict(await decode(new Blob())).length satisfies number;
 
+// @ts-expect-error: a file has to be decoded first
+model.predict(new Blob()).length;
 // @ts-expect-error: only a tracker gives ids
 face.id;
 // @ts-expect-error: options are in camel case

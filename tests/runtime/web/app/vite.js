@@ -1,0 +1,9 @@
+// Builds the app for a sub-path, and then serves it as `vite` does. The last line printed is the address.
+
+import { build, createServer } from "vite";
+
+const common = { base: "/my/app/", logLevel: "warn" };
+await build({ ...common, build: { outDir: "site/my/app", rollupOptions: { input: ["index.html", "probe.html"] } } });
+const server = await createServer({ ...common, server: { host: "127.0.0.1", port: 0, watch: null } });
+await server.listen();
+console.log(server.resolvedUrls.local[0]);
