@@ -11,6 +11,7 @@ import torch
 
 import lmk
 from lmk.augment.transfers import upload
+from tests.support.animals import QUICK_UNET, animals
 from tests.support.device_waits import WaitCounter
 from tests.support.samples import QUICK, QUICK_HYBRID, QUICK_NEURAL, QUICK_PRUNING
 from tests.support.simulated_device import DEVICE, SimulatedDevice, Violation
@@ -145,7 +146,7 @@ def test_a_convolutional_locator_trains_and_searches_on_a_full_device(faces, cou
 
 def test_heat_maps_and_the_pose_search_train_and_predict_on_the_device(quick_deep, monkeypatch):
     data = specimens(2, 0, free=True)
-    tiny = ["model.heatmap={views:3,steps:10,samples:16}", "model.patches=[0.3]", "model.ridges=[1]"]
+    tiny = ["model.heatmap={views:3,steps:10,samples:16,finetuning_steps:1}", "model.patches=[0.3]", "model.ridges=[1]"]
     monkeypatch.setattr("lmk.locate.poses.training._ITERATIONS", 1)
     monkeypatch.setattr("lmk.workflows.train.poses._LEAST_SAMPLES", 8)
     for name, few in {"_PLACE_STEP": 1.0, "_ROLL_STEP": 3.0, "_SIZE_STEP": 9.0}.items():
@@ -155,6 +156,14 @@ def test_heat_maps_and_the_pose_search_train_and_predict_on_the_device(quick_dee
         model = lmk.train(data, "deep", device=DEVICE, overrides=[*quick_deep, *tiny, "model.any_pose=true"])
         assert all(buffer.device == DEVICE for buffer in model.buffers())
         assert model.predict(data.images[0], max_count=1, threshold=0)[0].points.isfinite().all()
+
+
+def test_the_unet_and_its_locator_train_and_predict_on_the_device():
+    data, tiny = animals(4, 0), ["model.steps=4", "model.centres.steps=4", "model.augmentation.overlaid=1"]
+    with SimulatedDevice():
+        model = lmk.train(data, "unet", device=DEVICE, overrides=[*QUICK_UNET, *tiny])
+        assert all(each.device == DEVICE for each in model.state_dict().values())
+        assert model.predict(data.images[0], data.boxes[:2])[0].points.isfinite().all()
 
 
 def test_searching_and_tracking_on_the_device_match_the_cpu(neural_model, new_faces):

@@ -34,7 +34,7 @@ class Locator(Part):
     colour = True
     decides: ClassVar[bool] = False
     tells_roll: ClassVar[bool] = False  # and frames an instance so well that a sure first fit may stand
-    whole_image: ClassVar[bool] = False  # whether it was trained without boxes
+    whole_image: bool = False  # whether it was trained without boxes
     takes_boxes: ClassVar[bool] = True  # whether a caller's box is a pose, and not only a place to search
     follows: ClassVar[bool] = True  # whether a video's next frame may start from the last one's points
 

@@ -11,6 +11,7 @@ import torch
 import lmk
 from lmk.geometry import box_to_image, transform
 from lmk.workflows.train.trainers import model_kinds
+from tests.support.animals import QUICK_UNET
 from tests.support.samples import QUICK, QUICK_NEURAL, as_batch, assert_near, points_of
 
 import_module("examples.extension.my_model")
@@ -30,6 +31,13 @@ KINDS = {
     "hybrid": ("hybrid_model", PRUNING + CASCADE, 1, True, True),
     "finetune": ("finetuned_model", None, 1, True, True),  # the data decides its stages
     "deep": ("deep_model", ["peaks", "tree", "refined"], 1, True, True),
+    "unet": (
+        [*QUICK_UNET, "model.resolution=64", "model.steps=300", "model.centres.steps=150"],
+        ["tree"],
+        2.5,
+        True,
+        True,
+    ),
 }
 REGISTERED = ([], ["final"], 4.5, False, False)
 
@@ -37,6 +45,12 @@ REGISTERED = ([], ["final"], 4.5, False, False)
 @pytest.fixture(scope="module", params=[name for name in model_kinds() if name != "auto"])  # which gives one of these
 def kind(request):
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def _without_onnx_graphs(monkeypatch):
+    """They take seconds at each save, and only lmk-runtime reads them."""
+    monkeypatch.setattr("lmk.pipeline.onnx_graphs.OnnxGraphs.of", lambda *parts: None)
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +71,7 @@ def test_it_predicts_traces_evaluates_and_saves(kind, trained, new_faces, device
     first = found[0]
     assert (first.points.shape, first.scores.shape, first.expected_errors.shape) == ((1, 18, 2), (1,), (1, 18))
     assert all(field.dtype == torch.float32 and field.device.type == "cpu" for field in vars(first).values())
-    assert first.visibility.shape == (1, 18) and first.visibility.isnan().all() == (kind != "deep")
+    assert first.visibility.shape == (1, 18) and first.visibility.isnan().all() == (kind not in ("deep", "unet"))
     assert first.boxes.equal(new_faces.boxes[:1])
     assert (first.scores.isfinite().all(), first.expected_errors.isfinite().all()) == (has_scores, has_errors)
     assert model.predict(new_faces.images[0], np.zeros((0, 4)))[0].points.shape == (0, 18, 2)
@@ -109,7 +123,7 @@ def in_place(tensors):
 def one_layer_replaced(model):
     for module in model.modules():
         for name, tensor in list(module.named_buffers(recurse=False)):
-            if name in ("bias", "texture", "shapes"):
+            if name in ("bias", "texture", "shapes", "grey"):
                 setattr(module, name, tensor.roll(1, -1))
 
 

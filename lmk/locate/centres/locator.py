@@ -24,11 +24,11 @@ _MOST_PEAKS = 256  # of a picture
 class CentreLocator(Locator):
     """It scans every frame whole, at the sizes that it was trained on. A caller's box says only where to look."""
 
-    part_type, decides, whole_image, takes_boxes, follows, colour = "centres", True, True, False, False, False
+    part_type, decides, takes_boxes, follows, colour = "centres", True, False, False, False
 
     def __init__(self, network: CentreUNet, scales: Scales) -> None:
         super().__init__()
-        self.network, self.scales = network, scales
+        self.network, self.scales, self.whole_image = network, scales, scales.whole_image
 
     def describe(self) -> dict[str, Any]:
         return {"widths": self.network.body.widths, "oriented": self.network.oriented, "scales": asdict(self.scales)}

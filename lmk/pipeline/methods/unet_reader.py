@@ -27,6 +27,7 @@ class UNetReader(nn.Module):
         shown: how many landmarks even a partly hidden instance shows. Its score is the mean of so many visibilities.
     """
 
+    edge_ends: Tensor  # (2, K - 1): children and parents
     edge_means: Tensor  # (K - 1, 1, 2): from parent to child, in the network's pixels
     edge_whitening: Tensor  # (K - 1, 2, 2)
     error_scales: Tensor  # (K,)
@@ -34,6 +35,9 @@ class UNetReader(nn.Module):
     def __init__(self, network: HeatmapUNet, tree: Tree, oriented: bool, shown: int) -> None:
         super().__init__()
         self.network, self.tree, self.oriented, self.shown = network, tree, oriented, shown
+        self.register_buffer(
+            "edge_ends", torch.tensor(tree.edges, dtype=torch.long, device="cpu").view(-1, 2).T, persistent=False
+        )
         self.register_buffer("edge_means", torch.zeros(len(tree.edges), 1, 2))
         self.register_buffer("edge_whitening", torch.zeros(len(tree.edges), 2, 2))
         self.register_buffer("error_scales", torch.ones(len(tree.edges) + 1))
@@ -77,7 +81,7 @@ class UNetReader(nn.Module):
         beliefs = list(found.support.log().split(1, 1))
         if not self.tree.edges:
             return beliefs[0].argmax(2)
-        children, parents = ([edge[end] for edge in self.tree.edges] for end in range(2))
+        children, parents = self.edge_ends.unbind()
         below = (found.places[:, children] - self.edge_means) @ self.edge_whitening
         above = found.places[:, parents] @ self.edge_whitening
         squares = above.square().sum(3)[..., None] + below.square().sum(3)[:, :, None] - 2 * above @ below.mT

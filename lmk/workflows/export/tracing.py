@@ -64,7 +64,9 @@ class _WholeSearch(nn.Module):
         opinions, rows = opinions.topk(count := min(2 * scales.most + 1, _MOST_PROPOSALS))
         poses = self.locator.as_poses(maps[rows], opinions)
         fits = self.method.predict(_ExportedImages(images, first.expand(count)), poses)
-        scores, order = (self.locator.scores(poses, fits.scores) * (opinions >= LEAST_SCORE)).topk(count)
+        scores, order = (
+            self.locator.scores(poses, fits.scores) * (opinions >= opinions[0].clamp(max=LEAST_SCORE))
+        ).topk(count)
         fits, ranks = fits.each(lambda field: field[order])._replace(scores=scores), torch.arange(count)
         gone = (
             (scores < THRESHOLD)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from lmk.annotations.photos import rows_by_image
+from lmk.errors import require
 from lmk.heatmap.unet.network import HeatmapUNet
 from lmk.heatmap.unet.training import UNetSettings, train_heatmap_unet
 from lmk.locate.centres.training import CentreSettings, train_centre_locator
@@ -37,6 +38,10 @@ class UNetModelSettings(UNetSettings):
 
 
 def train_unet(examples: Examples, settings: UNetModelSettings, run: Run) -> tuple[UNetMethod, Locator, Validation]:
+    require(
+        not (settings.whole_image and examples.boxed),
+        "model.whole_image=true is for one specimen in each image, with no box",
+    )
     examples = examples.mirroring(settings.mirror)
     frames, folds = BodyFrames.of(examples, settings.whole_image), Folds.draw(examples, settings.folds, run.generator())
     names, identities = _individuals(examples)

@@ -24,7 +24,8 @@ class Scales:
         sizes: in pixels, one for each picture that it scans.
         sides: the least and the most side of a square with a training image's area.
         box_share: an instance's size over the side of its box.
-        most: the most instances that an image held. With 1 and no boxes, it keeps only the best unless it is asked.
+        most: the most instances that an image held.
+        lone: whether each held one, with no box. It then keeps only the best, unless it is asked for more.
     """
 
     sizes: Sequence[float]
@@ -38,6 +39,11 @@ class Scales:
         sound = 0 < len(self.sizes) <= 16 and len(self.sides) == 2 and all(0 < each < 1e7 for each in lengths)
         require(sound, "its locator's sizes are out of range")
 
+    @property
+    def whole_image(self) -> bool:
+        """One box in each image may frame one of many, so such a model is not measured on whole images alone."""
+        return self.lone or self.most > 1
+
     def pictures(self, height: int, width: int) -> list[tuple[float, int, int]]:
         """Of an image: each one's image pixels to one of its own, its height and its width."""
         side = math.sqrt(height * width)
@@ -48,11 +54,10 @@ class Scales:
         return [(step, *(_padded(each / step) for each in (height, width))) for step in steps]  # type: ignore[misc]
 
     def proposals(self, scores: list[float], max_count: int | None) -> list[int]:
-        """Which peaks to fit, best first. A lone animal's best is fitted however faint it is."""
+        """Which peaks to fit, best first. The very best is fitted however faint it is."""
         order = sorted((row for row, score in enumerate(scores) if score >= LEAST_SCORE), key=lambda row: -scores[row])
-        if self.lone and not max_count:
-            return order[:_LONE_PROPOSALS] or [scores.index(max(scores))]
-        return order
+        most = _LONE_PROPOSALS if self.lone and not max_count else None
+        return order[:most] or [max(range(len(scores)), key=scores.__getitem__)]
 
     def kept(self, max_count: int | None) -> int | None:
         return max_count or (1 if self.lone else None)

@@ -30,7 +30,7 @@ class NetworkModel:
         individuals: the names of the animals that it tells apart, for the columns of a result's ``identities``.
     """
 
-    whole_image, lacks_search = True, False
+    lacks_search = False
 
     def __init__(self, content: bytes, name: str = "the model") -> None:
         self._content, self._name = content, name
@@ -48,6 +48,7 @@ class NetworkModel:
             self.individuals: tuple[str, ...] = tuple(parts["unet"]["individuals"])
             self._scales = Scales(**parts["centres"]["scales"]) if "centres" in parts else None
             self.has_locator, self._extent = self._scales is not None, float(parts[PART]["extent"])
+            self.whole_image = self._scales is None or self._scales.whole_image
             self._graphs = {
                 key: onnxruntime.InferenceSession(bytes(tensors[f"{PART}.{key}"]), options, ["CPUExecutionProvider"])
                 for key in ["method", *["locator"] * self.has_locator]
