@@ -35,3 +35,12 @@ def test_a_curve_slides_between_its_ends_and_is_selected_whole():
     scheme = Scheme(list("abcdefg"), curves=[("rim", [2, 3], 1, 0), ("rib", [4, 5, 6])])
     assert scheme.fixed == [0, 1] and scheme.sliders == [(1, 2, 3), (2, 3, 0), (4, 5, 6)]
     assert scheme.select([1, 4, 5, 6, 2, 3]).curves == (("rib", (1, 2, 3), None, None),)
+
+
+def test_curves_mirror_as_their_ends_do():
+    def order(*curves):
+        return Scheme(list("abcdefg"), mirror_pairs=[(0, 1)], curves=curves).mirror_order()
+
+    assert order(("across", [3, 4, 5], 0, 1)) == [1, 0, 2, 5, 4, 3, 6]
+    assert order(("left", [3, 4], 0, 2), ("right", [5, 6], 2, 1)) == [1, 0, 2, 6, 5, 4, 3]
+    assert order(("one side", [3, 4], 0, 2)) is order(("loose", [3, 4])) is None

@@ -90,7 +90,7 @@ def with_end_landmarks(scheme: Scheme, points: np.ndarray) -> Scheme:
         turns, stretches = abs(offsets - 1), abs(abs(offsets) - 1) / _EVEN
         best = np.nan_to_num(known_mean((turns + stretches).clip(max=4), 0), nan=np.inf).argmin()
         fits = known_median(turns[:, best]) < 1 > known_median(stretches[:, best])
-        return fixed[best] if fits and not (known_median(abs(offsets)) < _EVEN).any() else None
+        return fixed[best] if fits and not (known_mean(abs(offsets), 0) < _EVEN).any() else None
 
     curves = [
         Curve(name, own, beyond(*own[:2]), beyond(*own[:-3:-1]))

@@ -71,6 +71,8 @@ def read_scheme(path: Path, current: Scheme) -> Scheme:
         }
 
     defined = {name: definition(each, name) for name, each in measurements.items()}
+    if set(names) == set(current.names):  # they may come in another order
+        current = current.select([current.names.index(name) for name in numbers])
     traced = [curve(*each) for each in curves.items()] or (current.curves if len(names) == len(current) else ())
     try:
         return Scheme(names, distances=ends, curves=traced, measurements=defined, **lists)

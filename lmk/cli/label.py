@@ -27,9 +27,8 @@ def run(arguments: Sequence[str]) -> int:
         require(source is None, f"{folder}: with --labels, give the folder of the images")
         folder, source = _beside(folder)
     require(source is None or os.path.exists(source), f"{source}: no such file or folder; check the path")
-    require(
-        source or options.y_up is options.predicted is None, "--y-up and --predicted describe --labels; give that too"
-    )
+    described = (options.y_up, options.predicted, options.curves) != (None,) * 3
+    require(source or not described, "--curves, --y-up and --predicted describe --labels; give that too")
 
     from lmk.annotations.store.listing import list_folder
     from lmk.labelling.project import LabelProject, work_folder
@@ -75,6 +74,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--labels", metavar="ANNOTATIONS", help="start from these, in any format; they are only read")
     parser.add_argument("--y-up", action=_YES_OR_NO, help="their y counts from the bottom")
     parser.add_argument("--predicted", action=_YES_OR_NO, help="a model placed them, so each must be accepted")
+    parser.add_argument("--curves", action=_YES_OR_NO, help="take their curves too, as semilandmarks")
     options = parser.parse_args(arguments)
     require(0 <= (options.port or 0) < 2**16, f"--port {options.port}: give a number from 0 to 65535")
     return options
@@ -92,6 +92,6 @@ def _open_labels(project: "LabelProject", source: Path, options: argparse.Namesp
     from lmk.labelling.importing import import_labels
     from lmk.labelling.source import options_to_open
 
-    if reading := options_to_open(project, source, options.y_up, options.predicted):
+    if reading := options_to_open(project, source, options.y_up, options.predicted, options.curves):
         for note in import_labels(project, source, **reading):
             warn(note)

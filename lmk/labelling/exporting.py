@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from lmk.annotations.assembly import LoadedAnnotations, assemble
+from lmk.annotations.formats import sliders
 from lmk.annotations.label_set import LabelSet
 from lmk.annotations.store.reading import LeftOut, stored_labels
 from lmk.annotations.writing import write_labels
@@ -76,19 +77,24 @@ def _write(project: LabelProject, data: LabelSet, kind: str, target: Path) -> li
     """The draft lies beside the target, since a file's names of images count from its own folder."""
     within = _FORMATS[kind][1]
     draft = target.with_name(f".{uuid.uuid4().hex}{target.suffix if within is None else ''}")
+    beside = {sliders.path_beside(draft): sliders.path_beside(target)}
+    drafts = {draft: target} | (beside if data.scheme.curves and target.suffix in sliders.BESIDE else {})
     try:
         notes = write_labels(data, draft / within if within else draft)
         if kind == "coco" and (extras := project.store.get("coco")):
             restore_coco_extras(draft, project, extras)
-        _require_free(project, target)
+        for each in drafts.values():
+            _require_free(project, each)
         with project.store.transaction(writes=True) as tables:
-            tables.put(exports=tables.get("exports", {}) | {target.name: None if within else file_digest(draft)})
-            draft.replace(target)
+            for file, place in drafts.items():
+                tables.put(exports=tables.get("exports", {}) | {place.name: None if within else file_digest(file)})
+                file.replace(place)
     except OSError as error:
         raise LmkError(f"{target}: cannot write it ({error.strerror}); close it in other programs") from error
     finally:
-        shutil.rmtree(draft, ignore_errors=True) if within else draft.unlink(missing_ok=True)
-    return notes
+        for file in drafts:
+            shutil.rmtree(file, ignore_errors=True) if within else file.unlink(missing_ok=True)
+    return notes + [f"geomorph's sliders are in {each.name}" for each in drafts.values() if each != target]
 
 
 def _require_free(project: LabelProject, target: Path) -> None:

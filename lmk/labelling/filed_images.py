@@ -48,7 +48,7 @@ class FiledImages:
     is_whole: bool  # all of its images are in the folder
 
     @classmethod
-    def of(cls, project: LabelProject, labels: LabelFile, y_up: bool) -> "FiledImages":
+    def of(cls, project: LabelProject, labels: LabelFile, y_up: bool, curves: bool) -> "FiledImages":
         require(labels.records, f"{labels.source}: no labelled points in it; start without it")
         uses = Counter(record.place for record in labels.records)
         for at, record in enumerate(labels.records, 1):  # places are the keys here, and two records may share one
@@ -66,7 +66,7 @@ class FiledImages:
         rows = {row: paths[image] for image, filed in images.items() for row in filed.records}
         usable = [replace(labels.records[row], image=str(path)) for row, path in sorted(rows.items())]
         has_points = any(math.isfinite(x) for each in usable for x, _ in _points(each))
-        found = assemble(replace(labels, records=usable), y_up, curves=False, keep_all=True) if has_points else None
+        found = assemble(replace(labels, records=usable), y_up, curves, keep_all=True) if has_points else None
         notes = [f"left out {counted(len(faults), 'instance')}: {first_of(faults)}"] * bool(faults)
         return cls(images, waiting, found, notes + _notes(labels, found), not faults)
 

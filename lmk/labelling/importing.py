@@ -28,17 +28,20 @@ from lmk.scheme import Scheme
 _NOTHING: dict[str, Any] = {"cells": {}, "imported": {}, "filed": None}
 
 
-def import_labels(project: LabelProject, source: Path, y_up: bool = False, predicted: bool = False) -> list[str]:
+def import_labels(
+    project: LabelProject, source: Path, y_up: bool = False, predicted: bool = False, curves: bool = False
+) -> list[str]:
     """In place of whatever file was opened before. Returns what the user should know.
 
     Args:
         y_up: whether a table's y counts from the bottom.
         predicted: whether a model placed the points. Files that lmk wrote say so themselves.
+        curves: whether its curves become the scheme's. Otherwise they are only kept for exports.
     """
     contents, exports = project.rescan(), {project.export_folder / name for name in project.store.get("exports", [])}
     labels = read_labels(source.resolve(), project.folder, exports) if source.is_dir() else read_labels(source, None)
     require(labels.source != project.store.file, f"{source}: no annotation file here; give one")
-    filed = FiledImages.of(project, labels, y_up)
+    filed = FiledImages.of(project, labels, y_up, curves)
     state = describe_source(project, source, labels, contents, filed.is_whole)
     other_sizes = filed.other_sizes()
     extras = coco_extras(labels.source, project, filed.images) if labels.records[0].details.coco else None
@@ -51,7 +54,10 @@ def import_labels(project: LabelProject, source: Path, y_up: bool = False, predi
         asked = _take_in(tables, given, filed.waiting, predicted)
         has_scale = any(math.isfinite(record.scale) for record in labels.records)
         tables.put(coco=extras, unit=labels.unit if has_scale else tables.get("unit", "mm"))
-        state |= {"options": {"y_up": y_up, "predicted": predicted}, "landmarks": list(landmarks.items())}
+        state |= {
+            "options": {"y_up": y_up, "predicted": predicted, "curves": curves},
+            "landmarks": list(landmarks.items()),
+        }
         tables.put(source=state | {"notes": filed.notes})
     project.rescan()
     return filed.notes + asked
@@ -99,13 +105,15 @@ def _adopt_landmarks(
     groups = {"outlines": scheme.outlines, "mirror_pairs": scheme.mirror_pairs}
     relations = {key: [[ids[k] for k in each] for each in value] for key, value in groups.items()}
     tables.put(relations=relations | {"count": max(ids) + 1})
+    if scheme.curves and not tables.get("curves"):
+        tables.put(curves=[curve.renumbered(ids) for curve in scheme.curves])
     return dict(zip(ids, scheme.names, strict=True))
 
 
 def _start_anew(project: LabelProject, tables: StoreTransaction, landmarks: dict[int, str]) -> None:
     _take_in(tables, {}, set(), predicted=False)
     forget_models(project.store, tables)
-    tables.put(landmarks=list(landmarks.items()), removed=[], relations={}, unit="mm")
+    tables.put(landmarks=list(landmarks.items()), removed=[], relations={}, curves=[], unit="mm")
 
 
 def _take_in(

@@ -68,6 +68,7 @@ class LabelProject:
                 "images": [dict(row) | {"name": os.fsdecode(row["name"])} for row in rows],
                 "revision": tables.revision(),
                 "landmarks": list(tables.landmarks().items()),
+                "curves": [curve._asdict() for curve in tables.curves()],
                 "outlines": tables.get("relations", {}).get("outlines", []),
                 "scale": tables.get("scale"),
                 "unit": tables.get("unit", "mm"),

@@ -67,7 +67,7 @@ def _add_project_routes(
 
     @app.post("/api/landmarks")
     def landmarks() -> Reply:
-        set_landmarks(project.store, _field("before"), _field("after"))
+        set_landmarks(project.store, _field("before"), _field("after"), _field("curves") or ())
         return {}
 
     @app.post("/api/scale")
@@ -143,7 +143,8 @@ def _add_file_routes(app: Flask, project: LabelProject, watcher: FolderWatcher) 
         known = [*label_files(project.rescan()), *([opened["name"]] if opened else [])]
         require(name in known, f"{name}: no such annotation file in the folder")
         with watcher.files:
-            notes = import_labels(project, project.folder / name, bool(_field("yUp")), bool(_field("predicted")))
+            options = (bool(_field(option)) for option in ("yUp", "predicted", "curves"))
+            notes = import_labels(project, project.folder / name, *options)
         return {"notes": notes}
 
     @app.post("/api/import/undo")

@@ -74,7 +74,9 @@ def has_edits(tables: StoreTransaction) -> bool:
     )
 
 
-def options_to_open(project: LabelProject, path: Path, y_up: bool | None, predicted: bool | None) -> Options | None:
+def options_to_open(
+    project: LabelProject, path: Path, y_up: bool | None, predicted: bool | None, curves: bool | None = None
+) -> Options | None:
     """For a command that names a file. None if that is open with them already.
 
     An option that it leaves out stays as it was, but until the first edit, leaving out ``--y-up`` takes that back.
@@ -84,11 +86,12 @@ def options_to_open(project: LabelProject, path: Path, y_up: bool | None, predic
     if not source or not _is_source(project, source, path):
         cure = "replace that one in the page, with Open labels, or keep this one's labels elsewhere with --output DIR"
         require(not (source and edited), f"{project.store.work}: it holds your edits to another file's labels; {cure}")
-        return {"y_up": bool(y_up), "predicted": bool(predicted)}
-    before = source["options"]
+        return {"y_up": bool(y_up), "predicted": bool(predicted), "curves": bool(curves)}
+    before = {"curves": False} | source["options"]
     options = {
         "y_up": before["y_up"] and edited if y_up is None else y_up,
         "predicted": before["predicted"] if predicted is None else predicted,
+        "curves": before["curves"] if curves is None else curves,
     }
     return None if options == before else options
 
@@ -98,6 +101,7 @@ def source_summary(project: LabelProject) -> dict[str, Any]:
     if not (source := project.store.get("source")):
         return {"source": None, "notes": []}
     options = {"yUp": source["options"]["y_up"], "predicted": source["options"]["predicted"]}
+    options["curves"] = source["options"].get("curves", False)
     notes = [f"from the opened file: {note}" for note in (*source["notes"], source.get("fault")) if note]
     return {"source": {"name": source["paths"][0]} | options, "notes": notes}
 

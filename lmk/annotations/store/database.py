@@ -12,6 +12,7 @@ from typing import Any
 from lmk.annotations.store.cells import Cells, ImageStatus, image_status
 from lmk.annotations.store.schema import VERSION, create_tables, migrate_from_1
 from lmk.errors import LmkError, require
+from lmk.scheme import Curve
 
 WORK_FOLDER, DATABASE = "lmk-labels", "labels.sqlite"
 FRAMES = f"{WORK_FOLDER}/frames/"  # begins the name of a video's frame, wherever the work folder lies
@@ -114,6 +115,11 @@ class StoreTransaction:
     def put(self, **settings: Any) -> None:
         for key, value in settings.items():
             self.execute("REPLACE INTO settings VALUES (?, ?)", [key, json.dumps(value)])
+
+    def curves(self) -> list[Curve]:
+        """By the landmarks' ids. Those that were removed stay in the setting, as their points do in the cells."""
+        present = self.landmarks().keys()
+        return [Curve(*each) for each in self.get("curves", []) if present >= set(each[1])]
 
     def landmarks(self) -> dict[int, str]:
         """Names by id, in order. An id stays with its points when the landmark is renamed or moved."""

@@ -66,6 +66,7 @@ def stored_labels(store: LabelStore, with_model: bool = False, with_uneven: bool
         landmarks, coco, common_scale = tables.landmarks(), tables.get("coco"), tables.get("scale")
         labels = LabelFile(store.file, names=list(landmarks.values()), unit=tables.get("unit", "mm"))
         _relate(labels, tables.get("relations", {}), ids := list(landmarks))
+        labels.curves = [curve.renumbered({each: at for at, each in enumerate(ids)}) for curve in tables.curves()]
         rows = tables.execute("SELECT * FROM images WHERE NOT replaced ORDER BY position").fetchall()
     numbering = CocoNumbering(coco) if coco else None
     asked_about = {json.loads(row["question"]).get("row") for row in rows if row["question"]}

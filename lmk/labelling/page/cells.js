@@ -25,6 +25,12 @@ export function applyChanges(cells, changes) {
   return cellsWhere(changed, (_, value) => value !== null);
 }
 
+/** Of these landmarks' points, the one that most needs a look. */
+export function leastSure(cells, instance, landmarks) {
+  const points = landmarks.map((id) => cells[cellKey(instance, id)]);
+  return points.find((point) => point?.doubtful) ?? points.find((point) => point?.model) ?? points.find(Boolean);
+}
+
 export function pointKind(point) {
   if (!point) return "unset";
   return point.doubtful ? "doubtful" : point.model ? "model" : "person";

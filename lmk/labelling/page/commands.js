@@ -2,11 +2,22 @@
 
 import { cellKey, instanceIds } from "./cells.js";
 import { $ } from "./dom.js";
-import { canEdit, canView, chooseInstance, chooseLandmark, editor, hasSeen, pointOf, reveal, shown } from "./editor.js";
+import {
+  canEdit,
+  canView,
+  chooseInstance,
+  chooseLandmark,
+  choosePoint,
+  editor,
+  hasSeen,
+  pointOf,
+  reveal,
+  shown,
+} from "./editor.js";
 import * as edits from "./edits.js";
 import { canRedo, canUndo, redo, undo } from "./history.js";
 import { abandonPress, isPressed } from "./pointer.js";
-import { landmarkIds, project } from "./project.js";
+import { groupOf, landmarkIds, listedIds, project } from "./project.js";
 import { showNextToDo, step } from "./queue.js";
 import { redraw, rendered } from "./rendering.js";
 import { stage } from "./stage.js";
@@ -71,8 +82,9 @@ function resetWindow() {
   $("brightness").value = $("contrast").value = 0;
 }
 
-/** Points that are hidden are shown first. */
+/** A curve that is being traced is ended first, and points that are hidden are shown. */
 function accept() {
+  if (editor.trace) return choosePoint(editor.landmark);
   if (stage.showsLabels) return edits.accept() && showNextToDo();
   stage.showsLabels = true;
   reveal();
@@ -82,7 +94,7 @@ function accept() {
 export const COMMANDS = {
   accept: {
     keys: ["Enter"],
-    does: "Accept, and go to the next image to do",
+    does: "End the curve, or accept and go to the next image to do",
     when: () => (editor.cells.skip ? hasImage() : canLabel()) && hasSeen(),
     run: accept,
   },
@@ -112,14 +124,14 @@ export const COMMANDS = {
     does: "The previous landmark",
     when: canLabel,
     repeats: true,
-    run: () => visit(after(landmarkIds(), editor.landmark, -1)),
+    run: () => visit(after(listedIds(), groupOf(editor.landmark)[0], -1)),
   },
   nextLandmark: {
     keys: ["S"],
     does: "The next landmark",
     when: canLabel,
     repeats: true,
-    run: () => visit(after(landmarkIds(), editor.landmark)),
+    run: () => visit(after(listedIds(), groupOf(editor.landmark)[0])),
   },
   doubtful: { keys: ["E"], does: "The model's points, most doubtful first", when: canLabel, run: nextDoubtful },
   hide: {

@@ -5,7 +5,7 @@ import { applyChanges, cellKey, changesBetween, instanceIds } from "./cells.js";
 import { tell } from "./dom.js";
 import { outbox, save, withUnsaved } from "./outbox.js";
 import { Picture } from "./picture.js";
-import { landmarkIds, project, refresh } from "./project.js";
+import { landmarkIds, nameOf, project, refresh } from "./project.js";
 import { redraw } from "./rendering.js";
 import { fit } from "./viewport.js";
 
@@ -30,6 +30,7 @@ export const editor = {
   instance: 1,
   landmark: null, // the chosen one, on which the keys act
   target: null, // the landmark that the next click places
+  trace: null, // the clicks so far, while that is a curve
   preview: null, // cells, while a point is dragged
   tool: null, // { name, start }, while the ends of a scale bar or a box are clicked
 };
@@ -132,8 +133,8 @@ function nextUnplaced(from) {
 export function firstLacking() {
   const instances = instanceIds(shown());
   for (const instance of instances.length ? instances : [editor.instance]) {
-    const [landmark, name] = project.landmarks.find(([id]) => !pointOf(id, instance)) ?? [];
-    if (name !== undefined) return { instance, landmark, name };
+    const landmark = landmarkIds().find((id) => !pointOf(id, instance));
+    if (landmark !== undefined) return { instance, landmark, name: nameOf(landmark) };
   }
   return null;
 }
@@ -145,21 +146,21 @@ export function chooseInstance(instance) {
 
 /** By its name. The next click places it, whether it has a point or not. */
 export function chooseLandmark(landmark) {
-  editor.landmark = editor.target = landmark;
+  Object.assign(editor, { landmark, target: landmark, trace: null });
   redraw();
 }
 
 /** By touching its point. Clicks go on with the landmarks that have none, and leave this one where it is. */
 export function choosePoint(landmark, instance = editor.instance) {
   const from = instance === editor.instance ? editor.target : null;
-  Object.assign(editor, { instance, landmark });
+  Object.assign(editor, { instance, landmark, trace: null });
   editor.target = nextUnplaced(from);
   redraw();
 }
 
 function snapshot() {
-  const { image, cells, offered, seen, instance, landmark, target } = editor;
-  return { image, cells, offered, seen, instance, landmark, target };
+  const { image, cells, offered, seen, instance, landmark, target, trace } = editor;
+  return { image, cells, offered, seen, instance, landmark, target, trace };
 }
 
 /** Run `change` on the editor, and save what it did. Returns the step that goes back to `origin`, unless it did nothing. */

@@ -14,19 +14,65 @@ import {
   shown,
 } from "./editor.js";
 import { amend, lastStep, record } from "./history.js";
-import { landmarkIds } from "./project.js";
+import { chainOf, curveOf, groupOf, landmarkIds, project } from "./project.js";
+import { evenly, spline } from "./splines.js";
 
 const rounded = (value) => Math.round(value * 100) / 100;
 const edit = (change) => record(applyEdit(change));
 
 let lastNudge = null; // its step
 
-/** The shown cells, with a person's point for this landmark. A null position means that it is not visible. */
-export function withPoint(landmark, position) {
+const xyIn = (cells, landmark) => cells[cellKey(editor.instance, landmark)]?.xy;
+
+/** A person's points for these landmarks. A null position means that it is not visible. */
+function cellsFor(landmarks, positions) {
   const { width, height } = editor.picture;
   // Not beyond the outer pixels' centres: geomorph takes a negative coordinate for a missing point.
-  const xy = position && [clamp(position[0], 0, width - 1), clamp(position[1], 0, height - 1)].map(rounded);
-  return { ...shown(), [cellKey(editor.instance, landmark)]: { xy } };
+  const within = (xy) => xy && [clamp(xy[0], 0, width - 1), clamp(xy[1], 0, height - 1)].map(rounded);
+  return Object.fromEntries(
+    landmarks.map((id, at) => [cellKey(editor.instance, id), { xy: within(positions[at] ?? null) }]),
+  );
+}
+
+/** A curve's points, evenly spaced on a smooth line through these knots and its end landmarks. */
+function curveCells(cells, { start, points, end }, knots) {
+  const [first, last] = [start, end].map((id) => (xyIn(cells, id) ? [xyIn(cells, id)] : []));
+  const line = spline([...first, ...knots, ...last]);
+  if (line.length < 2) return {};
+  return cellsFor(points, evenly(line, first.length + points.length + last.length).slice(first.length));
+}
+
+/** The point's neighbours follow it part of the way. */
+function bentCurve(cells, curve, landmark, position) {
+  const [moved, from] = [curve.points.indexOf(landmark), xyIn(cells, landmark)];
+  const reach = Math.max(curve.points.length / 6, 2);
+  const knots = curve.points.map((id, at) => {
+    const share = Math.cos((Math.PI / 2) * Math.min(Math.abs(at - moved) / reach, 1)) ** 2;
+    return xyIn(cells, id).map((value, axis) => value + share * (position[axis] - from[axis]));
+  });
+  return curveCells(cells, curve, knots);
+}
+
+/** The shown cells, with a person's point for this landmark. The curves that it is on, or ends, stay evenly spaced. */
+export function withPoint(landmark, position) {
+  const before = shown();
+  if (!position) return { ...before, ...cellsFor(groupOf(landmark), []) };
+  const cells = { ...before, ...cellsFor([landmark], [position]) };
+  for (const curve of project.curves) {
+    const knots = curve.points.map((id) => xyIn(before, id));
+    if (!chainOf(curve).includes(landmark) || !knots.every(Boolean)) continue;
+    if (curve.points.includes(landmark)) return { ...cells, ...bentCurve(before, curve, landmark, position) };
+    for (const [key, { xy }] of Object.entries(curveCells(cells, curve, knots))) cells[key] = { ...cells[key], xy };
+  }
+  return cells;
+}
+
+/** One more click along the curve that is to be placed. With none, it starts as a straight line between its ends. */
+export function trace(...clicks) {
+  edit(() => {
+    Object.assign(editor, { landmark: editor.target, trace: [...(editor.trace ?? []), ...clicks] });
+    editor.cells = { ...shown(), ...curveCells(shown(), curveOf(editor.target), editor.trace) };
+  });
 }
 
 function putPoint(landmark, position) {
@@ -50,7 +96,7 @@ export function nudge([across, down], isHeld) {
 
 export function erase() {
   edit(() => {
-    dropCells((key) => key === cellKey(editor.instance, editor.landmark));
+    dropCells((key) => groupOf(editor.landmark).some((id) => key === cellKey(editor.instance, id)));
     chooseLandmark(editor.landmark);
   });
 }

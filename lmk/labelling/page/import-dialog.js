@@ -8,6 +8,8 @@ import { forget } from "./history.js";
 import { allSaved } from "./outbox.js";
 import { lookAtFolder, project, refresh } from "./project.js";
 
+const OPTIONS = Object.entries({ yUp: "y-up", predicted: "predicted", curves: "with-curves" }); // and their ticks
+
 const shownName = (name) => (name === "." ? "The files beside the images" : name);
 
 /** The one that is open comes first, wherever it lies. */
@@ -17,7 +19,7 @@ async function openImport() {
   await lookAtFolder().catch(() => {}); // the page says if the server has gone
   const { source } = project;
   $("label-file").replaceChildren(...labelFiles().map((name) => new Option(shownName(name), name)));
-  [$("y-up").checked, $("predicted").checked] = [Boolean(source?.yUp), Boolean(source?.predicted)];
+  for (const [option, id] of OPTIONS) $(id).checked = Boolean(source?.[option]);
   $("source").textContent = source ? `The labels are from: ${shownName(source.name)}` : "";
   if (!labelFiles().length) $("source").textContent = "There is no file of labels in the folder. Put one there first.";
   $("close-file").hidden = !source;
@@ -25,7 +27,7 @@ async function openImport() {
 }
 
 function chosenFile() {
-  return { name: $("label-file").value, yUp: $("y-up").checked, predicted: $("predicted").checked };
+  return { name: $("label-file").value, ...Object.fromEntries(OPTIONS.map(([key, id]) => [key, $(id).checked])) };
 }
 
 onSubmit($("import-form"), async (button) => {

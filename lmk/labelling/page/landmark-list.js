@@ -1,17 +1,17 @@
 // The open image's name, its specimens, and the state of each landmark.
 
-import { instanceIds, pointKind } from "./cells.js";
+import { instanceIds, leastSure, pointKind } from "./cells.js";
 import { $, element, figure, renderList, span } from "./dom.js";
 import { chooseInstance, chooseLandmark, editor, pointOf, shown } from "./editor.js";
 import { shortName } from "./image-list.js";
-import { project, unitName, validation } from "./project.js";
+import { curveOf, groupOf, listedIds, nameOf, project, unitName, validation } from "./project.js";
 import { rendered } from "./rendering.js";
 import { bringIntoView } from "./viewport.js";
 
 let scrolledTo = null;
 
-function wordFor(point, isTarget) {
-  if (isTarget) return "click to place";
+function wordFor(id, point, isTarget) {
+  if (isTarget) return curveOf(id) ? "click to trace" : "click to place";
   if (point && !point.xy) return point.model ? "not visible?" : "not visible";
   if (point?.error !== undefined && validation()) return `±${figure(point.error, 2)} px`;
   return point?.doubtful ? "doubtful" : "";
@@ -52,7 +52,9 @@ rendered(() => {
   );
 
   const errors = new Map(Object.entries(validation()?.landmarks ?? {}));
-  const items = project.landmarks.map(([id, name]) => {
+  const items = listedIds().map((id) => {
+    const [name, group] = [nameOf(id), groupOf(id)];
+    const [point, isTarget] = [leastSure(shown(), editor.instance, group), group.includes(editor.target)];
     const title = errors.get(name)
       ? `${name}: expect an error of ${figure(errors.get(name))} ${unitName(validation().unit)}`
       : name;
@@ -60,13 +62,13 @@ rendered(() => {
       id,
       name,
       title,
-      className: `${pointKind(pointOf(id))}${id === editor.target ? " target" : ""}`,
-      word: wordFor(pointOf(id), id === editor.target),
-      isChosen: id === editor.landmark,
+      className: `${pointKind(point)}${isTarget ? " target" : ""}`,
+      word: wordFor(id, point, isTarget),
+      isChosen: group.includes(editor.landmark),
     };
   });
   renderList($("landmark-list"), items, landmarkRow);
-  const wanted = editor.target ?? editor.landmark;
+  const [wanted] = groupOf(editor.target ?? editor.landmark);
   if (wanted !== scrolledTo) {
     $("landmark-list").children[items.findIndex(({ id }) => id === wanted)]?.scrollIntoView({ block: "nearest" });
   }

@@ -1,9 +1,10 @@
 // What is drawn over the image: points, outlines, boxes, the scale bar and the line that is being measured.
 
-import { cellKey, instanceIds, pointKind } from "./cells.js";
+import { cellKey, instanceIds, leastSure, pointKind } from "./cells.js";
 import { figure } from "./dom.js";
 import { editor, shown } from "./editor.js";
-import { project, unitName } from "./project.js";
+import { chainOf, curveOf, groupOf, listedIds, nameOf, project, unitName } from "./project.js";
+import { spline } from "./splines.js";
 
 const style = getComputedStyle(document.documentElement);
 const COLOURS = Object.fromEntries(
@@ -76,6 +77,13 @@ function drawPoint(context, [x, y], point, scale) {
   context.fillRect(x - 1, y - 1, 2, 2);
 }
 
+/** Its points are small, since only the line matters. */
+function drawCurve(context, curve, positionOf, colour) {
+  stroke(context, colour, () => polyline(context, spline(chainOf(curve).map(positionOf).filter(Boolean))));
+  for (const position of curve.points.map(positionOf).filter(Boolean))
+    stroke(context, colour, () => context.arc(...position, 1.5, 0, 2 * Math.PI));
+}
+
 export function drawLabels(context, viewport, withNames) {
   const cells = shown();
   for (const instance of instanceIds(cells)) {
@@ -87,18 +95,22 @@ export function drawLabels(context, viewport, withNames) {
     const box = cells[cellKey(instance, "box")];
     if (box) drawBox(context, viewport.toScreen(box.slice(0, 2)), viewport.toScreen(box.slice(2)));
     context.globalAlpha = isChosen ? 1 : 0.6;
-    project.landmarks.forEach(([id, name], at) => {
-      const [point, position] = [cells[cellKey(instance, id)], positionOf(id)];
+    for (const curve of project.curves)
+      drawCurve(context, curve, positionOf, COLOURS[pointKind(leastSure(cells, instance, curve.points))]);
+    listedIds().forEach((id, at, listed) => {
+      const [group, curve] = [groupOf(id), curveOf(id)];
+      const [point, position] = [leastSure(cells, instance, group), positionOf(group[group.length >> 1])];
       if (!position) return;
-      const isCurrent = isChosen && id === editor.landmark;
-      drawPoint(context, position, point, viewport.scale);
-      if (isCurrent && withNames) drawCrosshair(context, position, 10, 18);
-      const text = isCurrent || point.doubtful ? name : project.landmarks.length <= MOST_NUMBERED ? String(at + 1) : "";
+      const isCurrent = isChosen && group.includes(editor.landmark);
+      if (!curve) drawPoint(context, position, point, viewport.scale);
+      if (isCurrent && withNames && !curve) drawCrosshair(context, position, 10, 18);
+      const text = isCurrent || point.doubtful ? nameOf(id) : listed.length <= MOST_NUMBERED ? String(at + 1) : "";
       const gap = isCurrent || point.doubtful ? 14 : 7;
       if (isChosen && withNames) write(context, text, position[0] + gap, position[1] - gap, COLOURS[pointKind(point)]);
     });
   }
   context.globalAlpha = 1;
+  for (const click of editor.trace ?? []) drawCrosshair(context, viewport.toScreen(click), 3, 9);
 }
 
 /** The points that a question is about: squares, since they are nobody's yet. */

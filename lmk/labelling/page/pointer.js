@@ -3,10 +3,11 @@
 import { instanceIds } from "./cells.js";
 import { $, distance } from "./dom.js";
 import { canEdit, canView, choosePoint, editor, pointOf, shown } from "./editor.js";
-import { place, setBox, withPoint } from "./edits.js";
-import { landmarkIds } from "./project.js";
+import { place, setBox, trace, withPoint } from "./edits.js";
+import { chainOf, curveOf, landmarkIds, project } from "./project.js";
 import { redraw } from "./rendering.js";
 import { askForLength } from "./scale-dialog.js";
+import { evenly } from "./splines.js";
 import { redrawStage, stage } from "./stage.js";
 import { lookAt, view, zoom } from "./viewport.js";
 
@@ -27,16 +28,35 @@ function positionOf(event) {
   return [event.clientX - left, event.clientY - top];
 }
 
+/** A curve can be caught anywhere along it, by the nearest of its own points. */
+function handles(curve, instance) {
+  const chain = chainOf(curve).map((landmark) => ({ instance, landmark, xy: pointOf(landmark, instance)?.xy }));
+  return chain.flatMap((point, at) => {
+    const neighbours = point.xy && curve.points.includes(point.landmark) ? [chain[at - 1], chain[at + 1]] : [];
+    const spots = neighbours.flatMap((other) => (other?.xy ? evenly([point.xy, other.xy], 17).slice(1, 9) : []));
+    return spots.map((spot) => ({ ...point, spot }));
+  });
+}
+
 /** The chosen point has a head start, so that it can be picked out of a cluster. */
 function pointNear(position) {
-  const points = instanceIds(shown()).flatMap((instance) =>
-    landmarkIds().map((landmark) => ({ instance, landmark, xy: pointOf(landmark, instance)?.xy })),
-  );
+  const points = instanceIds(shown()).flatMap((instance) => [
+    ...landmarkIds().map((landmark) => ({ instance, landmark, xy: pointOf(landmark, instance)?.xy })),
+    ...project.curves.flatMap((curve) => handles(curve, instance)),
+  ]);
   const isChosen = ({ instance, landmark }) => instance === editor.instance && landmark === editor.landmark;
-  const gap = (point) => distance(view.toScreen(point.xy), position);
-  const rank = (point) => gap(point) - SLACK * isChosen(point);
+  const gap = (point) => distance(view.toScreen(point.spot ?? point.xy), position);
+  const rank = (point) => gap(point) - SLACK * isChosen(point) + REACH * Boolean(curveOf(point.landmark));
   const near = points.filter((point) => point.xy && gap(point) <= REACH).sort((a, b) => rank(a) - rank(b));
   return canEdit() && stage.showsLabels && !editor.tool ? near[0] : undefined;
+}
+
+/** Its end landmarks are on it already. A click on the last one ends it. */
+function traceAt(position, { start, end }) {
+  const isOn = (id) => pointOf(id)?.xy && distance(view.toScreen(pointOf(id).xy), position) <= REACH;
+  const [begins, ends] = [!editor.trace && isOn(start), isOn(end)];
+  trace(...(begins || ends ? [] : [view.toImage(position)]));
+  if (ends && !begins) choosePoint(editor.landmark);
 }
 
 function click(position, caught) {
@@ -52,7 +72,8 @@ function click(position, caught) {
   } else if (editor.target === null) {
     if (caught) choosePoint(caught.landmark, caught.instance);
   } else if ([picture.width, picture.height].every((side, axis) => xy[axis] >= -0.5 && xy[axis] <= side - 0.5)) {
-    place(editor.target, xy);
+    if (curveOf(editor.target)) traceAt(position, curveOf(editor.target));
+    else place(editor.target, xy);
   }
   redraw();
 }
@@ -83,6 +104,7 @@ canvas.onpointermove = (event) => {
   if (!press.caught) return lookAt(press.centre.map((value, axis) => value - shift[axis]));
   choosePoint(press.caught.landmark, press.caught.instance);
   press.to = press.caught.xy.map((value, axis) => value + shift[axis]);
+  editor.preview = null; // a curve bends from where it was
   editor.preview = withPoint(press.caught.landmark, press.to);
 };
 

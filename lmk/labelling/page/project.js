@@ -11,6 +11,7 @@ export const project = {
   absent: new Map(), // and of those that have left the folder
   revision: -1,
   landmarks: [], // [id, name]
+  curves: [], // { name, points, start, end }, by the ids of those landmarks
   outlines: [],
   scale: null,
   unit: "mm",
@@ -64,4 +65,12 @@ export function missing() {
 export const isDone = (image) => image?.status === "accepted" && !image.fault;
 
 export const landmarkIds = () => project.landmarks.map(([id]) => id);
+export const curveOf = (landmark) => project.curves.find(({ points }) => points.includes(landmark));
+export const chainOf = ({ start, points, end }) => [start, ...points, end].filter((id) => id !== null);
+
+/** A curve's points go together, and its first stands for them. */
+export const groupOf = (landmark) => curveOf(landmark)?.points ?? [landmark];
+export const listedIds = () => landmarkIds().filter((id) => groupOf(id)[0] === id);
+export const nameOf = (landmark) => curveOf(landmark)?.name ?? project.landmarks.find(([id]) => id === landmark)?.[1];
+
 export const unitName = (unit = project.unit) => (["mm", "px"].includes(unit) ? unit : "units");

@@ -4,7 +4,7 @@ import { instanceIds } from "./cells.js";
 import { $ } from "./dom.js";
 import { editor, firstLacking, pointOf, shown } from "./editor.js";
 import { drawCrosshair, drawLabels, drawProposal, drawScaleBar, drawTool } from "./overlay.js";
-import { isDone, project } from "./project.js";
+import { curveOf, isDone, nameOf, project } from "./project.js";
 import { rendered } from "./rendering.js";
 import { scaleText } from "./scale-dialog.js";
 import { Viewport, view } from "./viewport.js";
@@ -50,8 +50,14 @@ function drawMagnifier(focus, pointer) {
   drawCrosshair(drawScene(lens, pointer), lens.toScreen(focus), 10, 26);
 }
 
+function tracingHint({ name, start, end }) {
+  const way = [start !== null && ` from “${nameOf(start)}”`, end !== null && ` to “${nameOf(end)}”`].filter(Boolean);
+  const other = pointOf(editor.target)?.xy ? "drag it" : "press H to hide it";
+  return `Trace “${name}”${way.join("")} in a few clicks, or ${other}.`;
+}
+
 function hint() {
-  const [chosen, target] = [editor.landmark, editor.target].map((id) => new Map(project.landmarks).get(id));
+  const [chosen, target] = [editor.landmark, editor.target].map(nameOf);
   if (editor.loading) return "Opening…";
   if (!editor.picture) return "";
   if (editor.tool?.name === "ruler")
@@ -63,6 +69,8 @@ function hint() {
   if (editor.question) return "Check the blue squares, and answer on the right.";
   const byModel = Object.values(shown()).some((cell) => cell.model);
   const enter = `Enter ${byModel ? "accepts all" : "goes on"}.`;
+  if (editor.trace) return `Click further along “${target}”. Enter ends the curve.`;
+  if (curveOf(editor.target)) return tracingHint(curveOf(editor.target));
   if (target !== undefined && !pointOf(editor.target)) return `Click “${target}”, or press H if it is not visible.`;
   if (firstLacking()) return "Another specimen here still lacks a point. Enter goes to it.";
   if (target !== undefined) return `Click where “${target}” belongs, or use the arrows. ${enter}`;

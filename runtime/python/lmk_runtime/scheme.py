@@ -29,6 +29,10 @@ class Curve(NamedTuple):
         """From one fixed end to the other. Those between slide."""
         return [index for index in (self.start, *self.points, self.end) if index is not None]
 
+    def renumbered(self, numbers: Mapping[int, int] | Sequence[int]) -> "Curve":
+        start, end = (None if index is None else numbers[index] for index in (self.start, self.end))
+        return Curve(self.name, [numbers[index] for index in self.points], start, end)
+
 
 @dataclass(frozen=True)
 class Scheme:
@@ -118,10 +122,22 @@ class Scheme:
         return [three for chain in chains for three in zip(chain, chain[1:], chain[2:], strict=False)]
 
     def mirror_order(self) -> list[int] | None:
-        """Each landmark's twin, or None if no pairs are known."""
+        """Each landmark's twin, or None if no pairs are known.
+
+        A curve whose points are in no pair mirrors as its end landmarks do. If those cannot tell, nothing mirrors.
+        """
         order = list(range(len(self)))
         for one, other in self.mirror_pairs:
             order[one], order[other] = other, one
+        for curve in (each for each in self.curves if all(order[index] == index for index in each.points)):
+            if curve.start is None or curve.end is None:
+                return None
+            chains = [way for each in self.curves for way in (each.chain, each.chain[::-1])]
+            ends = order[curve.start], order[curve.end], len(curve.chain)
+            if len(twins := [way for way in chains if (way[0], way[-1], len(way)) == ends]) != 1:
+                return None
+            for one, other in zip(curve.chain, twins[0], strict=True):
+                order[one], order[other] = other, one
         return order if self.mirror_pairs else None
 
     def select(self, indices: Sequence[int]) -> "Scheme":
@@ -136,11 +152,7 @@ class Scheme:
             [self.names[index] for index in indices],
             mirror_pairs=pairs if all(len(pair) == 2 for pair in pairs) else (),
             outlines=[line for line in map(kept, self.outlines) if len(line) > 1],
-            curves=[
-                Curve(name, kept(points), *(None if end is None else place[end] for end in ends))
-                for name, points, *ends in self.curves
-                if place.keys() >= {*points, *ends} - {None}
-            ],
+            curves=[curve.renumbered(place) for curve in self.curves if place.keys() >= set(curve.chain)],
             measurements={name: new for name, old in self.measurements.items() if (new := renumbered(old, place))},
             distances={
                 name: list(map(kept, ends))
