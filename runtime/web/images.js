@@ -11,6 +11,10 @@ import { decodeDeepPng } from "./png.js";
 
 const ENCODED = ["Blob", "File", "HTMLImageElement"];
 const DRAWN = ["HTMLVideoElement", "HTMLCanvasElement", "OffscreenCanvas", "ImageBitmap", "VideoFrame"];
+const FRAME_PIXELS = 4096 * 2160; // a canvas of up to so many is kept, since a video's next frame needs it again
+
+/** @type {OffscreenCanvas | null} */
+let spare = null;
 
 /**
  * The result is a promise only for an image that has to be decoded.
@@ -92,7 +96,8 @@ function drawn(source) {
   if (source.readyState < 2) throw badArgument("the video has no frame yet; wait for its loadeddata event");
   if (!width || !height) throw badArgument("the image has no pixels; it is empty, or has been closed");
   requireSmall(width, height);
-  const canvas = new OffscreenCanvas(width, height);
+  const canvas = spare && spare.width === width && spare.height === height ? spare : new OffscreenCanvas(width, height);
+  spare = null; // another site's picture would taint it for good
   try {
     const context = /** @type {OffscreenCanvasRenderingContext2D} */ (
       canvas.getContext("2d", { willReadFrequently: true })
@@ -102,6 +107,7 @@ function drawn(source) {
     context.drawImage(source, 0, 0);
     const { data } = context.getImageData(0, 0, width, height);
     if (!data[3]) throw new RangeError("the canvas stayed blank");
+    if (width * height <= FRAME_PIXELS) spare = canvas;
     return { data, width, height };
   } catch (cause) {
     if (/** @type {Error} */ (cause).name !== "SecurityError") {
@@ -109,8 +115,6 @@ function drawn(source) {
     }
     const cure = "that site must allow it by CORS, and the element needs the attribute crossorigin";
     throw failure("LMK_UNREADABLE", `the browser hides the pixels of another site's picture; ${cure}`, { cause });
-  } finally {
-    canvas.width = 0; // its memory is given back at once
   }
 }
 
@@ -130,6 +134,11 @@ async function withSharp(bytes) {
   if (depth === "ushort") {
     const samples = await image.toColourspace(space).raw({ depth }).toBuffer();
     return stretched(new Uint16Array(samples.buffer, samples.byteOffset, samples.length / 2), width, height);
+  }
+  if (space === "cmyk") {
+    const inks = await image.pipelineColourspace(space).toColourspace(space).raw().toBuffer(); // with no profile
+    const light = (/** @type {number} */ at) => ((255 - inks[at]) * (255 - inks[at | 3])) / 255; // the fourth is black
+    return { data: new Uint8ClampedArray(inks.length).map((_, at) => (at % 4 < 3 ? light(at) : 255)), width, height };
   }
   const data = await image.flatten({ background: "white" }).ensureAlpha().raw().toBuffer();
   return { data: new Uint8ClampedArray(data), width, height };

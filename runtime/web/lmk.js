@@ -11,7 +11,8 @@ import { asRgba } from "./pixels.js";
 
 export { decode } from "./images.js";
 
-/** @import { Aligned, AlignOptions, Box, FrameOptions, LmkError, Model, Pixels, SearchOptions, Tracker } from "./lmk.js" */
+/** @import { Aligned, AlignOptions, Box, FrameOptions, Instance, LmkError, Model } from "./lmk.js" */
+/** @import { Pixels, SearchOptions, Tracker } from "./lmk.js" */
 
 const SEARCH_OPTIONS = ["minSize", "threshold", "maxCount", "rotation"];
 const BEST_CPU = 0;
@@ -149,7 +150,7 @@ class WasmModel {
    * @param {number} image its address
    * @param {SearchOptions} options
    * @param {number} capacity
-   * @returns {import("./lmk.js").Instance[]}
+   * @returns {Instance[]}
    */
   #search(image, options, capacity) {
     const core = this.#core;

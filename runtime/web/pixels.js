@@ -32,11 +32,12 @@ export function stretched(samples, width, height) {
       brightest = Math.max(brightest, samples[pixel * stride + k]);
     }
   }
-  const deep = new Float32Array(count * colours).map((_, at) => {
-    const pixel = Math.floor(at / colours);
-    const value = (samples[pixel * stride + (at % colours)] - darkest) / (brightest - darkest || 1);
-    return 1 - ((1 - value) * alphaOf(pixel)) / densest;
-  });
+  const deep = new Float32Array(count * colours);
+  const range = brightest - darkest || 1;
+  for (let pixel = 0, to = 0; pixel < count; pixel++) {
+    const opacity = alphaOf(pixel) / densest;
+    for (let k = 0; k < colours; k++) deep[to++] = 1 - (1 - (samples[pixel * stride + k] - darkest) / range) * opacity;
+  }
   return { data: asRgba(deep, count, colours, 255), width, height, deep };
 }
 
@@ -49,7 +50,7 @@ export function asRgba(samples, count, colours, scale = 1) {
   const rgba = new Uint8ClampedArray(4 * count).fill(255);
   for (let pixel = 0; pixel < count; pixel++) {
     for (let channel = 0; channel < 3; channel++) {
-      rgba[4 * pixel + channel] = scale * samples[colours * pixel + (channel % colours)];
+      rgba[4 * pixel + channel] = scale * samples[colours === 1 ? pixel : 3 * pixel + channel];
     }
   }
   return rgba;

@@ -78,6 +78,8 @@ function unfiltered(line, above, step) {
 
 /** @type {(left: number, above: number, corner: number) => number} */
 function paeth(a, b, c) {
-  const [toA, toB, toC] = [Math.abs(b - c), Math.abs(a - c), Math.abs(a + b - 2 * c)];
+  const toA = Math.abs(b - c);
+  const toB = Math.abs(a - c);
+  const toC = Math.abs(a + b - 2 * c);
   return toA <= toB && toA <= toC ? a : toB <= toC ? b : c;
 }

@@ -3,7 +3,8 @@
 /** @import { Instance, Scheme } from "../lmk.js" */
 /**
  * The names are the photo's and the model's.
- * @typedef {{ name: string, model: string, width: number, height: number, scheme: Scheme, instances: Instance[] }} Findings
+ * @typedef {{ name: string, model: string, width: number, height: number,
+ *   scheme: Scheme, instances: Instance[] }} Findings
  */
 
 const FORMULA = /^'*[=+\-@\t\r]/; // a spreadsheet would run a cell that starts so
@@ -39,10 +40,9 @@ export function downloadCsv({ name, model, scheme, instances }) {
   const image = /^[=+\-@\t\r ']/.test(name) ? `./${name}` : name; // still the same path
   const header = ["image", "score", "box_x0", "box_y0", "box_x1", "box_y1"];
   header.push(...names.flatMap((each) => [`${each}_x`, `${each}_y`]), ...names.map((each) => `${each}_error`));
-  const tellsVisibility = instances.some(({ visibility }) => isKnown(visibility));
-  header.push(...(tellsVisibility ? names.map((each) => `${each}_visibility`) : []), "placed_by");
+  header.push(...names.map((each) => `${each}_visibility`), "placed_by");
   const rows = instances.map(({ score, box, points, expectedErrors, visibility }) => {
-    const numbers = [score, ...box, ...points.flat(), ...expectedErrors, ...(tellsVisibility ? visibility : [])];
+    const numbers = [score, ...box, ...points.flat(), ...expectedErrors, ...visibility];
     return [image, ...numbers.map((value) => (Number.isFinite(value) ? String(rounded(value)) : "")), "model"];
   });
   save(name, `${model}.csv`, "text/csv", [header, ...rows].map((cells) => cells.map(quoted).join(",")).join("\n"));

@@ -39,7 +39,7 @@ let imageChoices = 0;
 
 // What the page waits for, in words.
 const busy = { model: "", image: "" };
-// A failed download stays on the page until a model is chosen again. Any other problem goes with the next action.
+// A failed download stays on the page until it is closed or a model is chosen. Other problems go sooner.
 let failedDownload = "";
 
 /**
@@ -59,6 +59,7 @@ async function attempt(action) {
 function showProblem(problem) {
   setText("problem", [failedDownload, problem].filter(Boolean).join("\n"));
   byId("retry").hidden = !failedDownload;
+  byId("dismiss").hidden = !failedDownload && !problem;
 }
 
 /**
@@ -273,6 +274,7 @@ function showResults() {
   setText("rate", camera?.rate ? `${camera.rate.toFixed(0)} fps` : "–");
   const sign = busy.image || busy.model;
   setText("busy", sign);
+  byId("terms").hidden = !current;
   setText("status", sign || status(names.length));
   // A button that is really disabled would lose the keyboard's focus each time that the face leaves the camera.
   for (const id of ["download-json", "download-csv"]) byId(id).setAttribute("aria-disabled", String(!instances.length));
@@ -324,6 +326,11 @@ offerFiles("choose-model", "model-file", useModel);
 menu.onchange = () => attempt(() => useModel(menu.selectedOptions[0]));
 byId("camera").onclick = () => attempt(camera ? stopCamera : startCamera);
 anyRotation.onchange = () => attempt(() => (busy.image ? refresh() : whileBusy("Searching again…", refresh)));
+byId("dismiss").onclick = () => {
+  failedDownload = "";
+  showProblem("");
+  byId("choose-photo").focus({ preventScroll: true });
+};
 byId("box").oninput = () => attempt(refresh);
 byId("download-json").onclick = () => download(downloadJson);
 byId("download-csv").onclick = () => download(downloadCsv);

@@ -36,5 +36,5 @@ function add(choice, facts) {
 }
 
 for (const { name, bytes, researchOnly } of BUNDLED) {
-  add({ name, source: name }, `${(bytes / 1e6).toFixed(1)} MB${researchOnly ? ", research only" : ""}`);
+  add({ name, source: name }, `${(bytes / 1e6).toFixed(bytes < 1e6 ? 1 : 0)} MB${researchOnly ? ", research" : ""}`);
 }

@@ -5,7 +5,7 @@ import zlib
 
 import imagecodecs
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, PngImagePlugin
 
 ADAM7 = (0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2)
 
@@ -34,6 +34,14 @@ def write_portraits(folder, picture):
     Image.fromarray(picture).save(folder / "adobe.png", icc_profile=adobe)
     Image.fromarray(np.dstack([picture, np.uint8(picture[..., 0] > 60) * 255])).save(folder / "cut-out.png")
     Image.fromarray(picture[..., 1].astype(np.uint16) * 4 + 300).save(folder / "ten-bits.png")
+    Image.fromarray(picture).convert("CMYK").save(folder / "print.jpg", quality=95)
+    Image.fromarray(picture).convert("L").save(
+        folder / "grey.jpg", icc_profile=imagecodecs.cms_profile("gray", gamma=1)
+    )
+    Image.fromarray(picture).quantize(64).save(folder / "palette.gif", transparency=63)
+    (gamma := PngImagePlugin.PngInfo()).add(b"gAMA", struct.pack(">I", 100000))
+    Image.fromarray(picture).save(folder / "linear.png", pnginfo=gamma)
+    Image.fromarray(np.rot90(picture)).save(folder / "turned.avif", exif=exif(6), speed=10, subsampling="4:4:4")
     Image.fromarray(np.rot90(picture)).save(folder / "turned.webp", exif=exif(6), quality=90)
     Image.fromarray(np.rot90(picture)).save(folder / "turned.jpg", exif=exif(6), quality=95, subsampling=0)
 

@@ -73,10 +73,11 @@ def names_in(app, folder):
     return sorted(f"{folder}/{file.name}" for file in (app / "public" / folder).iterdir())
 
 
-def assert_points_of(app, name, instances):
-    (expected,) = lmk_runtime.load("face68-fast").predict(app / "public" / name)
-    assert len(instances) == len(expected.points) == 1, name
-    np.testing.assert_allclose(instances[0]["points"], expected.points[0], rtol=0, atol=PIXELS, err_msg=name)
+def assert_points_of(app, names, found, within=PIXELS):
+    expected = lmk_runtime.load("face68-fast").predict([app / "public" / name for name in names])
+    assert [len(each) for each in found] == [len(each.points) for each in expected] == [1] * len(names)
+    apart = [np.abs(each[0]["points"] - own.points[0]).max() for each, own in zip(found, expected, strict=True)]
+    assert not {name: pixels for name, pixels in zip(names, apart, strict=True) if not pixels < within}
 
 
 def assert_pixels_of(app, name, image):
@@ -110,8 +111,7 @@ def test_node_decodes_as_lmk_does(node, app):
     printed = subprocess.check_output([node, "--input-type=module", "--eval", script], cwd=app, text=True)
     count, (found, decoded) = map(json.loads, printed.splitlines())
     assert count == 1
-    for name, instances in zip(portraits, found, strict=True):
-        assert_points_of(app, name, instances)
+    assert_points_of(app, portraits, found, within=0.1)  # sharp rounds an AVIF's colours otherwise
     for name, image in zip(specks, decoded, strict=True):
         assert_pixels_of(app, name, image)
 
@@ -134,16 +134,14 @@ def test_the_manual_s_page_takes_a_photo_that_comes_before_the_model(tab, addres
 def test_by_name_by_url_and_in_a_worker(probe, app, mode):
     body = """const photo = await blobOf(given), byUrl = await lmk.load(modelUrl);
         return [await model.predict(photo), await byUrl.predict(photo), await inWorker(photo)];"""
-    for instances in probe(mode, body, "portraits/adobe.jpg"):
-        assert_points_of(app, "portraits/adobe.jpg", instances)
+    assert_points_of(app, ["portraits/adobe.jpg"] * 3, probe(mode, body, "portraits/adobe.jpg"))
 
 
 @pytest.mark.parametrize("source", ["await blobOf(name)", "imageOf(name)"])
 def test_a_browser_decodes_as_lmk_does(probe, app, source):
     portraits, specks = names_in(app, "portraits"), names_in(app, "specks")
     each = "return Promise.all(given.map(async (name) => {}))".format
-    for name, instances in zip(portraits, probe("build", each(f"model.predict({source})"), portraits), strict=True):
-        assert_points_of(app, name, instances)
+    assert_points_of(app, portraits, probe("build", each(f"model.predict({source})"), portraits))
     for name, image in zip(specks, probe("build", each(f"lmk.decode({source}).then({LISTED})"), specks), strict=True):
         assert_pixels_of(app, name, image)
 
@@ -157,8 +155,7 @@ def test_what_a_page_has_at_hand_is_answered_at_once(probe, app):
         URL.revokeObjectURL(image.src);
         const atOnce = [model.predict(bitmap), model.predict(canvas), model.tracker().update(canvas)];
         return [...atOnce, await model.predict(image)];"""
-    for instances in probe("build", body, "portraits/cut-out.png"):
-        assert_points_of(app, "portraits/cut-out.png", instances)
+    assert_points_of(app, ["portraits/cut-out.png"] * 4, probe("build", body, "portraits/cut-out.png"))
 
     body = """const { data, width, height } = await lmk.decode(await blobOf(given));
         const canvas = Object.assign(document.createElement("canvas"), { width, height });
@@ -198,6 +195,7 @@ def test_failures_name_their_cause(probe, addresses):
     ]
     for cause, message in zip(causes, probe("dev", body, addresses["build"]), strict=True):
         assert re.match(cause, message)
+    assert len(probe("dev", "return model.predict(imageOf('portraits/plain.png'))")) == 1
 
 
 def test_the_demo_page_starts_and_finds_a_face(tab, addresses, app):

@@ -202,12 +202,12 @@ def test_a_photo_shows_a_busy_sign_until_it_is_done(page, folder):
 
 def test_hidden_points_are_hollow_and_downloads_have_the_visibility_and_the_mark(page, folder, portrait, tmp_path):
     file, box = tmp_path / "veiled.safetensors", [128, 150, 384, 450]  # the page's first box
-    for seed in range(1, 99, 2):
-        file.write_bytes(file_of(*random_model(seed, "neural", landmarks=30, confidence="neural")))
-        (expected,) = (model := lmk_runtime.load(file)).predict(portrait, box)
-        hidden = (expected.visibility < 0.5).sum()
-        if expected.scores[0] > 0.55 and 0 < hidden < 30:
-            break
+    document, tensors = random_model(1, "neural", landmarks=30, confidence="neural")
+    tensors["cascade.confidence_head.out.bias"] += 4
+    tensors["cascade.visibility_head.out.bias"] += np.linspace(-5, 9, 60, dtype=np.float32)
+    file.write_bytes(file_of(document, tensors))
+    (expected,) = (model := lmk_runtime.load(file)).predict(portrait, box)
+    assert 0 < (hidden := (expected.visibility < 0.5).sum()) < 30
     drop(page, {file.name: file.read_bytes()})
     choose_photo(page, folder / "portrait.png")
     dots, rings = (page.locator(path).get_attribute("d").count("M") for path in ("#points", "#hidden-points"))
@@ -357,6 +357,8 @@ def test_by_keyboard_alone_at_a_phone_s_width(page, portrait, tmp_path):
     expect(page.get_by_role("alert")).to_contain_text("not a model file")
     expect(page.get_by_role("alert")).to_be_in_viewport(ratio=0.9)
     expect(button(page, "Choose a photo")).not_to_be_in_viewport()
+    button(page, "Close").click()
+    expect(page.get_by_role("alert")).to_have_text("")
 
 
 def test_nothing_leaves_the_page(page, site, folder, tmp_path):
