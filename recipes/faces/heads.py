@@ -7,10 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lmk.features.constants import WHITE
 from lmk.geometry import affine, box_iou, boxes_at, roll_of, transform
 from lmk.locate.convolutional.backgrounds import Backgrounds
 from lmk.locate.convolutional.locator import ConvolutionalLocator
-from lmk.pipeline.compiled import propose
+from lmk.locate.scanning import propose_in_core
 from lmk.regression.cascade import Cascade
 from lmk.regression.neural.mlp import MLPHead
 from lmk.regression.uncertainty.calibration import UncertaintyCalibration
@@ -38,7 +39,9 @@ def mistakes_of(locator: ConvolutionalLocator, backgrounds: Backgrounds) -> dict
     for number, (photo, faces, count) in enumerate(zip(backgrounds.images, backgrounds.boxes, scans, strict=True)):
         image = grey(str(photo))
         for scale in torch.rand(count, generator=generator).tolist():
-            poses, logits = propose(locator, image, min(max(max(image.shape) / 20, 16), 32) * 2 ** (scale - 0.2))
+            poses, logits = propose_in_core(
+                locator, image, min(max(max(image.shape) / 20, 16), 32) * 2 ** (scale - 0.2)
+            )
             if len(logits):
                 is_wrong = (box_iou(boxes_at(poses), faces) < _ELSEWHERE).all(1)
                 found.append((torch.full([len(logits)], number)[is_wrong], poses[is_wrong], logits[is_wrong]))
@@ -55,11 +58,11 @@ def add_confidence(
         settings, run, poses = settings_of(name), run_in(work, name), mistakes["poses"]
         false = Faces.of(mistakes["images"], transform(poses, cascade.mean[None])).share(0)
         examples = examples_of(own, _fewer(others) + false, boxes)
-        absent = examples.weights == 0
+        absent = torch.arange(len(examples.boxes)) >= len(examples.boxes) - len(false)
         examples.boxes[absent] = boxes_at(poses)
         rows = Folds.draw(examples, settings.folds, run.generator()).validation
         with run.computing():
-            shapes = cascade(examples[rows].crops(cascade.crop.extent, cascade.crop.size).mul(255 * 128).short())
+            shapes = cascade(examples[rows].crops(cascade.crop.extent, cascade.crop.size).mul(WHITE).round().short())
         validated: Validation = examples.validated("last", rows, shapes)
         negatives = _around(absent.nonzero()[:, 0], mistakes, settings.confidence.negatives)
         train_confidence_head(cascade, examples, validated, negatives, settings.confidence, run, absent)

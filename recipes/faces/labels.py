@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -61,7 +60,7 @@ def apart(points: Tensor, others: Tensor) -> Tensor:
     return (points - others).norm(dim=2).mean(1) / box_side(bounding_boxes(points))
 
 
-def in_fairface(photos: Sequence[Path], points: Tensor) -> Faces:
+def in_fairface(photos: Sequence[Any], points: Tensor) -> Faces:
     """Points outside a crop are guesses, which nothing is to learn."""
     return Faces.of(photos, points, ((points > -4) & (points < FAIRFACE + 3)).all(2))
 

@@ -36,7 +36,7 @@ def finished(name: str, faces: OpenFaces | ResearchFaces, terms: str) -> Landmar
         "instances": len(own) + len(faces.all_others()),
     }
     origin |= asdict(settings) | {"locator": asdict(settings_of_locator)}
-    return Landmarker(CascadeMethod(cascade), locator, FACE68, False, origin, terms)
+    return Landmarker(CascadeMethod(cascade), locator, FACE68, origin, terms)
 
 
 def _framed(locator: ConvolutionalLocator, examples: Examples, mean: Tensor) -> ConvolutionalLocator:

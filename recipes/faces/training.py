@@ -16,6 +16,7 @@ from lmk.geometry import bounding_boxes, box_side
 from lmk.locate.convolutional.backgrounds import Backgrounds
 from lmk.locate.convolutional.locator import ConvolutionalLocator
 from lmk.locate.convolutional.training import STRIDES, train_networks
+from lmk.pipeline.landmarker import parts_of
 from lmk.pipeline.methods.cascade import CascadeMethod
 from lmk.regression.cascade import Cascade
 from lmk.regression.neural.training import train_neural
@@ -74,17 +75,18 @@ def examples_of(own: Faces, others: Faces, own_boxes: torch.Tensor | None = None
 def cascade_of(name: str, work: Work, examples: Examples, start: Landmarker | None = None) -> Landmarker:
     """A model that needs boxes, and gives no scores."""
     if not (file := work.folder / f"{name}-cascade.safetensors").is_file():
-        cascade, stages = train_neural(examples, settings_of(name), run_in(work, name), start and cascade_in(start))
+        cascade, stages = train_neural(examples, settings_of(name), run_in(work, name), cascade_in(start) if start else None)
         for stage in stages:
             errors = (stage.points - examples.points[stage.rows]).norm(dim=2).mean(1) / examples.units[stage.rows]
             print(f"{name}, {stage.stage}: {100 * errors.mean():.2f} on validation faces", flush=True)
-        Landmarker(CascadeMethod(cascade), None, FACE68, False, {}, None).save(file)
+        Landmarker(CascadeMethod(cascade), None, FACE68, {}, None).save(file)
     return lmk.load(file, "cpu")
 
 
 def cascade_in(model: Landmarker) -> Cascade:
-    assert isinstance(model.method, CascadeMethod)
-    return model.method.cascade
+    method = parts_of(model).method
+    assert isinstance(method, CascadeMethod)
+    return method.cascade
 
 
 def locator_of(
