@@ -23,15 +23,17 @@ def head_pose(points: Any) -> Tensor:
     return _beside(points, faces.head_pose(points))
 
 
-def eye_openness(points: Any) -> Tensor:
+def eye_openness(points: Any, visibility: Any = None) -> Tensor:
     """The gap between the lids over the eye's width, as seen from the front: 0 when shut, and about 0.3 when open.
 
     Args:
         points: ``(n, 68, 2)``, or ``(68, 2)`` for one face.
+        visibility: ``(n, 68)`` or ``(68,)``, as a prediction has it. It tells which eyes are covered.
     Returns:
-        ``(n, 2)`` or ``(2,)``, for the eye on the image's left and then the other. NaN where a lid is.
+        ``(n, 2)`` or ``(2,)``, for the eye on the image's left and then the other. NaN where a lid is, for a covered
+        eye, and for the far eye past 60° of yaw.
     """
-    return _beside(points, faces.eye_openness(points))
+    return _beside(points, faces.eye_openness(points, visibility))
 
 
 def five_points(points: Any) -> Tensor:

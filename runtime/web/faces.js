@@ -14,9 +14,13 @@ export function headPose(core, points) {
   return [yaw, pitch, roll];
 }
 
-/** @type {(core: WasmCore, points: unknown) => ReturnType<Model["eyeOpenness"]>} */
-export function eyeOpenness(core, points) {
-  const [left, right] = measure(core, "lmk_eye_openness", points, 2);
+/** @type {(core: WasmCore, points: unknown, visibility?: ArrayLike<number>) => ReturnType<Model["eyeOpenness"]>} */
+export function eyeOpenness(core, points, visibility) {
+  const seen = visibility === undefined ? Array(68).fill(1) : Array.from(visibility ?? []);
+  if (seen.length !== 68 || seen.some((each) => typeof each !== "number")) {
+    throw badArgument("visibility is a list of 68 numbers, one for each point");
+  }
+  const [left, right] = measure(core, "lmk_visible_eye_openness", points, 2, [seen]);
   return [left, right];
 }
 
@@ -37,13 +41,14 @@ export function fivePoints(core, points) {
  * @param {string} name of the core's function
  * @param {unknown} points
  * @param {number} count of the numbers that it gives
+ * @param {number[][]} more arrays that it takes after the points
  */
-function measure(core, name, points, count) {
+function measure(core, name, points, count, more = []) {
   const face = checkedPoints(points, RULE);
   if (face.length !== 68) throw badArgument(`this takes a face of 68 points, not ${face.length}`);
   return core.scoped(() => {
     const address = core.allocate(4 * count);
-    core.c[name](core.writeFloats(face), 1, address);
+    core.c[name](core.writeFloats(face), ...more.map((each) => core.writeFloats([each])), 1, address);
     return [...new Float32Array(core.buffer, address, count)];
   });
 }

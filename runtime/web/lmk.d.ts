@@ -135,9 +135,10 @@ export interface Model {
   headPose(points: readonly ArrayLike<number>[]): [yaw: number, pitch: number, roll: number];
   /**
    * Of one face of 68 points: the gap between the lids over the eye's width, as seen from the front. It is 0 when shut,
-   * about 0.3 when open, and NaN where a lid is. Left is the image's left.
+   * about 0.3 when open, and NaN where a lid is. Left is the image's left. It is also NaN for the far eye past 60° of
+   * yaw, and for an eye that the face's `visibility` calls hidden.
    */
-  eyeOpenness(points: readonly ArrayLike<number>[]): [left: number, right: number];
+  eyeOpenness(points: readonly ArrayLike<number>[], visibility?: ArrayLike<number>): [left: number, right: number];
   /** Of one face of 68, 9 or 5 points, those that ArcFace takes. Left is the image's left. */
   fivePoints(
     points: readonly ArrayLike<number>[],

@@ -116,8 +116,8 @@ class WasmModel {
   }
 
   /** @type {Model["eyeOpenness"]} */
-  eyeOpenness(points) {
-    return eyeOpenness(this.#core, points);
+  eyeOpenness(points, visibility) {
+    return eyeOpenness(this.#core, points, visibility);
   }
 
   /** @type {Model["fivePoints"]} */

@@ -46,12 +46,12 @@ def begin(packed: PackedCascade, boxes: Tensor, frames: Tensor | None, state: Te
 
 
 def run_stages(packed: PackedCascade, crops: Tensor, state: Tensor, scored: bool) -> Tensor:
-    """``(N, 3K + 1)``, as ``unpacked`` reads it. The arguments are left unchanged."""
+    """``(N, 4K + 1)``, as ``unpacked`` reads it. The arguments are left unchanged."""
     count, landmarks, extent = len(crops), len(packed.mean), packed.crop.extent
     heads, confidence = packed.stages[:1] * packed.restarts + packed.stages, packed.confidence if scored else None
     levels = pyramid(crops, 1 + max(head.descriptor.level for head in heads))
     results, shapes, activations = (
-        state.new_empty(count, 3 * landmarks + 1),
+        state.new_empty(count, 4 * landmarks + 1),
         packed.mean,
         new_activations(heads[0], count),
     )
@@ -76,13 +76,20 @@ def run_stages(packed: PackedCascade, crops: Tensor, state: Tensor, scored: bool
         outputs, skips = run_head(confidence, extent, *seen, activations)
         tensors = state, shapes, packed.mean, outputs, skips, confidence.slots, confidence.affine, packed.calibration
         launch(assess, (count,), *tensors, results, landmarks, len(confidence.points), confidence.depth)
+    if confidence and (sight := packed.visibility):
+        offsets, others = padded_count(2 * landmarks), new_activations(sight, count)
+        others[:, sight.inputs - offsets : sight.inputs] = activations[
+            :, confidence.inputs - offsets : confidence.inputs
+        ]
+        outputs, skips = run_head(sight, extent, *seen, others)
+        launch(tell_visibility, (count,), outputs, skips, sight.slots, results, landmarks, len(sight.points))
     return results
 
 
 def unpacked(results: Tensor) -> ScoredShapes:
-    landmarks = results.shape[1] // 3
-    points, errors, scores = results.split([2 * landmarks, landmarks, 1], 1)
-    return ScoredShapes.of(points.unflatten(1, (landmarks, 2)), scores[:, 0], errors)
+    landmarks = results.shape[1] // 4
+    points, errors, scores, visibility = results.split([2 * landmarks, landmarks, 1, landmarks], 1)
+    return ScoredShapes.of(points.unflatten(1, (landmarks, 2)), scores[:, 0], errors, visibility)
 
 
 @triton.jit(do_not_specialize=["count", "has_frames"])
@@ -185,7 +192,7 @@ def advance(
     for field in tl.static_range(STATE):
         tl.store(new_state + instance * STATE + field, values[field])
 
-    result, inverse = results + instance * (3 * landmarks + 1), 1 / (cosine * cosine + sine * sine)
+    result, inverse = results + instance * (4 * landmarks + 1), 1 / (cosine * cosine + sine * sine)
     for first in range(0, landmarks, _LANES):
         landmark = first + tl.arange(0, _LANES)
         inside = landmark < landmarks
@@ -201,6 +208,7 @@ def advance(
         x, y = box_x + side * (a * x - b * y + frame_x), box_y + side * (b * x + a * y + frame_y)
         _store_pairs(result, landmark, x, y, inside & (is_last != 0))
         tl.store(result + 2 * landmarks + landmark, float("nan"), inside & (is_last != 0))
+        tl.store(result + 3 * landmarks + 1 + landmark, float("nan"), inside & (is_last != 0))
     tl.store(result + 3 * landmarks, float("nan"), is_last != 0)
 
 
@@ -223,7 +231,7 @@ def assess(
     instance = tl.program_id(0).to(tl.int64)
     own, shape = state + instance * STATE, shapes + instance * landmarks * 2
     outputs, skips = outputs + instance * tl.cdiv(2 * landmarks, GROUP) * GROUP, skips + instance * sampled * 2
-    result, distance = results + instance * (3 * landmarks + 1) + 2 * landmarks, 0.0
+    result, distance = results + instance * (4 * landmarks + 1) + 2 * landmarks, 0.0
     vote = tl.load(biases + landmarks, depth == 0, 0.0)
     for first in range(0, tl.where(depth == 0, sampled, 0), _LANES):
         slot = first + tl.arange(0, _LANES)
@@ -252,6 +260,20 @@ def assess(
         log_errors, votes = _confidence(outputs, skips, slots, biases, landmark, inside, depth, distance)
         tl.store(result + landmark, tl.exp(tl.minimum(log_errors + correction, 0.0)) * scale * tl.load(own + 7), inside)
     tl.store(result + landmarks, 1 / (1 + tl.exp(-vote)))
+
+
+@triton.jit(do_not_specialize=["landmarks", "sampled"])
+def tell_visibility(
+    outputs: tl.tensor, skips: tl.tensor, slots: tl.tensor, results: tl.tensor, landmarks: tl.tensor, sampled: tl.tensor
+) -> None:
+    """A program writes one instance's visibility."""
+    instance = tl.program_id(0).to(tl.int64)
+    outputs, skips = outputs + instance * tl.cdiv(2 * landmarks, GROUP) * GROUP, skips + instance * sampled * 2
+    result = results + instance * (4 * landmarks + 1) + 3 * landmarks + 1
+    for first in range(0, landmarks, _LANES):
+        landmark = first + tl.arange(0, _LANES)
+        faces, is_clear = _head_outputs(outputs, skips, slots, landmark, landmark < landmarks)
+        tl.store(result + landmark, 1 / ((1 + tl.exp(-faces)) * (1 + tl.exp(-is_clear))), landmark < landmarks)
 
 
 @triton.jit

@@ -24,4 +24,5 @@ def require_face68(scheme: Scheme, model: str) -> None:
 
 
 def measured(instances: Instances) -> Instances:
-    return replace(instances, measures=np.hstack([head_pose(instances.points), eye_openness(instances.points)]))
+    openness = eye_openness(instances.points, instances.visibility)
+    return replace(instances, measures=np.hstack([head_pose(instances.points), openness]))

@@ -173,9 +173,12 @@ LMK_API lmk_status lmk_align(const lmk_image *image, const float *points, int32_
 LMK_API void lmk_head_pose(const float *points, size_t count, float *angles);
 
 /* `openness` becomes (count, 2), for the left eye and the right: the gap between the lids over the eye's width, as seen
- * from the front. It is 0 when shut, about 0.3 when open, and NaN where a lid is.
+ * from the front. It is 0 when shut, about 0.3 when open, and NaN where a lid is, or for a profile's far eye.
  */
 LMK_API void lmk_eye_openness(const float *points, size_t count, float *openness);
+
+/* The same, and NaN too for an eye that the (count, 68) `visibility` calls hidden. That may be NULL. */
+LMK_API void lmk_visible_eye_openness(const float *points, const float *visibility, size_t count, float *openness);
 
 /* `five` become (count, 5, 2), as ArcFace takes them: the left and right eye's centre, the nose tip, and the left and
  * right corner of the mouth. These faces may have 68, 9 or 5 points.

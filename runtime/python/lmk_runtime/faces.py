@@ -22,16 +22,23 @@ def head_pose(points: Any) -> np.ndarray:
     return angles
 
 
-def eye_openness(points: Any) -> np.ndarray:
+def eye_openness(points: Any, visibility: Any = None) -> np.ndarray:
     """The gap between the lids over the eye's width, as seen from the front: 0 when shut, and about 0.3 when open.
 
     Args:
         points: ``(n, 68, 2)``, or ``(68, 2)`` for one face.
+        visibility: ``(n, 68)`` or ``(68,)``, as a prediction has it. It tells which eyes are covered.
     Returns:
-        ``(n, 2)`` or ``(2,)``, for the eye on the image's left and then the other. NaN where a lid is.
+        ``(n, 2)`` or ``(2,)``, for the eye on the image's left and then the other. NaN where a lid is, for a covered
+        eye, and for the far eye past 60° of yaw.
     """
     faces, openness = _faces_and_room(points, "eye_openness", (68,), (2,))
-    core.library().lmk_eye_openness(core.address(faces), openness.size // 2, core.address(openness))
+    seen = np.ones(faces.shape[:-1], np.float32) if visibility is None else as_array(visibility, "visibility")
+    fits = seen.shape == faces.shape[:-1] or seen.size == faces.size == 0
+    require(fits, f"visibility has a number for each point, so its shape is {faces.shape[:-1]}, not {seen.shape}")
+    core.library().lmk_visible_eye_openness(
+        *map(core.address, (faces, seen)), openness.size // 2, core.address(openness)
+    )
     return openness
 
 

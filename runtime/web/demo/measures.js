@@ -15,6 +15,6 @@ export function showMeasures(model, face) {
   if (!model || !knowsFaces) return;
   const angles = face ? model.headPose(face.points) : [NaN, NaN, NaN];
   ["yaw", "pitch", "roll"].forEach((id, at) => setText(id, isNaN(angles[at]) ? "–" : `${Math.round(angles[at])}°`));
-  const eyes = face ? model.eyeOpenness(face.points) : [NaN];
+  const eyes = face ? model.eyeOpenness(face.points, face.visibility) : [NaN];
   setText("eyes", eyes.map((eye) => (isNaN(eye) ? "–" : eye.toFixed(2))).join(" · "));
 }

@@ -83,6 +83,16 @@ def test_openness_is_the_frontal_aspect_ratio_in_any_pose(head):
     np.testing.assert_allclose(eye_openness(seen(head, ANGLES)), [ratios] * 200, rtol=0.15)
 
 
+def test_a_hidden_eye_has_no_openness(head):
+    points, visibility = seen(head, [[75, 0, 0], [-75, 0, 0], [0, 0, 0], [0, 0, 0]]), np.ones((4, 68))
+    visibility[2, 36:42], visibility[3] = 0.2, np.nan
+    openness = eye_openness(points, visibility)
+    assert np.isnan(openness).tolist() == [[False, True], [True, False], [True, False], [False, False]]
+    np.testing.assert_allclose(np.nanmax(openness, 1), openness[3, 0], rtol=0.15)
+    with pytest.raises(LmkError, match=r"its shape is \(4, 68\), not \(68,\)"):
+        eye_openness(points, visibility[0])
+
+
 def test_lids_that_meet_slide_or_cross_are_shut_and_move_nothing_else(head):
     before = seen(head, ANGLES)
     for offset in [0, 0, 0], [0.3, 0, 0], [0, 0.2, 0]:
