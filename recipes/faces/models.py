@@ -14,7 +14,7 @@ from lmk.locate.convolutional.locator import ConvolutionalLocator
 from lmk.pipeline.methods.cascade import CascadeMethod
 from lmk.training.examples import Examples
 from recipes.faces.heads import add_confidence, add_visibility, mistakes_of
-from recipes.faces.open_faces import FRAMED, OpenFaces
+from recipes.faces.open_faces import OpenFaces
 from recipes.faces.research_faces import ResearchFaces
 from recipes.faces.training import cascade_in, settings_of
 
@@ -25,9 +25,9 @@ def finished(name: str, faces: OpenFaces | ResearchFaces, terms: str) -> Landmar
     mistakes = work.kept(f"{faces.name}-mistakes", lambda: mistakes_of(locator, faces.backgrounds))
     own, boxes = faces.own()
     own = own.share(min(float(own.weights.sum()), 0.25))
-    add_confidence(name, work, cascade, own, boxes, faces.all_others(FRAMED), mistakes)
+    add_confidence(name, work, cascade, own, boxes, faces.to_find, mistakes)
     add_visibility(name, work, cascade, faces.data.head, own.share(0.1), faces.for_visibility())
-    settings_of_locator = settings_of(f"{faces.name}-locator").locator
+    settings_of_locator = settings_of(f"{faces.name}-locator-2").locator
     locator.thresholds = torch.tensor(settings_of_locator.network.thresholds).logit()
     origin = {
         "lmk": lmk.__version__,

@@ -1,7 +1,7 @@
 """The faces that face68-open learns from. Nothing with research terms may be imported or read here."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import torch
@@ -15,6 +15,7 @@ from lmk.locate.convolutional.locator import ConvolutionalLocator
 from lmk.training.examples import Examples
 from recipes.faces import labels
 from recipes.faces.head_model import HeadModel
+from recipes.faces.hiding import accompanied, masked
 from recipes.faces.labels import ORDER, drawn, rarities
 from recipes.faces.open_data import OpenData
 from recipes.faces.pasting import Surroundings, covered, pasted, profiled, screaming
@@ -25,6 +26,7 @@ _MOST_APART, _MOST_YAW = 0.017, 0.75  # box sides and radians, up to which Media
 # How far the views of a face may spread, in box sides, for its label to teach a cascade; and a locator.
 PLACED, FRAMED = 0.017, 0.03
 _BACKGROUNDS = {"flowers": 0.3, "groceries": 0.24, "pets": 0.22, "toys": 0.1, "hands": 0.05}
+_MASKED, _ACCOMPANIED = 2500, 1500
 _TAUGHT, _PROFILED, _SCREAMING, _COVERED, _HELD_OUT = 12_000, 6000, 800, 2000, 900
 
 
@@ -172,13 +174,38 @@ class OpenFaces:
     def backgrounds(self) -> Backgrounds:
         return backgrounds_of(*self.faceless())
 
+    def behind_masks(self, name: str, sources: Faces) -> Faces:
+        """Their ``known`` tells which points are in sight."""
+        work, faces = self.data.work, partial(drawn, sources, sources.weights, _MASKED, generator_for(name))
+        return work.faces(name, lambda: masked(faces(), self.surroundings, work.subfolder(name)))
+
+    def in_company(self, name: str, sources: Faces) -> Faces:
+        work, faces = self.data.work, partial(drawn, sources, sources.weights**2, _ACCOMPANIED, generator_for(name))
+        return work.faces(name, lambda: accompanied(faces(), work.subfolder(name)))
+
+    @cached_property
+    def masked(self) -> Faces:
+        sources = self.others.share(0.65) + self.portraits.share(0.05) + self.self_labelled(PLACED).share(0.3)
+        return self.behind_masks("open-masked", sources)
+
+    @cached_property
+    def to_find(self) -> Faces:
+        """For the locator's second round, and the confidence head."""
+        company = self.in_company("open-company", self.self_labelled(FRAMED))
+        return self.all_others(FRAMED) + self.masked.all_known().share(0.14) + company.share(0.08)
+
+    @cached_property
+    def first_locator(self) -> ConvolutionalLocator:
+        examples = examples_of(self.own()[0], self.all_others(FRAMED))
+        return locator_of("open-locator", self.data.work, examples, self.backgrounds)
+
     @cached_property
     def locator_examples(self) -> Examples:
-        return examples_of(self.own()[0], self.all_others(FRAMED))
+        return examples_of(self.own()[0], self.to_find)
 
     @cached_property
     def locator(self) -> ConvolutionalLocator:
-        return locator_of("open-locator", self.data.work, self.locator_examples, self.backgrounds)
+        return locator_of("open-locator-2", self.data.work, self.locator_examples, self.backgrounds, self.first_locator)
 
     def cascade(self, name: str) -> Landmarker:
         return cascade_of(name, self.data.work, examples_of(self.own()[0], self.all_others()))
@@ -188,7 +215,13 @@ class OpenFaces:
         clear = self.others[torch.arange(len(self.others)) >= _COVERED].share(0.35) + self.portraits.share(0.03)
         profiles = self.self_labelled(PLACED)
         profiles = profiles[self.data.head.fit(profiles.points).yaws.abs() > 0.6]
-        return clear + self.covered.share(0.3) + profiles.share(0.24) + self.rendered[0].share(0.06)
+        return (
+            clear
+            + self.covered.share(0.3)
+            + profiles.share(0.24)
+            + self.rendered[0].share(0.06)
+            + self.masked.share(0.1)
+        )
 
 
 def with_weight_on_yaw(head: HeadModel, faces: Faces) -> Faces:

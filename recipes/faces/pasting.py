@@ -60,7 +60,7 @@ def pasted(faces: Faces, surroundings: Surroundings, folder: Path) -> Faces:
             opacity = ((waves * (6 + 26 * reach) - 3 - outside) / width + 0.8).clamp_(0, 1)
             shade = picture[margin:-margin, margin:-margin].mean()[None]
             picture = surroundings.draw(shade, _CANVAS, generator)[0].lerp_(picture, opacity)
-        _save(picture, file)
+        save(picture, file)
     return Faces.of(files, (faces.points + 0.5) * (_SHRUNK / FAIRFACE) - 0.5 + margin, faces.known)
 
 
@@ -154,11 +154,11 @@ def _upright(
 def _saved(pictures: Tensor, points: Tensor, known: Tensor, rows: Tensor, folder: Path) -> Faces:
     files = [folder / f"{row}.jpg" for row in rows.tolist()]
     for picture, file in zip(pictures, files, strict=True):
-        _save(picture, file)
+        save(picture, file)
     return Faces.of(files, points, known)
 
 
-def _save(picture: Tensor, file: Path) -> None:
+def save(picture: Tensor, file: Path) -> None:
     part = file.with_suffix(".part")
     Image.fromarray((picture * 255).round_().byte().numpy()).save(part, "JPEG", quality=93)
     part.replace(file)

@@ -172,7 +172,7 @@ class ResearchFaces:
         (covered, in_sight), profiles = self.covered, self.hard(PLACED)
         profiles = profiles[self.data.head.fit(profiles.points).yaws.abs() > 0.6]
         real = self.relabelled.share(0.2) + self.lfw.share(0.08) + profiles.share(0.24)
-        return real + replace(covered, known=in_sight).share(0.28) + self.turned.share(0.06)
+        return real + replace(covered, known=in_sight).share(0.28) + self.turned.share(0.06) + self.masked.share(0.1)
 
     @cached_property
     def backgrounds(self) -> Backgrounds:
@@ -180,16 +180,30 @@ class ResearchFaces:
         return backgrounds_of(*self.open.faceless(), (1.0, events))
 
     @cached_property
-    def locator_examples(self) -> Examples:
+    def masked(self) -> Faces:
+        sources = self.relabelled.share(0.45) + self.lfw.share(0.25) + self.hard(PLACED).share(0.3)
+        return self.open.behind_masks("research-masked", sources)
+
+    @cached_property
+    def to_find(self) -> Faces:
+        """For the locator's second round, and the confidence head."""
+        company = self.open.in_company("research-company", self.hard(FRAMED))
+        return self.all_others(FRAMED) + self.masked.all_known().share(0.14) + company.share(0.07)
+
+    def _finding(self, others: Faces) -> Examples:
         faces, boxes = self.own(0.12)
-        return examples_of(faces, self.all_others(FRAMED), boxes)
+        return examples_of(faces, others, boxes)
+
+    @cached_property
+    def locator_examples(self) -> Examples:
+        return self._finding(self.to_find)
 
     @cached_property
     def locator(self) -> ConvolutionalLocator:
-        return locator_of(
-            "research-locator", self.data.work, self.locator_examples, self.backgrounds, self.open.locator
-        )
+        work, examples = self.data.work, self._finding(self.all_others(FRAMED))
+        first = locator_of("research-locator", work, examples, self.backgrounds, self.open.first_locator)
+        return locator_of("research-locator-2", work, self.locator_examples, self.backgrounds, first)
 
     def cascade(self, name: str) -> Landmarker:
-        faces, boxes = self.own()
-        return cascade_of(name, self.data.work, examples_of(faces, self.all_others(), boxes), self._earlier(name))
+        (faces, boxes), others = self.own(), self.all_others() + self.masked.all_known().share(0.03)
+        return cascade_of(name, self.data.work, examples_of(faces, others, boxes), self._earlier(name))

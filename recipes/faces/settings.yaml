@@ -35,6 +35,18 @@ research-locator:  # it goes on from the open one
   - locator
   - model.locator.network={samples:1000000,lr:0.016}
 
+second-round:  # with more masks, neighbours and blur
+  - locator
+  - model.locator.network.photometric={blur:2.0,face_coverings:0.2}
+
+open-locator-2:
+  - second-round
+  - model.locator.network={samples:750000,lr:0.012}
+
+research-locator-2:
+  - second-round
+  - model.locator.network={samples:1000000,lr:0.011}
+
 confidence:
   - model.confidence={samples:22000,negatives:26000,local_width:16,width:96}
   - model.confidence.augmentation={pose_deformation:0.5,truncation:0.1,elastic_deformation:0.005}

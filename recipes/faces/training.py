@@ -75,7 +75,9 @@ def examples_of(own: Faces, others: Faces, own_boxes: torch.Tensor | None = None
 def cascade_of(name: str, work: Work, examples: Examples, start: Landmarker | None = None) -> Landmarker:
     """A model that needs boxes, and gives no scores."""
     if not (file := work.folder / f"{name}-cascade.safetensors").is_file():
-        cascade, stages = train_neural(examples, settings_of(name), run_in(work, name), cascade_in(start) if start else None)
+        cascade, stages = train_neural(
+            examples, settings_of(name), run_in(work, name), cascade_in(start) if start else None
+        )
         for stage in stages:
             errors = (stage.points - examples.points[stage.rows]).norm(dim=2).mean(1) / examples.units[stage.rows]
             print(f"{name}, {stage.stage}: {100 * errors.mean():.2f} on validation faces", flush=True)

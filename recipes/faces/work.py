@@ -38,6 +38,9 @@ class Faces:
         pairs = (self.points, other.points), (self.known, other.known), (self.weights, other.weights)
         return Faces(self.images + other.images, *map(torch.cat, pairs))
 
+    def all_known(self) -> "Faces":
+        return Faces(self.images, self.points, torch.ones_like(self.known), self.weights)
+
     def share(self, total: float, weights: Tensor | None = None) -> "Faces":
         """With weights that sum to this."""
         weights = self.weights if weights is None else weights
