@@ -137,7 +137,7 @@ def test_crops_on_disk_give_the_same_model(faces, model, monkeypatch):
 
 
 TINY_DETECTION = ["model.locates=true", "model.confidence={samples:60,negatives:60}"]
-TINY_DETECTION += ["model.locator.network={samples:600,refinement:[16,16,16,16,16]}"]
+TINY_DETECTION += ["model.locator.network={samples:1600,refinement:[16,16,16,16,16]}"]
 # Closed-form trainers sum the same samples in another order. Each process of a neural one draws samples of its own.
 # The tensors with the prefix are the same bit for bit.
 SHARED = {

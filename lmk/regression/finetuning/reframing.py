@@ -27,6 +27,8 @@ def reframed(cascade: Cascade, scale: float, shift: Tensor, margin: float = 1.0)
     if isinstance(head := cascade.confidence_head, MLPHead):
         _rescale(head, scale, 1.0)
         head.out.bias[:, ::2] += math.log(scale)
+    if cascade.visibility_head:
+        _rescale(cascade.visibility_head, scale, 1.0)
     return cascade
 
 

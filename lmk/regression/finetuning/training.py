@@ -78,6 +78,7 @@ def _add_confidence(
     if isinstance(head, MLPHead) and correspondence.is_complete and teacher.confident:
         cascade.confidence_head = head = transferred_confidence_head(head, correspondence)
         _end_on(cascade, list(teacher.cascade)[-1].descriptor, head.sampling_points)
+        cascade.visibility_head = teacher.cascade.visibility_head if correspondence.is_identity else None
         augmenter = Augmenter(examples, cascade.crop, settings.augmentation, validated.rows, run, room)
         calibrate(cascade, augmenter, validated)
     else:

@@ -41,7 +41,7 @@ def cascade_examples(generator: torch.Generator) -> list[tuple]:
     confidence.out.bias[:, ::2] -= 3
     calibration = UncertaintyCalibration(normal(3, spread=0.2), -9 * ones, -2 * ones, normal(1, spread=0.1))
     stages = [Stage(coarse, neural(0.03, 6, 20)), Stage(fine, neural(0.03, 20, 136))]
-    networks = Cascade(mean, crop, True, stages, confidence, 1, calibration)
+    networks = Cascade(mean, crop, True, stages, confidence, 1, calibration, neural(1, 6, 16))
 
     linear = LinearHead(normal(_LANDMARKS * FEATURES, 2 * _LANDMARKS, spread=0.02), normal(2 * _LANDMARKS, spread=0.02))
     interpolated = InterpolatedHead(torch.tensor([0, 2]), normal(_LANDMARKS, 2, spread=0.6), projected(2))

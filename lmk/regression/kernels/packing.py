@@ -48,6 +48,7 @@ class PackedCascade(NamedTuple):
     calibration: Tensor  # (4, 4): the powers, the least and the most values, and the bias
     stages: list[PackedHead]
     confidence: PackedHead | None
+    visibility: PackedHead | None
 
 
 def padded_count(count: int) -> int:
@@ -57,16 +58,20 @@ def padded_count(count: int) -> int:
 def pack(cascade: Cascade) -> PackedCascade | None:
     """On the cascade's device. None for one with a part that the kernels lack, such as a registered head."""
     mean, stages, confidence = cascade.mean.cpu(), list(cascade), cascade.confidence_head
-    if not stages or any(stage.descriptor.kind != "hog" for stage in stages) or cascade.visibility_head:
+    if not stages or any(stage.descriptor.kind != "hog" for stage in stages):
         return None
     parts: list[tuple[nn.Module, Descriptor]] = [(stage.head, stage.descriptor) for stage in stages]
-    parts += [] if confidence is None else [(confidence, stages[-1].descriptor)]
+    parts += [(head, stages[-1].descriptor) for head in (confidence, cascade.visibility_head) if head is not None]
     with torch.device("cpu"):
         packed = [_pack_head(*part, len(mean), number == 0) for number, part in enumerate(parts)]
     heads = [_moved(head, cascade.mean.device) for head in packed if head is not None]
-    if len(heads) < len(parts):
+    if len(heads) < len(parts) or (cascade.visibility_head and not isinstance(confidence, MLPHead)):
         return None
-    assessor = None if confidence is None else heads.pop()._replace(points=heads[-1].points)
+    heads, last = (
+        heads[: len(stages)],
+        (head._replace(points=heads[len(stages) - 1].points) for head in heads[len(stages) :]),
+    )
+    assessors = next(last, None), next(last, None)
 
     spread, calibration = mean - mean.mean(0), mean.new_zeros(4, 4)
     fitter = torch.cat([spread / spread.square().sum(), mean.mean(0, keepdim=True)])
@@ -74,7 +79,7 @@ def pack(cascade: Cascade) -> PackedCascade | None:
         rows = known.powers, known.least, known.most, known.bias.expand(CALIBRATION_INPUTS)
         calibration[:, :CALIBRATION_INPUTS] = torch.stack(rows).cpu()
     mean, fitter, calibration = (each.contiguous().to(cascade.mean.device) for each in (mean, fitter, calibration))
-    return PackedCascade(cascade.crop, cascade.aligns, cascade.restarts, mean, fitter, calibration, heads, assessor)
+    return PackedCascade(cascade.crop, cascade.aligns, cascade.restarts, mean, fitter, calibration, heads, *assessors)
 
 
 def _moved(head: PackedHead, device: torch.device) -> PackedHead:
