@@ -1,7 +1,9 @@
 """Errors of predicted points, and what is reported of them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -9,7 +11,7 @@ from torch import Tensor
 
 from lmk.errors import LmkError, require
 from lmk.geometry import bounding_boxes, box_side
-from lmk.scheme import Scheme
+from lmk.scheme import Curve, Scheme
 
 # Above these an instance is a failure, unless the caller says otherwise.
 _THRESHOLDS = {"pixels": 10.0, "mm": 4.0}
@@ -136,10 +138,11 @@ class Normaliser:
     name: str
     lengths: Tensor  # (N,)
     threshold: float
+    curves: Sequence[Curve] = ()
 
     def score(self, predicted: Tensor, truth: Tensor, boxes: str, false_finds: int = 0) -> Evaluation:
-        """A labelled point that was not predicted has an infinite error."""
-        distances = (predicted - truth).norm(dim=2).nan_to_num(torch.inf, torch.inf)
+        """A labelled point that was not predicted has an infinite error. One that slides is measured to its curve."""
+        distances = (predicted - slid(truth, predicted, self.curves)).norm(dim=2).nan_to_num(torch.inf, torch.inf)
         errors = distances.masked_fill(truth.isnan().any(2), torch.nan) / self.lengths[:, None]
         result = Evaluation(errors, self.name, boxes, self.threshold, false_finds)
         require(result.count, f"no instance has both labelled points and what the normaliser {self.name} needs")
@@ -158,6 +161,25 @@ class Normaliser:
         return CandidateStatistics(
             *(each.float().masked_fill(~known.any(2), torch.nan).nanmean(0) for each in measures)
         )
+
+
+def slid(truth: Tensor, found: Tensor, curves: Sequence[Curve]) -> Tensor:
+    """``(N, K, 2)`` labels, with each sliding point at the place on its labelled curve that is nearest the found one.
+
+    >>> truth, found = torch.tensor([[[0.0, 0], [4, 0], [8, 0]]]), torch.tensor([[[1.0, 1], [6, 1], [9, 1]]])
+    >>> slid(truth, found, [Curve("edge", [1], 0, 2)]).tolist()
+    [[[0.0, 0.0], [6.0, 0.0], [8.0, 0.0]]]
+    """
+    moved = truth.clone() if curves else truth
+    for chain in (curve.chain for curve in curves):
+        points, nearest = found[:, chain[1:-1]], truth[:, chain[1:-1]]
+        for start, end in pairwise(truth[:, chain, None].unbind(1)):  # a missing label gives NaN, which is never nearer
+            step = end - start
+            share = ((points - start) * step).sum(2, True) / step.square().sum(2, True)
+            foot = start + share.clamp(0, 1) * step
+            nearest = foot.where((foot - points).norm(2, 2, True) < (nearest - points).norm(2, 2, True), nearest)
+        moved[:, chain[1:-1]] = nearest
+    return moved
 
 
 def match_instances(truth: Tensor, found: Tensor, boxes: Tensor | None, alone: bool = False) -> Tensor:
@@ -230,7 +252,7 @@ def find_normaliser(
             else _THRESHOLDS.get(name, _FRACTION_THRESHOLD)
         )
     require(0 < threshold < math.inf, f"the failure threshold is {threshold}; give a number above 0")
-    return Normaliser(name, known[name], threshold)
+    return Normaliser(name, known[name], threshold, scheme.curves)
 
 
 def median(values: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Running a cascade in the compiled core, which on a CPU is the twin of its tensor ops."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from lmk.features.crops import views_of
 from lmk.locate.locator import Locator
 from lmk.parts.encoding import encode
 from lmk.pipeline.method import ImageBatch, Method
-from lmk.scheme import Scheme
+from lmk.scheme import Curve, Scheme
 from lmk.shapes import ScoredShapes
 from lmk_runtime.core import library
 from lmk_runtime.model import Model, fit
@@ -33,11 +33,11 @@ class CompiledModel(Model):
     split = staticmethod(_take_turns)
 
     @classmethod
-    def of(cls, method: Method, locator: Locator | None = None) -> "CompiledModel | None":
+    def of(cls, method: Method, locator: Locator | None = None, curves: Sequence[Curve] = ()) -> "CompiledModel | None":
         """None unless the core runs every part."""
         library()  # its absence is no reason to fall back
         try:
-            model = cls(encode([locator, method], Scheme(list(map(str, range(len(method.mean)))))))
+            model = cls(encode([locator, method], Scheme(list(map(str, range(len(method.mean)))), curves=curves)))
         except LmkError:
             return None
         return None if model.lacks_search else model

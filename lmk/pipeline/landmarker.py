@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from lmk.pipeline.onnx_graphs import OnnxGraphs
 from lmk.pipeline.pipeline import UPRIGHT, Pipeline
 from lmk.pipeline.search import as_batch, pad_rows, search_padded
 from lmk.scheme import Scheme
+from lmk_runtime.curves import evenly_spaced
 from lmk_runtime.finder import Finder
 from lmk_runtime.options import THRESHOLD, Search
 from lmk_runtime.paths import find_model, model_file
@@ -107,9 +109,9 @@ class Landmarker(nn.Module):
         options = Search(min_size, threshold, max_count, locator, rotation)
         with self._computing() as parts:
             if boxes is None:
-                return [each.found for each in parts.search(listed(images, bgr), options)]
+                return [self._spaced(each.found) for each in parts.search(listed(images, bgr), options)]
             request = make_request(images, boxes, bgr, box_format)
-            fields = vars(parts.fit_request(request, options)).values()
+            fields = vars(self._spaced(parts.fit_request(request, options))).values()
         return [Prediction(*each) for each in zip(*(field.split(request.counts) for field in fields), strict=True)]
 
     def trace(self, images: Any, boxes: Any = None) -> list[dict[str, Tensor]]:
@@ -141,7 +143,8 @@ class Landmarker(nn.Module):
         if boxes.device.type == "cpu" and (compiled := self.in_core()):
             return compiled.fit(ImageBatch(images, index), boxes).shapes
         with self._computing(may_wait=False) as parts:
-            return parts.fit(ImageBatch(images, index), boxes, UPRIGHT, scored=False).shapes
+            shapes = parts.fit(ImageBatch(images, index), boxes, UPRIGHT, scored=False).shapes
+            return evenly_spaced(shapes, self.scheme.curves, torch)
 
     def detect(
         self,
@@ -170,7 +173,7 @@ class Landmarker(nn.Module):
         with self._computing(may_wait=False) as parts:
             if images.dtype == torch.uint8 and self.in_core():  # predict would stretch floats to their full range
                 return pad_rows(map(as_batch, self.predict(list(images), **vars(options))), parts.method, max_count)
-            return search_padded(parts.method, parts.locator, in_range(images), options)
+            return self._spaced(search_padded(parts.method, parts.locator, in_range(images), options))
 
     def save(self, path: PathLike) -> None:
         """Write the model file, atomically. In a folder, it is named ``model.safetensors``."""
@@ -188,9 +191,8 @@ class Landmarker(nn.Module):
 
         def follow(frame: np.ndarray, points: np.ndarray, boxes: np.ndarray) -> Prediction[np.ndarray]:
             with self._computing() as parts:
-                return as_arrays(
-                    parts.follow(*listed(frame), *(torch.from_numpy(x).to(self.device) for x in (points, boxes)))
-                )
+                found = parts.follow(*listed(frame), *(torch.from_numpy(x).to(self.device) for x in (points, boxes)))
+                return as_arrays(self._spaced(found))
 
         locator = named_locator(search.locator) if search.locator else self._own("locator")
         return Finder(predict if locator else None, predict, follow if (locator or _GIVEN_BOXES).follows else None)
@@ -200,6 +202,10 @@ class Landmarker(nn.Module):
         if self._modules.asked:
             self._check(may_wait=False)
         return _compiled(self) if kernels_for(_device(self)) == "core" else None
+
+    def _spaced(self, found: Prediction[Tensor]) -> Prediction[Tensor]:
+        points = evenly_spaced(found.points.flatten(0, -3), self.scheme.curves, torch)
+        return replace(found, points=points.view_as(found.points))
 
     # Kernels work on copies of the weights. Nothing can make those stale until someone has asked for a submodule, a
     # tensor or a state_dict, so only from then on does each call compare the weights with a snapshot.
@@ -268,7 +274,7 @@ def _snapshot(model: Landmarker) -> Snapshot:
 
 @Derived
 def _compiled(model: Landmarker) -> CompiledModel | None:
-    return CompiledModel.of(model._own("method"), model._own("locator"))
+    return CompiledModel.of(model._own("method"), model._own("locator"), model.scheme.curves)
 
 
 @Derived

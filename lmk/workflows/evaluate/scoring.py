@@ -24,6 +24,7 @@ from lmk.metrics import (
     cross_fitted_offsets,
     find_normaliser,
     match_instances,
+    slid,
 )
 from lmk.morphometry import procrustes_share
 from lmk.pipeline.landmarker import Landmarker, parts_of, run_stages
@@ -135,7 +136,7 @@ class Scored:
             replace(result, errors=result.errors * lengths, normaliser="pixels"),
             self.data.scheme,
             [self.names[row] for row in rows],
-            ((found - truth) / lengths[..., None]).nanmean(0),
+            ((found - slid(truth, found, self.normaliser.curves)) / lengths[..., None]).nanmean(0),
             procrustes_share(found, truth, population) if len(self.data.scheme) >= 3 else torch.nan,
         )
 
@@ -269,13 +270,16 @@ def _located(model: Landmarker, data: Annotations, measure: Normaliser, rotation
 
 
 def normaliser_for(data: Annotations, trained: Scheme, name: str | None, threshold: float | None) -> Normaliser:
-    """Data that only numbers its points borrows the distances of the model's scheme."""
+    """Data that only numbers its points borrows the distances of the model's scheme. Any may borrow its curves."""
     scheme = (
         trained
         if data.scheme.is_numbered and not data.scheme.distances and len(trained) == len(data.scheme)
         else data.scheme
     )
-    return find_normaliser(data.points, scheme, data.boxes, data.pixel_size, name, threshold, data.unit)
+    found = find_normaliser(data.points, scheme, data.boxes, data.pixel_size, name, threshold, data.unit)
+    if not (curves := data.scheme.curves or scheme.curves) and set(data.scheme.names) <= set(trained.names):
+        curves = trained.select([trained.names.index(each) for each in data.scheme.names]).curves
+    return replace(found, curves=curves)
 
 
 def shared_points(trained: Scheme, data: Annotations) -> list[int]:

@@ -9,6 +9,7 @@ from lmk.locate.centres.locator import CentreLocator
 from lmk.pipeline.landmarker import Landmarker, parts_of
 from lmk.pipeline.methods.cascade import CascadeMethod
 from lmk.pipeline.methods.unet import UNetMethod
+from lmk_runtime.curves import evenly_spaced
 
 
 def export_onnx(model: Landmarker, path: Path) -> None:
@@ -22,6 +23,7 @@ def export_onnx(model: Landmarker, path: Path) -> None:
     )
     require(method.exportable, f"only a cascade or a U-Net can be exported; {cure}")
     from lmk.workflows.export.cascade import cascade_graph, is_built_in
+    from lmk.workflows.export.graph import Graph, Value
     from lmk.workflows.export.tracing import search_graph, traced_graph
 
     if isinstance(locator, CentreLocator):
@@ -30,6 +32,13 @@ def export_onnx(model: Landmarker, path: Path) -> None:
         graph = cascade_graph(method.cascade)
     else:
         graph = traced_graph(method)
+
+    def spaced(points: Value) -> Value:
+        shapes = evenly_spaced(points.reshape(-1, len(model.scheme), 2), model.scheme.curves, points.graph)
+        return shapes.apply("Reshape", points.apply("Shape"), allowzero=1)
+
+    if model.scheme.curves:
+        Graph("curves_").append_to(graph, "points", spaced)
     graph.metadata_props.add(key="names", value=json.dumps(model.scheme.names))
     graph.metadata_props.add(key="terms", value=model.terms or "")
     write_atomically(path, graph.SerializeToString())

@@ -1,5 +1,6 @@
 """Writing an ONNX graph as Python expressions."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,8 @@ _IR_VERSION = 8  # the oldest that has this opset, so that old engines open the 
 
 
 class Graph:
-    def __init__(self) -> None:
+    def __init__(self, prefix: str = "") -> None:
+        self._prefix = prefix  # of its names, to tell them from another graph's
         self._nodes: list[onnx.NodeProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []
         self._constants: dict[tuple[object, ...], onnx.TensorProto] = {}
@@ -28,14 +30,31 @@ class Graph:
         array = array.astype(np.float32) if array.dtype.kind == "f" else array
         key = array.dtype, array.shape, array.tobytes()
         if key not in self._constants:
-            self._constants[key] = numpy_helper.from_array(array, f"constant_{len(self._constants)}")
+            self._constants[key] = numpy_helper.from_array(array, f"{self._prefix}constant_{len(self._constants)}")
         return Value(self, self._constants[key].name)
 
     def apply(self, operator: str, *inputs: Any, **attributes: Any) -> "Value":
         names = [(each if isinstance(each, Value) else self.constant(each)).name for each in inputs]
-        output = f"{operator.lower()}_{len(self._nodes)}"
+        output = f"{self._prefix}{operator.lower()}_{len(self._nodes)}"
         self._nodes.append(helper.make_node(operator, names, [output], **attributes))
         return Value(self, output)
+
+    def concatenate(self, values: Sequence["Value"], axis: int) -> "Value":
+        return self.apply("Concat", *values, axis=axis)
+
+    def where(self, condition: "Value", one: "Value", other: "Value") -> "Value":
+        return self.apply("Where", condition, one, other)
+
+    def isnan(self, value: "Value") -> "Value":
+        return self.apply("IsNaN", value)
+
+    def append_to(self, model: onnx.ModelProto, output: str, change: Callable[["Value"], "Value"]) -> None:
+        """Put ``change`` between a model and one of its outputs."""
+        for names in (each for node in model.graph.node for each in (node.input, node.output)):
+            names[:] = [self._prefix + name if name == output else name for name in names]
+        result = change(Value(self, self._prefix + output))
+        model.graph.node.extend([*self._nodes, helper.make_node("Identity", [result.name], [output])])
+        model.graph.initializer.extend(self._constants.values())
 
     def finish(self, result: "Value", name: str, shape: list[int | str]) -> onnx.ModelProto:
         nodes = [*self._nodes, helper.make_node("Identity", [result.name], [name])]
@@ -69,6 +88,24 @@ class Value:
 
     def __matmul__(self, other: Any) -> "Value":
         return self.apply("MatMul", other)
+
+    def __pow__(self, other: float) -> "Value":
+        return self.apply("Pow", other)
+
+    def __getitem__(self, parts: tuple[slice, ...]) -> "Value":
+        """Only the last axis that is named may be cut."""
+        start, stop, axis = parts[-1].start or 0, parts[-1].stop or 2**31, len(parts) - 1
+        return self.apply("Slice", [start], [stop], [axis])
+
+    def cumsum(self, axis: int) -> "Value":
+        return self.apply("CumSum", axis)
+
+    def clip(self, low: float, high: float) -> "Value":
+        return self.apply("Clip", low, high)
+
+    def swapaxes(self, one: int, other: int) -> "Value":
+        """Of three."""
+        return self.permute(*({one: other, other: one}.get(axis, axis) for axis in range(3)))
 
     def to_float(self) -> "Value":
         return self.apply("Cast", to=onnx.TensorProto.FLOAT)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "forward/curves.h"
+
 static Instance *append(Instances *list) {
     if (!lmk_extend(list->buffer, ((uint64_t)list->count + 1) * instance_size(list->landmarks))) return NULL;
     return instance_at(list, list->count++);
@@ -45,11 +47,12 @@ bool lmk_fit_instances(const lmk_model *model, Workspace *workspace, const lmk_i
     return true;
 }
 
-void lmk_write_instance(Instance *instance, int landmarks, const lmk_results *results, size_t row) {
+void lmk_write_instance(const lmk_model *model, Instance *instance, int landmarks, const lmk_results *results,
+                        size_t row) {
     size_t count = (size_t)landmarks;
     if (!results) return;
     if (results->points)
-        memcpy(results->points + row * 2 * count, shown_points(instance, landmarks), 2 * count * sizeof(float));
+        lmk_write_points(model, shown_points(instance, landmarks), landmarks, results->points + row * 2 * count);
     if (results->boxes) memcpy(results->boxes + row * 4, &instance->box, sizeof(Box));
     if (results->scores) results->scores[row] = instance->score;
     if (results->errors)

@@ -46,6 +46,7 @@ bool lmk_fit_instances(const lmk_model *model, Workspace *workspace, const lmk_i
                        const Instances *list);
 
 /* With the shown points. */
-void lmk_write_instance(Instance *instance, int landmarks, const lmk_results *results, size_t row);
+void lmk_write_instance(const lmk_model *model, Instance *instance, int landmarks, const lmk_results *results,
+                        size_t row);
 
 #endif

@@ -111,12 +111,19 @@ typedef struct {
     const Learner *learners;
 } Locator;
 
+typedef struct {
+    int count;
+    const int32_t *chain; /* landmarks, from one fixed end to the other */
+} Curve;
+
 struct lmk_model {
     lmk_cpu cpu;
     bool whole_image, has_locator, lacks_search;
     const char *metadata;
     Cascade cascade;
     Locator locator;
+    int curve_count;
+    Curve *curves;
     Workspaces *workspaces;
     Pool memory;
 };

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "forward/arguments.h"
+#include "forward/curves.h"
 #include "forward/search.h"
 
 static lmk_status check_batch(const lmk_image *images, size_t image_count, const int32_t *image_index, size_t count,
@@ -28,8 +29,8 @@ lmk_status lmk_predict(const lmk_model *model, const lmk_image *images, size_t i
     if (!workspace) return lmk_out_of_memory(error);
 
     size_t landmarks = (size_t)model->cascade.landmarks;
-    float *unwanted = lmk_reserve(&workspace->buffers[FITS_BUFFER], BATCH * 2 * landmarks * sizeof *unwanted);
-    bool done = unwanted != NULL;
+    float *shapes = lmk_reserve(&workspace->buffers[FITS_BUFFER], BATCH * 2 * landmarks * sizeof *shapes);
+    bool done = shapes != NULL;
     for (size_t first = 0; first < count && done; first += BATCH) {
         Fit fits[BATCH];
         int n = 0;
@@ -39,13 +40,15 @@ lmk_status lmk_predict(const lmk_model *model, const lmk_image *images, size_t i
                 (Fit){.image = image,
                       .box = lmk_whole_image_box(image->width, image->height),
                       .start = starts ? starts + i * 2 * landmarks : NULL,
-                      .points = results->points ? results->points + i * 2 * landmarks : unwanted + n * 2 * landmarks,
+                      .points = shapes + n * 2 * landmarks,
                       .score = results->scores ? results->scores + i : NULL,
                       .errors = results->errors ? results->errors + i * landmarks : NULL,
                       .visibility = results->visibility ? results->visibility + i * landmarks : NULL};
             if (boxes) memcpy(&fits[n].box, boxes + 4 * i, sizeof(Box));
         }
         done = lmk_fit(model, workspace, fits, n);
+        for (int i = 0; i < n && done && results->points; i++)
+            lmk_write_points(model, fits[i].points, (int)landmarks, results->points + (first + i) * 2 * landmarks);
         for (int i = 0; i < n && done && results->boxes; i++) {
             Box box = starts ? lmk_reframe(model, fits[i].points, fits[i].box) : fits[i].box;
             memcpy(results->boxes + 4 * (first + i), &box, sizeof box);
@@ -69,7 +72,7 @@ lmk_status lmk_predict_any_rotation(const lmk_model *model, const lmk_image *ima
         Instances one = {&workspace->buffers[REFITS_BUFFER], model->cascade.landmarks, 0};
         done = lmk_append_box(&one, (Box){boxes[0], boxes[1], boxes[2], boxes[3]}, 0) &&
                lmk_fit_boxes(model, workspace, image, LMK_ANY_ROTATION, &one);
-        if (done) lmk_write_instance(instance_at(&one, 0), one.landmarks, results, i);
+        if (done) lmk_write_instance(model, instance_at(&one, 0), one.landmarks, results, i);
     }
     lmk_return_workspace(model->workspaces, workspace);
     return done ? LMK_OK : lmk_out_of_memory(error);
@@ -91,7 +94,7 @@ lmk_status lmk_detect(const lmk_model *model, const lmk_image *image, const lmk_
     bool done = lmk_search(model, workspace, image, &options, &found);
     if (done) *count = found.count;
     for (size_t i = 0; i < *count && i < capacity; i++)
-        lmk_write_instance(instance_at(&found, i), found.landmarks, results, i);
+        lmk_write_instance(model, instance_at(&found, i), found.landmarks, results, i);
     lmk_buffer_free(&buffer);
     lmk_return_workspace(model->workspaces, workspace);
     return done ? LMK_OK : lmk_out_of_memory(error);

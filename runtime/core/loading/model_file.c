@@ -47,16 +47,46 @@ static bool find_parts(Reader *reader, const Json *document, Parts *parts) {
     return true;
 }
 
+static bool add_to_chain(Reader *reader, const Json *index, int landmarks, int32_t *chain, Curve *curve) {
+    if (json_has_kind(index, JSON_NULL)) return true;
+    if (!REQUIRE(reader, lmk_json_whole(index, 0, landmarks - 1), "a curve has a point that its scheme lacks"))
+        return false;
+    chain[curve->count++] = (int32_t)index->number;
+    return true;
+}
+
+/* Each is its name, its own points, and the landmark at its start and at its end, or null. */
+static bool read_curves(Reader *reader, const Json *curves, int landmarks, lmk_model *model) {
+    if (!curves) return true;
+    if (!REQUIRE(reader, json_has_kind(curves, JSON_ARRAY), "its curves are no list")) return false;
+    if (curves->count && !(model->curves = lmk_allocate(reader, reader->kept, (uint64_t)curves->count * sizeof(Curve))))
+        return false;
+    JSON_EACH (entry, curves) {
+        const Json *points = json_has_kind(entry, JSON_ARRAY) && entry->count == 4 ? entry + 1 + entry[1].span : NULL;
+        if (!REQUIRE(reader, json_has_kind(points, JSON_ARRAY), "a curve lacks its points")) return false;
+        const Json *start = points + points->span;
+        int32_t *chain = lmk_allocate(reader, reader->kept, ((uint64_t)points->count + 2) * sizeof *chain);
+        Curve *curve = &model->curves[model->curve_count++];
+        *curve = (Curve){0, chain};
+        if (!chain || !add_to_chain(reader, start, landmarks, chain, curve)) return false;
+        JSON_EACH (point, points)
+            if (!add_to_chain(reader, point, landmarks, chain, curve)) return false;
+        if (!add_to_chain(reader, start + start->span, landmarks, chain, curve)) return false;
+    }
+    return true;
+}
+
 static bool read_document(Reader *reader, const Json *document, bool locator_only, lmk_model *model) {
     const Json *version = lmk_json_member(document, "format_version");
-    const Json *names = lmk_json_member(lmk_json_member(document, "scheme"), "names");
+    const Json *scheme = lmk_json_member(document, "scheme"), *names = lmk_json_member(scheme, "names");
     Parts parts = {0};
     if (!check_version(reader, version)) return false;
     reader->version = (int)version->number;
     if (!check_checksum(reader, lmk_json_member(document, "checksum")) || !find_parts(reader, document, &parts) ||
         !REQUIRE(reader, json_has_kind(names, JSON_ARRAY) && names->count >= 1 && names->count <= MAX_LANDMARKS,
                  "its scheme names no landmarks, or too many") ||
-        !(locator_only || lmk_read_cascade(reader, parts.cascade, (int)names->count, &model->cascade)))
+        !(locator_only || lmk_read_cascade(reader, parts.cascade, (int)names->count, &model->cascade)) ||
+        !read_curves(reader, lmk_json_member(scheme, "curves"), (int)names->count, model))
         return false;
     model->whole_image = parts.whole_image, model->lacks_search = parts.pose_search;
     model->has_locator = parts.convolutional || parts.boosted || locator_only;

@@ -57,7 +57,7 @@ lmk_status lmk_tracker_update(lmk_tracker *self, const lmk_image *image, double 
 void lmk_tracker_results(const lmk_tracker *self, const lmk_results *results, int64_t *ids) {
     for (size_t i = 0; i < self->tracker.present; i++) {
         Instance *track = instance_at(&self->tracker.tracks, i);
-        lmk_write_instance(track, self->tracker.tracks.landmarks, results, i);
+        lmk_write_instance(self->model, track, self->tracker.tracks.landmarks, results, i);
         if (ids) ids[i] = track->id;
     }
 }

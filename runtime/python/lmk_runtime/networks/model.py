@@ -9,6 +9,7 @@ import numpy as np
 
 from lmk_runtime import core
 from lmk_runtime.boxes import boxes_of_image, boxes_of_images
+from lmk_runtime.curves import evenly_spaced
 from lmk_runtime.errors import LmkError, UnsupportedError, damaged, require
 from lmk_runtime.finder import Finder
 from lmk_runtime.images import is_one_image
@@ -157,6 +158,7 @@ class NetworkModel:
         if opinions is not None:  # the mean of their logits
             both = np.stack([scores, opinions]).clip(_SUREST, 1 - _SUREST)
             scores = 1 / (1 + np.sqrt(((1 - both) / both).prod(0)))
+        points = evenly_spaced(points, self.scheme.curves, np)
         return Prediction(points, np.hstack([centres - sides / 2, centres + sides / 2]), scores, *rest)
 
 
