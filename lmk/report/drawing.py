@@ -116,7 +116,7 @@ def _overlay(
         place = max(corners[0][0], 0), max(corners[0][1] - 2 * width, letters * layer.finer)
         font = _font(round(letters * layer.finer))
         layer.pen.text(place, " ".join(words), ink, font, "ls", stroke_width=width, stroke_fill=(0, 0, 0))
-    for outline in scheme.outlines:
+    for outline in scheme.lines:
         layer.chain(points[list(outline)], (*colour, 170), width)
     _mark_points(layer, found, row, colour, side, line)
     yield layer.finished()

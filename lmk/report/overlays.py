@@ -7,6 +7,7 @@ from torch import Tensor
 
 from lmk.annotations.annotations import Annotations
 from lmk.geometry import bounding_boxes, box_centre
+from lmk.metrics import slid
 from lmk.report.accuracy import Accuracy
 from lmk.report.tables import with_pixels
 from lmk.report.tiles import GREEN, MOST_NUMBERED, PINK, Tile, TileSheet, tile_size
@@ -24,13 +25,16 @@ def extreme_cases(data: Annotations, points: Tensor, accuracy: Accuracy, worst: 
     sheet, size = TileSheet(data.scheme), tile_size(both)
     for row, shown in zip(rows, both, strict=True):
         labelled, predicted, tile = data.points[row], points[row], Tile(to_array(data.images[row]), shown, size)
-        for outline in data.scheme.outlines:
-            tile.line(predicted[list(outline)], GREEN)
-        for ends in torch.stack([labelled, predicted], 1):
+        nearest = slid(labelled[None], predicted[None], data.scheme.curves)[0]
+        for curve in data.scheme.curves:
+            tile.line(labelled[curve.chain], PINK)
+        for line in data.scheme.lines:
+            tile.line(predicted[list(line)], GREEN)
+        for ends in torch.stack([nearest, predicted], 1):
             tile.line(ends, "yellow", edged=True)
         tile.dots(labelled, PINK)
         tile.dots(predicted, GREEN, 0.7)
-        ranked = (predicted - labelled).norm(dim=1).nan_to_num().argsort(descending=True).tolist()
+        ranked = (predicted - nearest).norm(dim=1).nan_to_num().argsort(descending=True).tolist()
         sheet.number(tile, labelled, ranked if len(ranked) <= MOST_NUMBERED else ranked[:_WORST_POINTS], "white")
         error = with_pixels(float(errors[row]), accuracy.result.normaliser, float(pixels[row]))
         sheet.add(tile, accuracy.names[row], error if errors[row].isfinite() else "not found")

@@ -16,6 +16,10 @@ from lmk.features.crops import cut_each
 from lmk.features.framing import Crop
 from lmk.geometry import box_to_image, invert, mirrored, transform
 from lmk.io.images import ImageLike, to_tensors
+from lmk.metrics import slid
+from lmk.scheme import Curve
+
+_SLIDING = 0.5  # with more, points bunch, and cover their curve less well
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Examples:
     lined_up: bool = False  # whether a pose search will take over where a fit of the whole image fails
     individuals: Sequence[str | None] = ()  # each instance's name, such as "female", unless none has one
     validation_fold: int = 0  # which fold of the usual draw is held out
+    curves: Sequence[Curve] = ()
 
     def __post_init__(self) -> None:
         count = self.points.shape[1]
@@ -99,6 +104,14 @@ class Examples:
     def labelled(self, shapes: Tensor) -> Tensor:
         """``(N, K, 2)``, with NaN again where a point was missing."""
         return shapes if self.known is None else shapes.masked_fill(~self.known[..., None], torch.nan)
+
+    def errors(self, found: Tensor, truth: Tensor) -> Tensor:
+        """``(n, K)`` distances. A semilandmark's is from its curve."""
+        return (found - slid(truth, found, self.curves)).norm(dim=2)
+
+    def targets(self, current: Tensor, truth: Tensor) -> Tensor:
+        """``(n, K, 2)`` moves to learn. A semilandmark's way to its curve counts fully, and that along it in part."""
+        return (truth.lerp(slid(truth, current, self.curves), _SLIDING) if self.curves else truth) - current
 
     def validated(self, stage: str, rows: Tensor, shapes: Tensor, kept: Tensor | None = None) -> "Validation":
         """From a stage's shapes and candidates for these instances, in box units."""

@@ -215,7 +215,7 @@ class _ClosedFormTrainer(StageTrainer):
         if not independent or len(self.folds.validation) >= _ENOUGH_HELD_OUT or len(self._fold_rows) < _FEWEST_FOLDS:
             return None
         found = self._estimate.in_box_units()[::per_image].cpu()
-        return (found - examples.labelled(examples.shapes)).norm(dim=2) * box_side(examples.boxes)[:, None]
+        return examples.errors(found, examples.labelled(examples.shapes)) * box_side(examples.boxes)[:, None]
 
     def _validate(self) -> tuple[Tensor, Tensor]:
         """The validation instances' current shapes and their errors, in box units."""
@@ -230,7 +230,7 @@ class _ClosedFormTrainer(StageTrainer):
         nearest = None if self._sampling_points is None else torch.cdist(mean, self._read(mean)).argmin(1)
         head = DescriptorDistance(samples.distributed.all_reduce(sums) / len(some), mean.new_zeros(len(mean)), nearest)
         labels = self._initial.oriented(self.examples.labelled(self.examples.shapes)).to(mean.device)
-        errors = (transform(invert(self._estimate.frames), labels) - self._estimate.shapes).norm(dim=2)
+        errors = self.examples.errors(self._estimate.shapes, transform(invert(self._estimate.frames), labels))
         relative = self._read((errors / errors.nanmean(0).clamp(min=1e-9))[..., None])[..., 0]
         products = head.products((batch.features, relative[batch.rows]) for batch in samples.batches(some))
         head.fit_slopes(samples.distributed.all_reduce(products), max(len(some) / len(self.examples.boxes), 1))
@@ -261,7 +261,8 @@ class _ClosedFormTrainer(StageTrainer):
         (frames, shapes), per_image = estimate, self._initial.per_image
         describe = partial(described, self._descriptor, self._cache, estimate, per_image)
         offsets = shapes - self._read(self._cascade.mean)
-        targets = transform(invert(frames), self._read(self._truth)) - shapes
+        truth, current = transform(invert(frames), self._truth), self._estimate.shapes
+        targets = self._read(self.examples.targets(current, truth) if self._cascade.stages else truth - current)
         return Samples(
             describe, offsets, targets.flatten(1), self._fold_rows, per_image, self.run.distributed, self.run.batcher
         )

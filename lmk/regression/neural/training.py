@@ -147,4 +147,7 @@ class _NeuralTrainer(StageTrainer):
             others_errors = upload(shares, self.run.device) * initial.moves(estimate).roll(1, 0)
             estimate = cascade.align(Estimate(estimate.frames, estimate.shapes - others_errors))
         features = descriptor(cascade.crop, levels[descriptor.level], initial.crop_index, estimate, sampling_points)
-        return initial.samples(cascade, estimate, features)
+        samples = initial.samples(cascade, estimate, features)
+        if self.examples.curves and cascade.stages:  # before, the nearest place on a curve tells little
+            return samples._replace(targets=self.examples.targets(estimate.shapes, estimate.shapes + samples.targets))
+        return samples

@@ -84,7 +84,7 @@ def calibrate(cascade: Cascade, augmenter: Augmenter, validated: Validation) -> 
 
     cascade.uncertainty = None
     scores, expected, _ = scored()
-    errors = (validated.points - examples.labelled(examples.points)[validated.rows]).norm(dim=2)
+    errors = examples.errors(validated.points, examples.labelled(examples.points)[validated.rows])
     errors = (errors / box_side(examples.boxes[validated.rows])[:, None]).to(scores.device)
     errors = without_gross_errors(errors, expected)
     kept = ~(scores < scores.median().clamp(max=0.5)) & errors.isfinite().any(1)

@@ -51,7 +51,7 @@ def train_deep(
         voted, regressed = (_typical((each - truth).norm(dim=2)) for each in (stages.chosen, stages.cascade))
         method.cascade_shares = 1 / (1 + (regressed * (1 + _OPTIMISM / len(rows)) / voted) ** _SHARPNESS)
         merged = method.merged(stages, boxes)
-        method.error_scales = log_scales((merged.shapes - truth).norm(dim=2), merged.errors).exp()
+        method.error_scales = log_scales(examples.errors(merged.shapes, truth), merged.errors).exp()
     method.network = final
     points = stages.peaks[:, :, 0], stages.chosen, method.without_hidden(merged, stages).shapes
     named = zip(method.candidates_by_stage(), points, strict=True)

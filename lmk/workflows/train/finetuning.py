@@ -65,7 +65,7 @@ def finetune(
 
     boxes, order = CascadeMethod(cascade).poses(points, Poses(examples.boxes)).boxes, model.scheme.mirror_order()
     twins = torch.tensor(order) if order and settings.initial_shapes.mirror else None
-    own = replace(examples, boxes=boxes, points=points, mirror_order=twins, known=None)
+    own = replace(examples, boxes=boxes, points=points, mirror_order=twins, known=None, curves=())
     rows, places = negatives
     frames = compose(invert(box_to_image(examples.boxes[rows])), box_to_image(places))
     frames[..., :2] /= scale

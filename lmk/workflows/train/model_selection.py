@@ -127,7 +127,7 @@ def _validate(candidate: _Candidate, examples: Examples, run: Run) -> Trained:
         points = torch.cat([each.points for each in model.predict(list(part.images), part.boxes)])
     truth = examples.labelled(examples.points)[rows]
     unplaced = (examples.points[rows] - transform(box_to_image(examples.boxes[rows]), examples.mean[None])).norm(dim=2)
-    errors = (points - truth).norm(dim=2)  # a point that it does not place costs what the mean shape's would
+    errors = examples.errors(points, truth)  # a point that it does not place costs what the mean shape's would
     candidate.errors[rows] = errors.where(points.isfinite().all(2) | truth.isnan().any(2), unplaced)
     candidate.seconds = time.monotonic() - began
     return trained

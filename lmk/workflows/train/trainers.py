@@ -167,7 +167,7 @@ def _train_hybrid(examples: Examples, settings: HybridSettings, run: Run) -> Tra
     locator = _add_detection(cascade, examples, settings, stages[-1], run)
     anchors = _anchors(examples, stages[-1], settings.anchors)
     order = None if examples.mirror_order is None else torch.searchsorted(anchors, examples.mirror_order[anchors])
-    reduced = replace(examples, points=examples.points[:, anchors], mirror_order=order, known=None)
+    reduced = replace(examples, points=examples.points[:, anchors], mirror_order=order, known=None, curves=())
     pruner, _ = train_pruner(reduced, settings.pruner, run)
     chain = Chain(PruningMethod(pruner), CascadeMethod(cascade), anchors.to(run.device))
     return Trained(chain, locator, stages[0].rows, [])

@@ -62,7 +62,7 @@ def train_unet(examples: Examples, settings: UNetModelSettings, run: Run) -> tup
         if named.sum() < _FEWEST_NAMED or _share_right(found.identities[named], identities[rows][named]) < _TOLD_APART:
             names, final.identity.data = [], final.identity[:, :0].clone()
         method = method_of(final, torch.arange(len(identities)), names)
-        errors = (found.shapes - examples.labelled(examples.points)[rows]).norm(dim=2)
+        errors = examples.errors(found.shapes, examples.labelled(examples.points)[rows])
         if errors.isfinite().any():
             method.reader.error_scales.copy_(log_scales(errors, found.errors).exp())
     return method, locators[1], Validation("tree", rows, found.shapes, None)

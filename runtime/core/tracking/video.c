@@ -44,7 +44,7 @@ lmk_status lmk_tracker_update_with(lmk_tracker *self, const lmk_model *model, co
     if (model) lmk_return_workspace(model->workspaces, context.workspace);
     if (!done) return lmk_out_of_memory(error);
     if ((*count = tracker->present)) self->last_seen = seen;
-    self->time = time;
+    self->time = time, self->model = model; /* whose curves the results follow */
     return LMK_OK;
 }
 

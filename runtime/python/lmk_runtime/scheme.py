@@ -121,6 +121,11 @@ class Scheme:
         chains = [curve.chain for curve in self.curves]
         return [three for chain in chains for three in zip(chain, chain[1:], chain[2:], strict=False)]
 
+    @property
+    def lines(self) -> list[Sequence[int]]:
+        """What pictures join up: the outlines and the curves."""
+        return [*self.outlines, *(curve.chain for curve in self.curves)]
+
     def mirror_order(self) -> list[int] | None:
         """Each landmark's twin, or None if no pairs are known.
 
