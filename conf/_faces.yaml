@@ -1,5 +1,5 @@
 # @package _global_
-# What the recipes of the bundled face models share.
+# What the experiments on faces share.
 model:
   folds: 16
   perturbation: 0.3

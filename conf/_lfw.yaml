@@ -1,5 +1,5 @@
 # @package _global_
-# More faces for the bundled models: LFW's photos, as face68 labels them.
+# More faces: LFW's photos, as face68 labels them.
 data:
   unlabelled: ${data.root}/lfw
   teacher: face68

@@ -1,4 +1,4 @@
-"""Which models a wheel and the web build hold: ours, unless ``LMK_MODELS`` names others."""
+"""Which models a wheel and the web build hold: ours, unless ``LMK_MODELS`` names others, or is ``open``."""
 
 import json
 import os
@@ -7,7 +7,8 @@ from pathlib import Path
 
 RUNTIME = Path(__file__).resolve().parent
 OURS = RUNTIME / "python/lmk_runtime/bundled"
-_RUNS_MODEL = "model.safetensors"
+_RUNS_MODEL, _CREDITS = "model.safetensors", "CREDITS.txt"
+_OPEN = "For any use"  # how the terms of our open models begin
 
 
 def own_models() -> dict[str, Path]:
@@ -16,6 +17,8 @@ def own_models() -> dict[str, Path]:
         return {}
     place = (RUNTIME.parent / os.path.expanduser(given)).resolve()
     files = sorted(place.glob("[!.]*.safetensors")) if place.is_dir() else [place] * place.is_file()
+    if not files and given == "open":
+        files = [file for file in sorted(OURS.glob("*.safetensors")) if terms(file).startswith(_OPEN)]
     if not files:
         sys.exit(f"LMK_MODELS: {place} holds no model; give a model file, a run's folder or a folder of model files")
     return {file.parent.name if file.name == _RUNS_MODEL else file.stem: file for file in files}
@@ -26,6 +29,8 @@ def copy_models(folder: Path) -> None:
     if models := own_models():
         files = {f"{name}.safetensors": file.read_bytes() for name, file in models.items()}
         files["TERMS.txt"] = "\n".join(f"{name}\n\n{terms(file)}\n" for name, file in models.items()).encode()
+        if _CREDITS.encode() in files["TERMS.txt"]:
+            files[_CREDITS] = (OURS / _CREDITS).read_bytes()
     else:
         files = {file.name: file.read_bytes() for file in OURS.iterdir()}
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,5 @@
 # @package _global_
-# Rebuilds the bundled model face68-fast.
+# A model like face68-fast that also learns from LFW.
 defaults:
   - face68-fast
   - /_lfw

@@ -1,5 +1,5 @@
 # @package _global_
-# Rebuilds the bundled model face68. With more photos, it takes more samples and less regularisation.
+# A model like face68 that also learns from LFW. With more photos, it takes more samples and less regularisation.
 defaults:
   - face68
   - /_lfw

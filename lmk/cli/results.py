@@ -29,7 +29,7 @@ def compare(arguments: Sequence[str]) -> int:
 
 def export(arguments: Sequence[str]) -> int:
     parser = Parser("export", "Write a cascade as ONNX, from images, boxes and image_index to points.")
-    parser.add_argument("model", metavar="MODEL", help="face68, face68-fast, a model file or a run")
+    parser.add_argument("model", metavar="MODEL", help="a bundled name, a model file or a run")
     parser.add_argument("target", metavar="OUT.onnx")
     parser.add_imports()
     options = parser.parse_args(arguments)

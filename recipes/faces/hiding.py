@@ -31,7 +31,7 @@ def masked(faces: Faces, surroundings: Surroundings, folder: Path) -> Faces:
         outline = torch.cat([jaw, jaw + down * side * 0.16 * bulge**2, top[None], points[30:31], points[48:60]])
         outline = torch.cat([outline, top + (outline[-13:] - top) * (1.1 + 0.3 * bulge)])
         outline = outline + 0.012 * side * torch.randn(outline.shape, generator=generator)
-        cloth, strap = (Image.new("L", picture.shape[::-1]) for _ in range(2))
+        cloth, strap = (Image.new("L", list(picture.shape[::-1])) for _ in range(2))
         ImageDraw.Draw(cloth).polygon(outline[ConvexHull(outline).vertices].flatten().tolist(), 255)
         for corner, ear in (jaw[0], points[0]), (jaw[-1], points[16]), (jaw[3], points[2]), (jaw[-4], points[14]):
             ImageDraw.Draw(strap).line([*corner.tolist(), *(ear + 0.1 * (ear - top)).tolist()], 255, 2)

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import asdict
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,6 +19,8 @@ from recipes.faces.open_faces import OpenFaces
 from recipes.faces.research_faces import ResearchFaces
 from recipes.faces.training import cascade_in, settings_of
 
+_LENIENCE = 1.0  # added to the locator's logits, since it learned from harder negatives than photos hold
+
 
 def finished(name: str, faces: OpenFaces | ResearchFaces, terms: str) -> Landmarker:
     work, settings, cascade = faces.data.work, settings_of(name), cascade_in(faces.cascade(name))
@@ -27,15 +30,17 @@ def finished(name: str, faces: OpenFaces | ResearchFaces, terms: str) -> Landmar
     own = own.share(min(float(own.weights.sum()), 0.25))
     add_confidence(name, work, cascade, own, boxes, faces.to_find, mistakes)
     add_visibility(name, work, cascade, faces.data.head, own.share(0.1), faces.for_visibility())
-    settings_of_locator = settings_of(f"{faces.name}-locator-2").locator
-    locator.thresholds = torch.tensor(settings_of_locator.network.thresholds).logit()
-    origin = {
+    locator.thresholds = torch.tensor(settings.locator.network.thresholds).logit()
+    locator.refinement.bias[0] += _LENIENCE
+    locator.thresholds[1:] += _LENIENCE
+    origin: dict[str, Any] = {
         "lmk": lmk.__version__,
-        "model": "accurate",
+        "model": "fast" if name.endswith("fast") else "accurate",
         "recipe": name,
         "instances": len(own) + len(faces.all_others()),
     }
-    origin |= asdict(settings) | {"locator": asdict(settings_of_locator)}
+    origin |= asdict(settings) | {"locator": asdict(settings_of(f"{faces.name}-locator-2").locator)}
+    origin["locator"]["network"]["thresholds"] = settings.locator.network.thresholds
     return Landmarker(CascadeMethod(cascade), locator, FACE68, origin, terms)
 
 

@@ -88,6 +88,7 @@ face68:  # and so does this
   - experiment=face68
   - shared
   - confidence
+  - model.sampling_points=[14,28,48,68,68,68,68]
   - model.samples=[90000,76000,64000,52000,40000,32000,26000]
   - model.regularisation=[0.12,0.35,0.7]
   - model.optimizer={epochs:6,lr:0.005,weight_decay:0.45,cutmix:0.6}

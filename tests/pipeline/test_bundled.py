@@ -11,7 +11,7 @@ from lmk.datasets.face_sets import ThreeHundredW
 from lmk_runtime.paths import BUNDLED
 
 PORTRAIT = Image.open(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)).copy()
-NAMES = "face68", "face68-fast"
+NAMES = "face68", "face68-fast", "face68-open"
 
 
 @pytest.fixture(scope="module", params=NAMES)
@@ -20,9 +20,10 @@ def bundled(request):
 
 
 def test_their_files_are_small_and_state_their_terms():
-    for name, most in zip(NAMES, (12e6, 3e6), strict=True):
+    for name, most in zip(NAMES, (12e6, 3e6, 12e6), strict=True):
         assert (BUNDLED / f"{name}.safetensors").stat().st_size < most
-        assert "research only" in lmk.load(name, "cpu").terms
+        terms, is_open = lmk.load(name, "cpu").terms, name == "face68-open"
+        assert terms.startswith("For any use") == is_open and ("research only" in terms) != is_open
 
 
 def test_the_portrait_and_its_mirror_image_agree(bundled):
@@ -56,5 +57,5 @@ def test_a_still_face_is_held_still(bundled):
 
 def test_their_errors_on_300w(data_root):
     data = ThreeHundredW("300w", str(data_root), None).test_splits()["full"]
-    accurate, fast = (lmk.evaluate(lmk.load(name, "cpu"), data).mean_error for name in NAMES)
-    assert accurate <= 0.0345 and fast <= 0.037
+    accurate, fast, shippable = (lmk.evaluate(lmk.load(name, "cpu"), data).mean_error for name in NAMES)
+    assert accurate <= 0.0345 and fast <= 0.037 and shippable <= 0.055

@@ -23,6 +23,11 @@ def model_file(place: PathLike) -> Path:
     return path / MODEL_FILE if os.path.isdir(path) else path
 
 
+def default_model() -> str:
+    """A build with ``LMK_MODELS=open`` has no ``face68``."""
+    return "face68" if (BUNDLED / "face68.safetensors").is_file() else "face68-open"
+
+
 def find_model(source: PathLike) -> Path:
     """A model file, the one in a run's folder, or else a bundled one."""
     path = model_file(source)
