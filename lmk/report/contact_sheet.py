@@ -8,14 +8,15 @@ import numpy as np
 from lmk.annotations.label_set import LabelSet, short_names
 from lmk.errors import LmkError, require
 from lmk.io.files import drafted
-from lmk.report.tiles import GREEN, MOST_NUMBERED, PINK, Tile, TileSheet, tile_size
+from lmk.report.tiles import GREEN, MOST_LABELLED, PINK, Tile, TileSheet, tile_size
 from lmk_runtime.images import to_array
 
 
 def write_contact_sheet(path: Path, data: LabelSet, marks: Mapping[int, tuple[Sequence[int], str]], y_up: bool) -> None:
     """``marks`` gives each row to show its doubtful points and a remark. Without its image, a shape stands alone."""
     require(path.suffix.lower() == ".png", f"{path}: the contact sheet is a PNG; give it that suffix")
-    sheet, size, names = TileSheet(data.scheme), tile_size(data.points[list(marks)]), short_names(data)
+    sheet, size, names = TileSheet(), tile_size(data.points[list(marks)]), short_names(data)
+    fixed = data.scheme.fixed
     for row, (doubtful, remark) in marks.items():
         try:
             image = to_array(data.images[row])
@@ -25,11 +26,12 @@ def write_contact_sheet(path: Path, data: LabelSet, marks: Mapping[int, tuple[Se
         if y_up:
             points[:, 1] = (0 if image is None else len(image) - 1) - points[:, 1]
         tile, wrong = Tile(image, points, size), np.isin(np.arange(len(points)), doubtful)
+        for curve in data.scheme.curves:
+            tile.line(points[curve.chain], GREEN)
         tile.dots(points[~wrong], GREEN)
         tile.dots(points[wrong], PINK)
-        sheet.number(tile, points, doubtful[:MOST_NUMBERED], PINK)
-        if len(points) <= MOST_NUMBERED:
-            sheet.number(tile, points, np.flatnonzero(~wrong).tolist(), GREEN)
+        for k in dict.fromkeys([*doubtful[:MOST_LABELLED], *(fixed if len(fixed) <= MOST_LABELLED else ())]):
+            tile.label(points[k], data.scheme.names[k], PINK if wrong[k] else GREEN)
         sheet.add(tile, names[row], remark)
     with drafted(path) as file:
         sheet.picture("Labels in green, and doubtful ones in pink").save(file, "PNG", compress_level=1)

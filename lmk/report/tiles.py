@@ -1,9 +1,7 @@
 """Instances side by side, each with its points and a title. Pillow draws them ten times as fast as matplotlib."""
 
-import cmath
 import math
 import textwrap
-from collections.abc import Iterable
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,14 +12,13 @@ from PIL import Image, ImageDraw, ImageFont
 
 from lmk.annotations.formats.instances import extents
 from lmk.morphometry import known_median
-from lmk.scheme import Scheme
 
 PINK, GREEN = "#ff7fb0", "#26ff6e"
-MOST_NUMBERED = 30  # the numbers of more points would hide the image
+MOST_LABELLED = 30  # the names of more points would hide the image
 
 _COLUMNS, _WIDTH, _GAP = 3, 560, 8  # pixels, as are the sizes below
 _LETTERS, _LINE, _REMARK_LINES = 15, 20, 2
-_DOT, _DIGITS = 3.2, 14
+_DOT, _DIGITS, _LONGEST_LABEL = 3.2, 13, 190
 _FINER = 2  # a tile is drawn this much larger, to smooth its edges
 _MARGIN, _LEAST_VIEW = 1.25, 48  # the view's size, in that of the points and in the image's pixels
 _ASPECTS = 0.5, 1.2  # a tile's height, in widths
@@ -45,7 +42,7 @@ class Tile:
         self._corner = (start + end - canvas / self._scale) / 2
         self._picture = Image.new("RGB", tuple(canvas.tolist()), _BACKGROUND)
         self._pen, self._taken = ImageDraw.Draw(self._picture), list[tuple[complex, float]]()
-        self._dot = _DOT * _FINER * (1 if len(points) <= 2 * MOST_NUMBERED else 0.7)
+        self._dot = _DOT * _FINER * (1 if len(points) <= 2 * MOST_LABELLED else 0.7)
         if image is None:
             return
         edges = np.nan_to_num(np.stack([self._corner, self._corner + canvas / self._scale]) + 0.5)
@@ -74,49 +71,48 @@ class Tile:
             self._pen.circle(spot, self._dot * size, colour, "black")
             self._taken.append((complex(*spot), self._dot * size))
 
+    def specks(self, points: ArrayLike, colour: str) -> None:
+        """Small dots, which a label may cover."""
+        for spot in self._placed(points):
+            self._pen.circle(spot, _FINER * 1.2, colour)
+
     def label(self, point: ArrayLike, text: str, colour: str) -> None:
-        """Beside the point, on the side with the most room."""
-        font = _font(_DIGITS * _FINER, bold=True)
-        radius = max(font.getlength(text), font.size * 0.8) / 2
+        """Beside the point, on the side with the most room. A text takes its room as a row of circles."""
+        text, font = _shortened(text, _LONGEST_LABEL), _font(_DIGITS * _FINER, bold=True)
+        radius = font.size * 0.45
+        reach = max(font.getlength(text) / 2 - radius, 0)
+        row = np.linspace(-reach, reach, 1 + math.ceil(reach / radius))
+        turns = np.exp(1j * np.pi / 4 * np.arange(-1, 7))
+        around = turns * (radius + self._dot + 2 * _FINER) + reach * turns.real.round(9).clip(-0.5, 0.5) * 2
         for spot in (complex(*each) for each in self._placed(np.asarray(point)[None])):
-            near = [(place, size) for place, size in self._taken if abs(place - spot) < 8 * radius]
-
-            def room(place: complex, near: list[tuple[complex, float]] = near) -> float:
-                sides = place.real, place.imag, self._picture.width - place.real, self._picture.height - place.imag
-                return min(*sides, *(abs(place - other) - size for other, size in near))
-
-            around = (cmath.rect(radius + self._dot + 2 * _FINER, (turn - 1) * math.pi / 4) for turn in range(8))
-            place = max((spot + step for step in around), key=room)
+            circles, (width, height) = spot + around[:, None] + row, self._picture.size
+            others, sizes = np.array([*self._taken, (np.inf, 0)]).T
+            gaps = (abs(circles[..., None] - others) - sizes.real).min(2)
+            inside = np.min([circles.real, circles.imag, width - circles.real, height - circles.imag], 0)
+            best = np.minimum(gaps, 2 * inside - 2 * radius).min(1).argmax()
+            place = spot + around[best]
             self._pen.text((place.real, place.imag), text, colour, font, "mm", stroke_width=3, stroke_fill="black")
-            self._taken.append((place, radius))
+            self._taken += [(each, radius) for each in circles[best]]
 
     def picture(self) -> Image.Image:
         return self._picture.reduce(_FINER)
 
 
 class TileSheet:
-    """Points that have names are numbered from 0, and a key at the foot gives the names."""
-
-    def __init__(self, scheme: Scheme) -> None:
-        self._scheme, self._numbered = scheme, set[int]()
+    def __init__(self) -> None:
         self._tiles: list[tuple[Image.Image, str, list[str]]] = []
 
-    def number(self, tile: Tile, points: ArrayLike, which: Iterable[int], colour: str) -> None:
-        for k in which:
-            tile.label(np.asarray(points)[k], self._scheme.names[k] if self._scheme.is_numbered else str(k), colour)
-            self._numbered.add(k)
-
     def add(self, tile: Tile, name: str, remark: str) -> None:
-        self._tiles.append((tile.picture(), name, _wrapped(remark, _WIDTH, _REMARK_LINES)))
+        picture = tile.picture()
+        self._tiles.append((picture, name, _wrapped(remark, picture.width, _REMARK_LINES)))
 
     def picture(self, heading: str) -> Image.Image:
-        width = max(min(len(self._tiles), _COLUMNS), 2) * (_WIDTH + _GAP) + _GAP
+        each = self._tiles[0][0].width
+        width = max(min(len(self._tiles), _COLUMNS), 2) * (each + _GAP) + _GAP
         titles = _LINE * (1 + max(len(remark) for _, _, remark in self._tiles)) + _GAP
         step = titles + self._tiles[0][0].height + _GAP
         foot = 2 * _LINE + math.ceil(len(self._tiles) / _COLUMNS) * step
-        entries = [f"{k}\N{NO-BREAK SPACE}{self._scheme.names[k]}" for k in sorted(self._numbered)]
-        key = [] if self._scheme.is_numbered else _wrapped(",  ".join(entries), width - 2 * _GAP, 8)
-        sheet = Image.new("RGB", (width, foot + len(key) * _LINE + _GAP), "white")
+        sheet = Image.new("RGB", (width, foot + _GAP), "white")
         pen = ImageDraw.Draw(sheet)
 
         def write(lines: list[str], centre: float, top: int) -> None:
@@ -125,10 +121,9 @@ class TileSheet:
 
         write([heading], width / 2, _GAP)
         for place, (tile, name, remark) in enumerate(self._tiles):
-            left, top = _GAP + place % _COLUMNS * (_WIDTH + _GAP), 2 * _LINE + place // _COLUMNS * step
-            write([_shortened(name, _WIDTH - 2 * _GAP), *remark], left + _WIDTH / 2, top + _GAP // 2)
+            left, top = _GAP + place % _COLUMNS * (each + _GAP), 2 * _LINE + place // _COLUMNS * step
+            write([_shortened(name, each - 2 * _GAP), *remark], left + each / 2, top + _GAP // 2)
             sheet.paste(tile, (left, top + titles))
-        write(key, width / 2, foot)
         return sheet
 
 
@@ -141,7 +136,7 @@ def _font(size: int, bold: bool = False) -> ImageFont.FreeTypeFont:
 
 
 def _printable(text: str) -> str:
-    return "".join(each if each.isprintable() or each == "\N{NO-BREAK SPACE}" else "?" for each in text)
+    return "".join(each if each.isprintable() else "?" for each in text)
 
 
 def _shortened(text: str, width: float) -> str:

@@ -11,6 +11,7 @@ from lmk.metrics import Normaliser
 from lmk.progress import Progress
 from lmk.report import charts, comparison, overlays, tiles
 from lmk.report.progress_bar import progress_bar
+from lmk.report.shape_space import ShapeSpace
 from lmk.workflows.evaluate.scoring import Scored
 
 
@@ -51,7 +52,7 @@ def test_the_worst_case_comes_first_with_a_line_from_the_label_to_the_prediction
 
 
 def test_long_titles_stay_over_their_own_tiles():
-    sheet = tiles.TileSheet(lmk.Scheme.numbered(2))
+    sheet = tiles.TileSheet()
     for _ in range(3):
         sheet.add(tiles.Tile(None, torch.tensor([[0.0, 0], [99, 9]]), (560, 280)), "W" * 300, "MMM " * 200)
     picture = np.asarray(sheet.picture("").convert("L"))
@@ -101,3 +102,20 @@ def test_the_bar_is_drawn_in_a_terminal(monkeypatch, capsys):
         observer(Progress("reading images", 3, 7))
     drawn = capsys.readouterr().err
     assert "reading images" in drawn and "3/7" in drawn
+
+
+def test_the_principal_components_are_those_of_shape_and_outliers_and_landmarks_are_named(monkeypatch):
+    random, square = np.random.default_rng(0), np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j])
+    modes = np.linalg.svd((drawn := random.normal(size=(40, 2))) - drawn.mean(0), full_matrices=False).U * [0.2, 0.1]
+    shapes = square + np.outer(modes[:, 0], square.conj()) + np.outer(modes[:, 1], [1, -1, 1, -1]) * 2**0.5
+    posed = shapes * np.exp(random.normal(size=(40, 2)) @ [1, 3j])[:, None] + random.normal(size=(40, 1))
+    points = np.stack([posed.real, posed.imag], 2)
+    space = ShapeSpace.of(np.concatenate([points[:1] * np.nan, points]))
+    np.testing.assert_allclose(abs(space.scores), abs(modes), atol=0.002)
+    np.testing.assert_allclose(space.shares, [0.8, 0.2], atol=0.01)
+    assert ShapeSpace.of(points[:5]) is ShapeSpace.of(points[[0] * 9]) is None
+
+    labels = []
+    monkeypatch.setattr(tiles.Tile, "label", lambda _, point, text, colour: labels.append(text))
+    space.picture(lmk.Scheme(["tip", "base", "left", "right"]), [f"s{row}" for row in range(41)], [7])
+    assert [text for text in labels if "PC" not in text] == ["s7", "tip", "base", "left", "right", "s7"]

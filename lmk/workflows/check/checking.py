@@ -14,14 +14,16 @@ from lmk.annotations.outliers import FEWEST_INSTANCES, FEWEST_POINTS, Fault, Lab
 from lmk.annotations.photos import rows_by_image
 from lmk.annotations.upside_down import UPSIDE_DOWN, is_upside_down
 from lmk.errors import counted
+from lmk.io.files import drafted
 from lmk.report.contact_sheet import write_contact_sheet
+from lmk.report.shape_space import ShapeSpace
 
 _LISTED = 20  # of each kind of problem
 _SHOWN, _POSES_SHOWN = 12, 3
 
 
 def check(found: LoadedAnnotations, sheet: Path) -> Iterator[str]:
-    """The report's lines. It draws the outliers, and then other instances, into ``sheet``."""
+    """The report's lines. It draws the outliers, and then other instances, into ``sheet``, and the shapes beside it."""
     data, unusual = found.labels, find_unusual(found.labels.points)
     outliers = [each for each in unusual if each.fault is not Fault.RARE_POSE]
     poses = [each for each in unusual if each.fault is Fault.RARE_POSE]
@@ -51,6 +53,11 @@ def check(found: LoadedAnnotations, sheet: Path) -> Iterator[str]:
     yield from _advice(found, outliers)
     write_contact_sheet(sheet, data, _marks(found, outliers + poses[:_POSES_SHOWN]), found.y_up)
     yield f"\nThe contact sheet is {sheet}"
+    if space := ShapeSpace.of(data.points * [1, -1 if found.y_up else 1]):
+        picture = space.picture(data.scheme, short_names(data), [each.row for each in outliers])
+        with drafted(shapes := sheet.with_stem(f"{sheet.stem}-shapes")) as file:
+            picture.save(file, "PNG", compress_level=1)
+        yield f"The aligned shapes and their principal components are in {shapes}"
 
 
 def _advice(found: LoadedAnnotations, outliers: list[LabelOutlier]) -> Iterator[str]:
@@ -91,6 +98,9 @@ def _contents(data: LabelSet) -> Iterator[str]:
         yield f"scale: known for {len(scales)} of {len(data)}, from {scales.min():g} to {scales.max():g}"
     if by_model := sum(each.by_model for each in data.details):
         yield f"placed by a model: {by_model} of {len(data)}"
+    for curve in data.scheme.curves:
+        first, *_, last = (names[k] for k in [*curve.chain, curve.chain[-1]])
+        yield f"{curve.name}: a curve of {counted(len(curve.points), 'point')}, from {first} to {last}"
     if curved := sum(bool(each.curves) for each in data.details):
         yield f"curves: in {curved} instances; --curves takes them as points"
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
+from PIL import Image
 from torch import Tensor
 
 from lmk.annotations.annotations import Annotations, require_annotations
@@ -31,6 +32,7 @@ from lmk.pipeline.landmarker import Landmarker, parts_of, run_stages
 from lmk.progress import Observer, Progress
 from lmk.report.accuracy import Accuracy
 from lmk.report.agreement import between_people, measurement_errors
+from lmk.report.shape_space import ShapeSpace
 from lmk.report.summary import SplitReport
 from lmk.scheme import Scheme
 from lmk.workflows.evaluate.crowds import crowd_measures, tracked_ids
@@ -139,6 +141,12 @@ class Scored:
             ((found - slid(truth, found, self.normaliser.curves)) / lengths[..., None]).nanmean(0),
             procrustes_share(found, truth, population) if len(self.data.scheme) >= 3 else torch.nan,
         )
+
+    def shapes_picture(self) -> Image.Image | None:
+        """Of the labels of all the specimens that these are a part of."""
+        everyone = self._source[0]
+        space = ShapeSpace.of(everyone.points)
+        return space.picture(everyone.scheme, short_names(everyone), list(self._outliers)) if space else None
 
     def without_offsets(self) -> "Scored":
         """Every stage is moved by the offsets of the final points."""

@@ -76,6 +76,9 @@ def write_results(folder: Path, board: Board, splits: Mapping[str, Scored]) -> N
         for name in "best", "worst":
             cases = overlays.extreme_cases(scored.data, scored.final_points, scored.accuracy, name == "worst")
             publish(f"{split}/{name}", cases)
+    for split, scored in {id(each.data): (name, each) for name, each in reversed(list(splits.items()))}.values():
+        if shapes := scored.shapes_picture():
+            publish(f"{'training' if scored.part_of else split}/shapes", shapes)
     if pruned := {split: scored for split, scored in splits.items() if scored.candidates}:
         for split, scored in pruned.items():
             publish(f"{split}/candidates", candidates.shrinking(scored.data, scored.candidates))

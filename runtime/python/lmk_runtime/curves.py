@@ -29,7 +29,7 @@ def evenly_spaced(points: Any, curves: Sequence[Curve], ops: Any) -> Any:
         wanted = ops.concatenate([ends[:, -1:] * (k / count) for k in range(1, count)], 1)
         taken = (wanted - (ends - lengths).swapaxes(1, 2)) / lengths.swapaxes(1, 2)  # (N, sliders, steps)
         moved = line[:, :1] + taken.clip(0.0, 1.0) @ steps
-        moved, parts, done = ops.where(ops.isnan(moved), line[:, 1:-1], moved), [], 0
+        moved, parts, done = ops.where(ops.isnan(moved), line[:, 1:-1], moved), list[Any](), 0
         for k, at in sorted((k, at) for at, k in enumerate(chain[1:-1])):  # by slices, which never wait for a GPU
             parts, done = [*parts, *[points[:, done:k]] * (done < k), moved[:, at : at + 1]], k + 1
         points = ops.concatenate([*parts, points[:, done:]], 1)
