@@ -83,3 +83,9 @@ def unit_size(shapes: np.ndarray) -> np.ndarray:
     """Complex shapes, centred, and scaled to a centroid size of 1."""
     centred = shapes - known_mean(shapes)[..., None]
     return centred / np.sqrt(np.nansum(abs(centred) ** 2, -1, keepdims=True))
+
+
+def radii(points: ArrayLike) -> np.ndarray:
+    """``(N,)`` sizes of ``(N, K, 2)``: the root mean square of the known points' distances from their centre."""
+    shapes = as_complex(points)
+    return np.sqrt(known_mean(abs(shapes - known_mean(shapes)[:, None]) ** 2))

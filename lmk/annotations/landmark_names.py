@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from lmk.annotations.cephalogram import CEPHALOGRAM
 from lmk.annotations.face_schemes import FACE9, FACE68, FACE98, recognise
 from lmk.annotations.formats.records import MAX_LANDMARKS, MISSING, LabelFile, Record
 from lmk.annotations.mirror_names import pairs_by_name
@@ -105,7 +106,7 @@ def scheme_of(labels: LabelFile, names: list[str], points: np.ndarray) -> Scheme
         raise LmkError(f"{labels.source}: {error}") from error
     if scheme.curves:
         return scheme
-    known = next((each for each in (FACE68, FACE98, FACE9) if each.names == scheme.names), None)
+    known = next((each for each in (FACE68, FACE98, FACE9, CEPHALOGRAM) if each.names == scheme.names), None)
     return known or (scheme.is_numbered and recognise(points)) or scheme
 
 

@@ -28,7 +28,9 @@ def run(arguments: Sequence[str]) -> int:
     add("--format", choices=["deeplabcut"], help="write a .csv as DeepLabCut does")
     add("--individuals", type=int, metavar="N", help="the animals in each video, whose tracks are joined into so many")
     add("--draw", metavar="DIR", help="a folder for copies with the points drawn on them")
-    add("--measure", action="store_true", help="add each face's head pose and eye openness, in .csv or .json")
+    add("--measure", action="store_true", help="add the scheme's measurements, or a face's pose, in .csv or .json")
+    add("--scheme", metavar="FILE|isbi", help="take the measurements from this scheme, and not from the model's")
+    add("--pixel-size", type=float, metavar="MM", help="millimetres to a pixel, in place of the images' own scales")
     add("--device", help="cpu, cuda, cuda:N or mps; by default the CPU")
     add("--min-size", type=float, metavar="PIXELS", help="the least side of a box to look for")
     add("--threshold", type=float, default=THRESHOLD, metavar="SCORE", help="the least score to keep, from 0 to 1")
@@ -56,6 +58,8 @@ def run(arguments: Sequence[str]) -> int:
         options.measure,
         options.individuals,
         options.format,
+        options.pixel_size,
+        options.scheme,
     )
     with stop_requests() as stop, progress_bar() as observer:
         tally = run_prediction(job, observer, stop)
@@ -78,6 +82,7 @@ def _summary(tally: "Tally", places: str, stopped: bool) -> Iterator[str]:
     if tally.files > 1 and tally.least_certain:
         yield "Least certain, with the expected error in pixels:"
         yield from (f"  {name}: {error:.1f}" for error, name in tally.least_certain)
+    yield from tally.notes
     if tally.unread:
         yield f"error: {counted(tally.unread, 'file')} could not be read"
     if tally.undrawn:

@@ -74,7 +74,7 @@ def _measured(data: Annotations, *shapes: Tensor) -> dict[str, tuple[str, np.nda
     }
 
 
-def _row(unit: str, figures: dict[str, np.ndarray], kept: np.ndarray) -> dict[str, Any]:
+def _row(unit: str, figures: dict[str, np.ndarray], kept: Any) -> dict[str, Any]:
     means = {column: float(known_mean(values[kept])) for column, values in figures.items()}
     plain = {column: float(f"{mean:.6g}") if math.isfinite(mean) else None for column, mean in means.items()}
     return {"unit": unit, "count": int(kept.sum()), **plain}

@@ -45,9 +45,14 @@ def outlook(origin: Mapping[str, Any]) -> str:
     if expected["mean_error"] is not None:
         known = {name: error for name, error in expected["landmarks"].items() if error is not None}
         shown = sorted(known, key=lambda name: -known[name])[:_LISTED] if len(known) > 2 * _LISTED else list(known)
+        low, high = expected["interval"]
+        missed = f" It missed {expected['missed']}, and may miss {expected['most_missed']:.0%}." * bool(
+            expected["missed"]
+        )
         lines += [
             f"On new images, expect an error of {expected['mean_error']:.3g} {unit}, as {source} "
             f"({expected['count']} instance{'s' * (expected['count'] > 1)}).{rough}",
+            f"  Nine times in ten, the mean over 20 or more such images lies between {low:.3g} and {high:.3g}.{missed}",
             f"  {'By landmark' if len(shown) == len(known) else 'The worst landmarks'}, in {unit}: "
             + ", ".join(f"{name}: {known[name]:.3g}" for name in shown),
         ]

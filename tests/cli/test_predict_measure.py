@@ -15,7 +15,7 @@ import lmk
 import lmk_runtime
 from lmk.cli.main import main
 from lmk.locate.whole_image import WholeImage
-from lmk.workflows.predict.face_measures import require_face68
+from lmk.workflows.predict.face_measures import is_face68
 from tests.support.samples import ROOT
 
 NAMES = "yaw", "pitch", "roll", "left_eye_openness", "right_eye_openness"
@@ -63,11 +63,10 @@ def test_an_output_with_no_place_for_them_is_refused(arguments, capsys):
     assert "--measure writes into .csv or .json" in capsys.readouterr().err and not Path(arguments[1]).exists()
 
 
-def test_a_model_of_other_points_is_refused(capsys):
+def test_a_model_of_other_points_gives_their_centroid_size():
     stored = lmk.load(ROOT / "tests/pipeline/stored_models/v1-linear.safetensors", "cpu")
     lmk.Landmarker(stored.method, WholeImage(), stored.scheme, {}, None).save("three.safetensors")
-    assert main([*PREDICT, "portrait.jpg", "--model", "three.safetensors", "--output", "faces.csv"]) == 1
-    (line,) = capsys.readouterr().err.splitlines()
-    assert "68 face points" in line and "has 3" in line and not Path("faces.csv").exists()
-    with pytest.raises(lmk.LmkError, match="mirror pairs"):
-        require_face68(lmk.Scheme.numbered(68), "wings")
+    assert main([*PREDICT, "portrait.jpg", "--model", "three.safetensors", "--output", "three.csv"]) == 0
+    (row,), points = rows_of("three.csv"), lmk.read_annotations("three.csv").points[0]
+    assert float(row["centroid_size"]) == pytest.approx(float((points - points.mean(0)).norm()), 1e-4)
+    assert row["unit"] == "px" and "yaw" not in row and not is_face68(lmk.Scheme.numbered(68))

@@ -178,4 +178,9 @@ def _annotations(instances: Instances, header: Header) -> Iterator[dict[str, Any
         if instances.measures is not None:
             measures = zip(header.measures, rounded(instances.measures[row].astype(np.float32)), strict=True)
             entry |= {name: value for name, value in measures if math.isfinite(value)}
+        if instances.measurements is not None:  # apart, since one may be named area
+            named = zip(header.measurements, rounded(instances.measurements[row].astype(np.float32)), strict=True)
+            entry["measurements"] = {"unit": instances.unit} | {
+                name: each for name, each in named if math.isfinite(each)
+            }
         yield entry | instances.moment() | ({} if instances.ids is None else {"track_id": int(instances.ids[row])})

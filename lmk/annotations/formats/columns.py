@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from lmk.annotations.formats.cells import from_text
 from lmk.annotations.formats.records import NotAnnotations, refuse_3d
@@ -54,7 +55,7 @@ def numbered_pairs(columns: list[int]) -> dict[str, tuple[int, int]]:
 
 def coordinate_columns(cells: list[str], place: str) -> Columns | None:
     """None, unless these cells are a header with an x and a y."""
-    cells = [_UNIT.sub("", from_text(cell)) for cell in cells]
+    cells = [_UNIT.sub("", from_text(cell)) for cell in _without_measurements(cells)]
     keys = [_key(cell) for cell in cells]
     box = next((tuple(map(keys.index, names)) for names in _BOXES if set(names) <= set(keys)), ())
     stems = [cell.removesuffix("x") for cell in cells if cell.endswith("_x")]
@@ -82,6 +83,14 @@ def coordinate_columns(cells: list[str], place: str) -> Columns | None:
     ordered = all(cells[x] == f"{name}_x" for name, (x, _) in points.items()) and not _sorted_as_text(points)
     predicted = bool(errors) and "score" in keys and errors <= set(cells)
     return Columns(points, others, box, predicted=predicted, ordered=ordered, morphoj=bool(raw)) if points else None
+
+
+def _without_measurements(cells: list[str]) -> list[str]:
+    """Those of predictions, each before its error. Users name them, so they may look like coordinates or a box."""
+    if "centroid_size_error" not in cells:
+        return cells
+    names = {cell for cell, after in pairwise(cells) if after == f"{cell}_error"}
+    return ["" if cell.removesuffix("_error") in names or cell == "unit" else cell for cell in cells]
 
 
 def with_roles(columns: Columns, names_image: Callable[[int], bool]) -> Columns:

@@ -32,6 +32,8 @@ class Instances:
     frame: int | None = None
     time: float | None = None
     measures: np.ndarray | None = None  # (n, M), which the header names
+    measurements: np.ndarray | None = None  # likewise
+    unit: str | None = None  # of the measurements' lengths
     visibility: np.ndarray | None = None  # (n, K), from 0 to 1
     orientation: Orientation | None = None  # of the image, if it has been opened
 
@@ -68,6 +70,7 @@ class Header:
     y_up: bool = False  # the points come from a TPS file whose images are absent, so they are as it has them
     categories: tuple[str, ...] = (DEFAULT_CATEGORY,)
     measures: tuple[str, ...] = ()  # further numbers of each instance, for CSV and COCO
+    measurements: tuple[str, ...] = ()  # likewise, of the scheme's own
     model_placed: bool = False  # some instances are
     individuals: bool = False  # some instances name theirs
     visibility: bool = False  # the model tells it, for each point

@@ -153,8 +153,12 @@ def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
     names, marks = [as_text(name) for name in header.scheme.names], header.predicted or header.model_placed
     titles = ["image", *["frame", "time", "id"] * header.video, *["specimen"] * header.specimens]
     titles += ["individual"] * header.individuals
-    titles += ["pixel_size" if header.unit == "mm" else "scale"] * bool(header.unit) + ["score"] * header.predicted
-    titles += ["box_x0", "box_y0", "box_x1", "box_y1"] * header.boxes + [*header.measures]
+    titles += ["pixel_size" if header.unit == "mm" else "scale"] * bool(header.unit)
+    titles += ["unit"] * bool(header.measurements) + ["score"] * header.predicted
+    titles += ["box_x0", "box_y0", "box_x1", "box_y1"] * header.boxes + [
+        *header.measures,
+        *map(as_text, header.measurements),
+    ]
     titles += [f"{name}_{axis}" for name in names for axis in "xy"]
     titles += [f"{name}_error" for name in names] * header.predicted
     titles += [f"{name}_visibility" for name in names] * header.visibility
@@ -165,6 +169,7 @@ def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
             None if instances.scores is None else instances.scores[:, None],
             instances.boxes if header.boxes else None,
             None if instances.measures is None else instances.measures.astype(np.float32),
+            None if instances.measurements is None else instances.measurements.astype(np.float32),
             instances.points.reshape(-1, 2 * len(names)),
             instances.expected_errors,
             instances.visibility if header.visibility else None,
@@ -178,5 +183,6 @@ def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
             cells = ["./" * image.startswith((*FORMULA, " ", "'")) + image, *moment * header.video]
             cells += [as_text(details.specimen or "")] * header.specimens
             cells += [as_text(details.individual or "")] * header.individuals
-            cells += [instances.scales[row]] * bool(header.unit) + [value for part in values for value in part]
+            cells += [instances.scales[row]] * bool(header.unit) + [instances.unit] * bool(header.measurements)
+            cells += [value for part in values for value in part]
             file.write(csv_line(cells + ["model" if header.placed_by_model(details) else "person"] * marks))

@@ -23,8 +23,10 @@ from lmk.io.backups import disown
 from lmk.io.files import as_path
 from lmk.machine import usable_cores
 from lmk.progress import Observer, Progress
-from lmk.workflows.predict.face_measures import MEASURES, measured, require_face68
+from lmk.workflows.predict.face_measures import MEASURES, is_face68, measured
 from lmk.workflows.predict.journal import Journal, identity
+from lmk.workflows.predict.measurements import Measurer
+from lmk.workflows.predict.novelty import Novelty
 from lmk.workflows.predict.predictor import Predictor, open_predictor
 from lmk.workflows.predict.source_prediction import Outcome, Tracking, Trouble, no_instances, predict_source
 from lmk.workflows.predict.sources import (
@@ -58,9 +60,11 @@ class PredictJob:
     draw: str | None
     search: Search
     smoothing: float
-    measure: bool = False  # add the head pose and the eye openness
+    measure: bool = False  # add the scheme's measurements, and a face's pose and eye openness
     individuals: int | None = None  # join a video's tracks into so many at most
     format: str | None = None  # of the output, where its suffix does not tell
+    pixel_size: float | None = None  # in millimetres, in place of the images' own
+    scheme: str | None = None  # a file whose measurements take the place of the model's
 
 
 @dataclass
@@ -75,6 +79,7 @@ class Tally:
     scaled: bool = False
     can_resume: bool = False
     least_certain: list[tuple[float, str]] = field(default_factory=list)  # expected errors in pixels, largest first
+    notes: list[str] = field(default_factory=list)
 
     def add(self, instances: Instances) -> None:
         self.instances += len(instances.points)
@@ -100,21 +105,25 @@ def run_prediction(job: PredictJob, observer: Observer, stop: threading.Event) -
     if job.measure:
         holds = kind in _HOLD_MEASURES and (output or not folder)
         require(holds, f"--measure writes into {' or '.join(_HOLD_MEASURES)}; give such a file as --output")
+    require(job.measure or not job.scheme, "--scheme says what --measure writes; give that too")
     listing = _listing(job, output, folder, kind)
     sources = listing.sources
     drawings = place_drawings(sources, folder) if folder else {}
     predictor = open_predictor(job.model, job.device, job.search, job.smoothing, extended=job.extended)
     header = _header(predictor, sources, output)
-    if job.measure:
-        require_face68(predictor.scheme, job.model)
-        header = replace(header, measures=MEASURES)
+    header = replace(header, unit="mm") if job.pixel_size else header
+    of_faces, measurer = job.measure and is_face68(predictor.scheme), None
+    if job.measure and (job.scheme or predictor.scheme.measurements or not of_faces):
+        measurer = Measurer(header, predictor.origin, job.scheme)
+    header = replace(header, measures=MEASURES * of_faces, measurements=measurer.columns if measurer else ())
 
     settings = repr((lmk.__version__, identity(LIBRARY), identity(find_model(job.model)), job.search, job.smoothing))
     journal, finished = Journal(output if any(source.is_video for source in sources) else None, settings), False
     run = _Run(predictor, listing, drawings, observer, stop, output, Tracking(journal, job.individuals, stop))
     try:
         with closing(run.instances()) as instances:
-            found = map(measured, instances) if job.measure else instances
+            found = map(measured, instances) if of_faces else instances
+            found = map(measurer, found) if measurer else found
             if output:
                 write_instances(found, header, output, job.format)
             elif folder:
@@ -126,6 +135,7 @@ def run_prediction(job: PredictJob, observer: Observer, stop: threading.Event) -
         run.tally.can_resume = journal.close(keep=not finished)
     if kind == ".tps" and not run.tally.scaled:
         warn(f"{output} has no scale, so its coordinates are in pixels; set each specimen's SCALE, as in tpsDig")
+    run.tally.notes = run.novelty.notes() + (measurer.notes() if measurer else [])
     return run.tally
 
 
@@ -134,6 +144,11 @@ def _listing(job: PredictJob, output: Path | None, drawings: Path | None, kind: 
         given = any(os.path.exists(path) and output.samefile(path) for path in map(as_path, job.paths))
         require(not given, f"{output}: this is an input, whose labels would be lost; choose another name")
     listing = list_sources(job.paths, output, drawings)
+    if job.pixel_size is not None:
+        require(
+            0 < job.pixel_size < math.inf, f"--pixel-size {job.pixel_size}: give the millimetres to a pixel, above 0"
+        )
+        listing.sources = [replace(source, scale=job.pixel_size) for source in listing.sources]
     videos = [source for source in listing.sources if source.is_video]
     require(videos or not job.individuals, "--individuals joins the tracks of a video; for photos, use --max-count")
     if kind in _HOLD_ONE_VIDEO and (videos or kind == ".nwb"):
@@ -184,7 +199,7 @@ class _Run:
     def __post_init__(self) -> None:
         faults = len(self.listing.faults)
         self.tally = Tally(len(self.listing.sources) + faults, unread=faults, passed_over=self.listing.passed_over)
-        self.tally.own = self.listing.own
+        self.tally.own, self.novelty = self.listing.own, Novelty(self.predictor.origin)
 
     def instances(self) -> Generator[Instances, None, None]:
         """It raises only if there is nothing to write, so that an older output then stays."""
@@ -232,6 +247,7 @@ class _Run:
             if isinstance(outcome, Instances):
                 self.tally.files += not read
                 self.tally.add(outcome)
+                self.novelty.add(outcome)
                 read = True
                 yield outcome
             elif isinstance(outcome, Trouble):

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,7 @@ class Predictor:
     new_tracker: Callable[[], lmk_runtime.Tracker]
     colour: bool = True  # whether any part of it reads more than grey
     individuals: Sequence[str] = ()  # that it tells apart
+    origin: dict[str, Any] = field(default_factory=dict)
 
 
 def open_predictor(source: str, device: str | None, search: Search, smoothing: float, *, extended: bool) -> Predictor:
@@ -50,7 +51,7 @@ def open_predictor(source: str, device: str | None, search: Search, smoothing: f
     if search.locator:  # if it cannot be loaded, say so once, and not for every file
         model.find(np.zeros((64, 64, 3), np.uint8))
     new_tracker = partial(lmk_runtime.Tracker, model, smoothing=smoothing, **vars(search))
-    return Predictor(model.scheme, searches, model.find, new_tracker, colour, model.individuals)
+    return Predictor(model.scheme, searches, model.find, new_tracker, colour, model.individuals, model.origin)
 
 
 @contextmanager
@@ -82,6 +83,10 @@ class _InPyTorch:
     def individuals(self) -> Sequence[str]:
         return self._model.individuals
 
+    @property
+    def origin(self) -> dict[str, Any]:
+        return self._model.origin
+
     def abilities(self) -> tuple[bool, bool, bool]:
         """Whether it finds instances, whether their boxes are its own, and whether it reads colour."""
         from lmk.pipeline.landmarker import parts_of
@@ -105,7 +110,7 @@ class _InCore:
 
     def __init__(self, model: Model | NetworkModel, search: Search, slow: _InPyTorch) -> None:
         model.finder(search)  # which refuses what it cannot do
-        self.individuals = model.individuals
+        self.individuals, self.origin = model.individuals, model.origin
         self.scheme, self._model, self._search, self._slow = model.scheme, model, search, slow
 
     def abilities(self) -> tuple[bool, bool, bool]:

@@ -4,24 +4,37 @@ import math
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from lmk.annotations.annotations import Annotations
-from lmk.geometry import box_side
+from lmk.geometry import box_side, box_to_image, transform
 from lmk.metrics import is_fraction
+from lmk.pipeline.landmarker import Landmarker
 from lmk.training.examples import Examples
 from lmk.workflows.evaluate.scoring import Scored, normaliser_for
+from lmk.workflows.predict.novelty import relative_errors
+from lmk.workflows.train.interval import mean_error_interval, most_missed
 
 _POOR, _POOR_BY_DISTANCE = 0.02, 0.08  # of the specimen's size; of a scheme's own distance, such as between the eyes
-_FEW = 100  # instances
+_FEW, _SAMPLED = 100, 12  # instances
+_UNLIKE, _BEYOND_NEARLY_ALL = 2, 1.25  # factors on the expected errors of training instances
 
 
 def expectation(
-    held_out: Scored, data: Annotations, out_of_fold_errors: Tensor | None, examples: Examples, model: str
+    held_out: Scored,
+    located: Scored,
+    rows: Tensor,
+    data: Annotations,
+    out_of_fold_errors: Tensor | None,
+    examples: Examples,
+    model: str,
 ) -> dict[str, Any]:
     """In the labels' own unit of length, or else in pixels.
 
     Args:
+        located: the same ``rows`` of the data, as the model finds them by itself. Towards the interval's upper end, a
+            point that it misses counts with the mean shape's error.
         out_of_fold_errors: ``(N, K)`` in pixels, on all the training data. They take the place of the held-out ones.
     """
     name = held_out.normaliser.name
@@ -31,15 +44,39 @@ def expectation(
         lengths = normaliser_for(data, data.scheme, name if measured else "pixels", None).lengths
         result = replace(result, errors=out_of_fold_errors / lengths[:, None])
     pixels = held_out.in_pixels.mean_error if out_of_fold_errors is None else float(out_of_fold_errors.nanmean())
+    guesses = transform(box_to_image(examples.boxes[rows]), examples.mean[None])
+    unplaced = (guesses - examples.points[rows]).norm(dim=2) / (held_out.normaliser.lengths[:, None] if measured else 1)
+    with_misses, own = result.errors.clone(), slice(None) if out_of_fold_errors is None else rows
+    with_misses[own] = unplaced.where(located.result.errors.isinf(), with_misses[own])
+    (low, high), (_, higher) = (
+        mean_error_interval(each, len(data), examples.grouped.has_video)
+        for each in (result.image_errors, with_misses.nanmean(1))
+    )
     errors = map(_rounded, result.point_errors.tolist())
     return {
         "unit": result.normaliser if measured else "px",
         "mean_error": _rounded(result.mean_error),
+        "interval": [_rounded(low), _rounded(max(higher, high))],
+        "missed": located.result.missed,
+        "most_missed": _rounded(most_missed(located.result.missed, located.result.count)),
         "landmarks": dict(zip(held_out.data.scheme.names, errors, strict=True)),
         "count": result.count,
         "cross_validated": out_of_fold_errors is not None,
         "stretch_of_time": examples.grouped.has_video,
     } | ({"advice": _advice(examples)} if model == "linear" and _is_poor(pixels, data, examples) else {})
+
+
+def familiar(model: Landmarker, data: Annotations) -> dict[str, Any] | None:
+    """The most that the model expects to err on images like these, in an instance's sizes. None if it cannot tell."""
+    some = data[:: math.ceil(len(data) / _SAMPLED)]
+    found = model.predict(some.images, some.boxes, threshold=0, max_count=1)
+    errors = np.concatenate(
+        [relative_errors(x.points.numpy(force=True), x.expected_errors.numpy(force=True)) for x in found]
+    )
+    if not len(errors := errors[np.isfinite(errors)]):
+        return None
+    most = max(_UNLIKE * np.median(errors), _BEYOND_NEARLY_ALL * np.quantile(errors, 0.9))
+    return {"most_error": _rounded(float(most)), "whole_images": data.boxes is None}
 
 
 def _is_poor(error: float, data: Annotations, examples: Examples) -> bool:

@@ -40,8 +40,9 @@ from lmk.workflows.config.keys import flattened
 from lmk.workflows.config.settings import TrainJob, data_set, model_settings, read_job
 from lmk.workflows.evaluate.scoring import Scored, normaliser_for, score, score_splits, shared_points, validated
 from lmk.workflows.runs import resuming, run_folder
-from lmk.workflows.train.expectation import expectation
+from lmk.workflows.train.expectation import expectation, familiar
 from lmk.workflows.train.initial_model import InitialModel
+from lmk.workflows.train.measuring import measuring
 from lmk.workflows.train.model_labelling import with_model_labels
 from lmk.workflows.train.model_selection import select_model
 from lmk.workflows.train.screening import screened
@@ -185,12 +186,17 @@ def _train(
         )
         if cross_validated is None and stages:
             cross_validated = stages[-1].out_of_fold_errors
-        origin["validation"] = expectation(held_out, data, cross_validated, examples, name)
+        held_out = replace(held_out, part_of=(data, rows.tolist()), origin=origin)
+        # Of whole images, the held-out errors include the best guesses at what a search misses.
+        scored = {} if model.whole_image else validated(model, held_out, bool(stages))
+        located = scored.get("validation_located", held_out)
+        origin["validation"] = expectation(held_out, located, rows, data, cross_validated, examples, name)
+        origin |= {"measuring": measuring(held_out, data), "familiar": familiar(model, data)}
         if folder is None or board is None:
             return model, {}
 
         run_folder.write_model(folder, job, model)
-        scored = validated(model, replace(held_out, part_of=(data, rows.tolist()), origin=origin), bool(stages))
+        scored = scored or validated(model, held_out, bool(stages))
         tested = score_splits(model, splits, job.metrics, observer)
         scored |= {name: replace(each, reference=data) for name, each in tested.items()}
         board.hyperparameters(_hyperparameters(job), {name: each.result for name, each in scored.items()})
@@ -222,6 +228,7 @@ def _examples(data: Annotations) -> Examples:
     examples = Examples(data.images, boxes, points, photos, twins, units, known_or_all, data.boxes is not None, crowded)
     names = [each.individual for each in data.details]
     examples = replace(examples, model_labelled=model_labelled, grouping=grouping, individuals=names * any(names))
+    examples = replace(examples, curves=data.scheme.curves)
     # Names pair up even where the animal is always seen from one side, and then its mirror image is never met.
     by_names = not data.scheme.distances and list(data.scheme.mirror_pairs) == pairs_by_name(data.scheme.names)
     return examples.mirroring(not (order and by_names) or BodyFrames.of(examples).twins is not None)

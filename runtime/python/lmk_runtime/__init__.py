@@ -8,6 +8,7 @@ from lmk_runtime.errors import LmkError, UnsupportedError
 if TYPE_CHECKING:
     from lmk_runtime.alignment import align
     from lmk_runtime.faces import eye_openness, five_points, head_pose
+    from lmk_runtime.measuring import measure
     from lmk_runtime.model import Model, load
     from lmk_runtime.results import Prediction
     from lmk_runtime.scheme import Scheme
@@ -29,6 +30,7 @@ __all__ = [
     "head_pose",
     "join_tracks",
     "load",
+    "measure",
 ]
 
 # Imported at first use, because lmk takes its errors from here, and `lmk --help` should not wait for NumPy.
@@ -43,6 +45,7 @@ _MODULES = {
     "head_pose": "faces",
     "join_tracks": "tracklets",
     "load": "model",
+    "measure": "measuring",
 }
 
 

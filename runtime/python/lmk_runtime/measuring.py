@@ -24,7 +24,7 @@ def measure(model: Any, found: Any, pixel_size: ArrayLike = 1.0) -> dict[str, np
     """
     require(hasattr(model, "scheme") and hasattr(found, "points"), "measure takes a model, and one of its predictions")
     sizes = np.asarray(pixel_size, float)
-    require(sizes.size == 1 and 0 < sizes.item() < np.inf, f"pixel_size={pixel_size}: give one number above 0")
+    require(sizes.size == 1 and 0 < sizes.item() < np.inf, f"pixel_size={pixel_size!r}: give one number above 0")
     points, errors = (
         np.asarray(each.numpy(force=True) if hasattr(each, "numpy") else each) * sizes.item()
         for each in (found.points, found.expected_errors)
@@ -94,5 +94,5 @@ def _evaluated(definition: Definition, shapes: np.ndarray) -> tuple[np.ndarray, 
             sign = np.where(lines.real * forward < 0, -1, 1) + 0 * forward
             value, pulls = sign * value, sign * pulls
     gradient = np.zeros_like(shapes)
-    np.add.at(gradient, (slice(None), ends + starts), np.hstack([pulls, -pulls]))
+    np.add.at(gradient.T, ends + starts, np.hstack([pulls, -pulls]).T)
     return value, gradient

@@ -1,8 +1,14 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
 import lmk
 from lmk.report.summary import outlook
+from lmk.workflows.evaluate.scoring import Scored, normaliser_for
+from lmk.workflows.train.expectation import expectation
+from lmk.workflows.train.interval import mean_error_interval
+from lmk.workflows.train.training import _examples
 from tests.support.specimens import specimens
 
 QUICK = ["model.initial_shapes.at_least=300", "model.dimensions=12"]
@@ -40,3 +46,25 @@ def test_a_poor_default_model_ends_with_what_to_try():
     assert "advice" not in expected(data)
     data.points += 4 * torch.randn(data.points.shape, generator=torch.Generator().manual_seed(0))
     assert "Try model=unet" in outlook({"validation": expected(data)}).splitlines()[-1]
+
+
+@pytest.mark.parametrize("count", [5, 25, 200])
+def test_the_interval_holds_for_errors_with_rare_failures_and_narrows_with_more(count):
+    generator = torch.Generator().manual_seed(0)
+    errors = (0.4 * torch.randn(200, count + 20, generator=generator)).exp()
+    errors[torch.rand(errors.shape, generator=generator) < 0.03] *= 5
+    low, high = torch.tensor([mean_error_interval(each[:count], 6 * count, False) for each in errors]).T
+    true = errors[:, count:].mean(1)
+    assert 0.9 <= ((low < true) & (true < high)).float().mean() < 1
+    assert (high / low).median() < 2.5 + 10 / count
+
+
+def test_a_missed_instance_raises_the_upper_end_and_is_told():
+    data, rows = specimens(40, 0), torch.arange(20)
+    found = data.points[rows] + 0.1
+    held_out = Scored(data[rows], normaliser_for(data[rows], data.scheme, None, None), "labels", {"final": found}, {})
+    located = replace(held_out, points={"final": found.index_fill(0, rows[:4], torch.nan)})
+    whole, part = (expectation(held_out, x, rows, data, None, _examples(data), "fast") for x in (held_out, located))
+    assert part["interval"][0] == whole["interval"][0] and part["interval"][1] > 3 * whole["interval"][1]
+    assert part["missed"] == 4 and whole["most_missed"] < 0.2 < part["most_missed"] < 0.5
+    assert "It missed 4" in outlook({"validation": part})
