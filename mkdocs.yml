@@ -10,6 +10,7 @@ nav:
       - tutorials/first-prediction.md
       - tutorials/train-on-your-own-landmarks.md
       - tutorials/from-photos-to-tps.md
+      - tutorials/from-video-to-tracks.md
   - How to:
       - how-to/install.md
       - how-to/predict-on-folders-and-video.md
@@ -43,6 +44,7 @@ nav:
       - method/neural-cascade.md
       - method/locator.md
       - method/specimens.md
+      - method/unet.md
       - method/splits.md
       - method/sparsified-regression.md
       - method/shape-space-pruning.md

@@ -11,9 +11,7 @@ from torch import float32, int16, int32, int64, uint8
 
 from lmk.backend import split_over_threads
 from lmk.errors import LmkError
-from lmk_runtime.core import Status, library
-
-_VARIANTS = {1: "baseline", 2: "avx2", 3: "avx512_vnni"}  # for each lmk_cpu
+from lmk_runtime.core import VARIANTS, Status, library
 
 
 class Rows(NamedTuple):
@@ -45,7 +43,7 @@ class Kernel:
 
     @cached_property
     def _function(self) -> Callable[..., int]:
-        function = library()[self._name.replace("*", _VARIANTS[instruction_set()])]
+        function = library()[self._name.replace("*", VARIANTS[instruction_set()])]
         implicit = {CPU: c_int32, FIRST: c_size_t, COUNT: c_size_t}
         function.argtypes = [
             c_void_p if isinstance(kind, torch.dtype | Rows) else implicit.get(kind, kind) for kind in self._parameters

@@ -4,17 +4,20 @@ import copy
 import logging
 import warnings
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from lmk.features.framing import Crop
 from lmk.locate.centres.locator import CentreLocator
 from lmk.locate.locator import Locator
 from lmk.locate.whole_image import WholeImage
 from lmk.parts.part import Part
 from lmk.pipeline.method import Method
 from lmk.pipeline.methods.unet import UNetMethod
+from lmk.pipeline.methods.unet_reader import UNetReader
 from lmk.shapes import ScoredShapes
 from lmk_runtime.networks.centres import WINDOW
 from lmk_runtime.networks.model import PART
@@ -27,28 +30,37 @@ class OnnxGraphs(Part):
 
     part_type = PART
 
-    def __init__(self, extent: float, graphs: dict[str, Any]) -> None:
+    def __init__(self, crop: Crop, graphs: dict[str, Any]) -> None:
         super().__init__()
-        self.extent = extent
+        self.crop = crop
         for name, graph in graphs.items():
             self.register_buffer(name, torch.frombuffer(bytearray(graph.SerializeToString()), dtype=torch.uint8))
 
     def describe(self) -> dict[str, Any]:
-        return {"extent": self.extent}
+        return asdict(self.crop)
 
     @classmethod
     def of(cls, method: Method, locator: Locator | None) -> "OnnxGraphs | None":
         """None for other kinds of model."""
         if not isinstance(method, UNetMethod) or not isinstance(locator, CentreLocator | WholeImage):
             return None
-        side, free = method.view.size, torch.export.Dim.DYNAMIC
-        inputs = {"crops": torch.zeros(2, side, side, dtype=torch.int16), "poses": torch.eye(2, 3).repeat(2, 1, 1)}
-        graphs = {"method": traced(method.reader, inputs, ScoredShapes._fields, [{0: free}] * 2)}
+        side, free = max(method.reader.network.size), torch.export.Dim.DYNAMIC
+        inputs = {"pictures": torch.zeros(2, side, side), "poses": torch.eye(2, 3).repeat(2, 1, 1)}
+        graphs = {"method": traced(_Read(method.reader), inputs, ScoredShapes._fields, [{0: free}] * 2)}
         if isinstance(locator, CentreLocator):
-            inputs = {"pictures": torch.zeros(1, WINDOW, 2 * WINDOW, dtype=torch.int16), "windows": torch.ones(1, 3)}
-            sizes = [{1: free, 2: free}, None, None]
+            inputs = {"pictures": torch.zeros(2, WINDOW, 2 * WINDOW, dtype=torch.int16), "windows": torch.ones(2, 3)}
+            sizes = [{0: free, 1: free, 2: free}, {0: free}, None]
             graphs["locator"] = traced(locator, inputs | {"focus": torch.zeros(1)}, ["poses", "scores"], sizes)
-        return cls(method.view.extent, graphs)
+        return cls(method.view, graphs)
+
+
+class _Read(nn.Module):
+    def __init__(self, reader: UNetReader) -> None:
+        super().__init__()
+        self.reader = reader
+
+    def forward(self, pictures: Tensor, poses: Tensor) -> ScoredShapes:
+        return self.reader.read(pictures, poses)
 
 
 def traced(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], sizes: Sequence[Any]) -> Any:
@@ -57,7 +69,8 @@ def traced(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str],
     Args:
         sizes: for each input, the dimensions that may vary.
     """
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the optional libraries that it misses
+    for library in "torch.onnx", "onnx_ir", "onnxscript":  # they tell of each pass, and of optional libraries
+        logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
             copy.deepcopy(module).to("cpu", torch.float32).eval(),

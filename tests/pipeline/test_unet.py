@@ -1,5 +1,7 @@
 import csv
+import math
 import pickle
+import shutil
 import subprocess
 import sys
 
@@ -13,7 +15,9 @@ import lmk_runtime
 from lmk.cli.main import main
 from lmk.metrics import match_instances
 from lmk.workflows.export import export_onnx
-from tests.support.animals import NAMES, QUICK_CENTRES, QUICK_UNET, SCHEME, animals, courtship
+from tests.support.animals import NAMES, QUICK_CENTRES, QUICK_UNET, SCHEME, animals, arena, courtship
+from tests.support.manual import examples_of, run
+from tests.support.samples import ROOT
 from tests.support.specimens import specimens
 from tests.support.video_files import encode
 
@@ -92,8 +96,19 @@ def test_one_graph_goes_from_the_image_to_the_points(model, tmp_path):
     np.testing.assert_allclose(visibility[there][order], expected.visibility, atol=0.1)
 
 
-def test_animals_that_touch_or_vanish_keep_their_ids(model):
-    tracker, scenes = lmk.Tracker(model), courtship()
+def test_a_leap_past_a_neighbour_swaps_no_ids(saved):
+    tracker, swings = lmk_runtime.Tracker(lmk_runtime.load(saved), search_every=100), [(0, 0)] * 2
+    scenes = [arena([(x, 50, 0), (40, 66, math.pi)], swings) for x in (40, 56, 72)]
+    order = match_instances(torch.tensor(scenes[0][1]), torch.tensor(tracker.update(scenes[0][0]).points), None)
+    for image, truth in scenes:
+        found = tracker.update(image)
+        assert found.ids.tolist() == [0, 1]
+        np.testing.assert_allclose(found.points[order.numpy(), :2], truth[:, :2], atol=3)
+
+
+@pytest.mark.parametrize("package", [lmk, lmk_runtime])
+def test_animals_that_touch_or_vanish_keep_their_ids(saved, package):
+    tracker, scenes = package.Tracker(package.load(saved)), courtship()
     frames = [tracker.update(image) for image, _ in scenes]
     assert [each.ids.tolist() for each in frames[:40]] == [[0, 1]] * 40 and frames[-1].ids.tolist() == [2, 3]
     for found, (_, truth) in zip(lmk.join_tracks(frames, 2), scenes, strict=True):
@@ -176,3 +191,13 @@ def test_it_teaches_itself_on_the_other_frames_of_a_video(video, labelled_video,
     truth = torch.tensor(np.array([scenes[int(image.stem[3:])][1] for image in taught.images]))
     assert (taught.points[:, None] - truth).norm(dim=3).nanmean(2).amin(1).median() < 1
     assert lmk.load(tmp_path / "run").origin["model_labelled"] > 20
+
+
+def test_the_tutorial(saved, video, tmp_path, monkeypatch):
+    pytest.importorskip("movement")
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(saved.parent, "runs/flies")
+    shutil.copy(video, "clip.mp4")
+    assert not main(["predict", "clip.mp4", "--model", "runs/flies", "--individuals", "2", "--output", "tracks.slp"])
+    names = run(*examples_of(ROOT / "docs/tutorials/from-video-to-tracks.md"))
+    assert names["apart"][0] == pytest.approx(math.hypot(52, 13), abs=2) and names["frames"][-1].ids.tolist() == [0, 1]

@@ -20,7 +20,7 @@ _LEAST_SPREAD = STRIDE  # pixels
 
 
 class UNetReader(nn.Module):
-    """All of it is tensor ops with no branch on a value, so the model's ONNX graph is a trace of ``forward``.
+    """All of it is tensor ops with no branch on a value, so the model's ONNX graph is a trace of ``read``.
 
     Args:
         oriented: whether it turns each crop by its pose's roll.
@@ -61,24 +61,28 @@ class UNetReader(nn.Module):
 
     def forward(self, crops: Tensor, poses: Tensor) -> ScoredShapes:
         """Of int16 crops around ``(N, 2, 3)`` poses' centres, with ``network.scale`` pixels to a pose's unit."""
-        sizes, scale, pictures = scale_of(poses)[:, None, None], self.network.scale, crops.float() / WHITE
+        pictures = crops.float() / WHITE
         if self.oriented:
-            turns = poses[:, :, :2] / sizes
-            pictures = self._turned(pictures, turns)
-        else:
-            top, left = ((self.crop.size - side) // 2 for side in self.network.size)
-            pictures = pictures[:, top : self.crop.size - top, left : self.crop.size - left]
-            turns = torch.eye(2, device=poses.device)
-        found = self.network.candidates(pictures)
+            pictures = self._turned(pictures, poses[:, :, :2] / scale_of(poses)[:, None, None])
+        return self.read(pictures, poses)
+
+    def read(self, pictures: Tensor, poses: Tensor) -> ScoredShapes:
+        """Of pictures from 0 to 1 that lie along their poses' axes. It sees the middle of larger ones."""
+        (height, width), scale = self.network.size, self.network.scale
+        top, left = (pictures.shape[1] - height) // 2, (pictures.shape[2] - width) // 2
+        found = self.network.candidates(pictures[:, top : top + height, left : left + width])
         places, errors = found.settled(self.choose(found))
-        points = transform(torch.cat([turns * (sizes / scale), poses[:, :, 2:]], 2), places)
-        errors = (errors * self.error_scales / scale + _HIDDEN_ERROR * (1 - found.visibility)) * sizes[:, 0]
+        points = transform(torch.cat([poses[:, :, :2] / scale, poses[:, :, 2:]], 2), places)
+        errors = (errors * self.error_scales / scale + _HIDDEN_ERROR * (1 - found.visibility)) * scale_of(poses)[
+            :, None
+        ]
         scores = found.visibility.topk(self.shown).values.mean(1)
         return ScoredShapes(points, scores, errors, found.visibility, found.identities)
 
     def choose(self, found: Ballot) -> Tensor:
         """``(N, K)``: the best shape's candidates. Unlike pruning's DP, this one's edges are no quadratics."""
-        beliefs = list(found.support.log().split(1, 1))
+        unary = found.support.log()  # sliced, since a split becomes a slow sequence in ONNX
+        beliefs = [unary[:, landmark : landmark + 1] for landmark in range(unary.shape[1])]
         if not self.tree.edges:
             return beliefs[0].argmax(2)
         children, parents = self.edge_ends.unbind()
@@ -88,7 +92,9 @@ class UNetReader(nn.Module):
         # A hidden landmark's peaks are noise, and must not drag its neighbours.
         trust = found.visibility[:, children].minimum(found.visibility[:, parents]) * -(_FREEDOM / 2 + 1)
         pairs, pointers = trust[..., None, None] * (1 + squares.clamp(min=0) / _FREEDOM).log(), []
-        for (child, parent), pair in zip(self.tree.edges, pairs.split(1, 1), strict=True):
+        for (child, parent), pair in zip(
+            self.tree.edges, (pairs[:, edge : edge + 1] for edge in range(len(self.tree.edges))), strict=True
+        ):
             best, pointer = (pair + beliefs[child][:, None]).max(3)
             beliefs[parent] = beliefs[parent] + best
             pointers.append(pointer)

@@ -24,6 +24,7 @@ from lmk_runtime.results import Prediction
 
 LIBRARY = Path(__file__).with_name({"win32": "lmk.dll", "darwin": "liblmk.dylib"}.get(sys.platform, "liblmk.so"))
 MAX_SIDE = 1 << 20
+VARIANTS = {1: "baseline", 2: "avx2", 3: "avx512_vnni"}  # of a kernel, for each lmk_cpu
 
 UINT8, FLOAT32 = np.dtype(np.uint8), np.dtype(np.float32)
 

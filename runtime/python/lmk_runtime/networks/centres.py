@@ -12,7 +12,7 @@ WINDOW = 80  # the side of the picture around a caller's box, and the least of a
 LEAST_SCORE = 0.3  # of a peak that is worth a fit
 _SIDE_STEP, _MOST_SIDE = 16, 8192
 _OTHER_CAMERA = 1.3  # an image that is this much larger or smaller than any in training may be a resized one
-_SAME_PLACE, _SAME_POINTS = 0.1, 0.15  # sizes
+SAME_PLACE, _SAME_POINTS = 0.1, 0.15  # sizes
 _LONE_PROPOSALS = 3
 
 
@@ -71,7 +71,7 @@ def repeats(points: Any, boxes: Any, ranks: Any) -> Any:
     """
     centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:3] - boxes[:, :1]
     same = (((points[:, None] - points) ** 2).sum(3) ** 0.5).mean(2) < _SAME_POINTS * sides
-    same = same | (((centres[:, None] - centres) ** 2).sum(2) ** 0.5 < _SAME_PLACE * sides)
+    same = same | (((centres[:, None] - centres) ** 2).sum(2) ** 0.5 < SAME_PLACE * sides)
     return (same & (ranks < ranks[:, None])).any(1)
 
 

@@ -1,8 +1,9 @@
 """A U-Net model as users of lmk-runtime hold it."""
 
-import ctypes
 import json
 import zlib
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ import numpy as np
 from lmk_runtime import core
 from lmk_runtime.boxes import boxes_of_image, boxes_of_images
 from lmk_runtime.curves import evenly_spaced
-from lmk_runtime.errors import LmkError, UnsupportedError, damaged, require
+from lmk_runtime.errors import UnsupportedError, damaged, require
 from lmk_runtime.finder import Finder
 from lmk_runtime.images import is_one_image
 from lmk_runtime.model import Found, views
-from lmk_runtime.networks.centres import SIDE, WINDOW, Scales, repeats
+from lmk_runtime.networks.centres import SAME_PLACE, SIDE, WINDOW, Scales, repeats
+from lmk_runtime.networks.pictures import cut, turned
 from lmk_runtime.options import THRESHOLD, Search
 from lmk_runtime.results import Prediction
 from lmk_runtime.scheme import Scheme
@@ -22,6 +24,8 @@ from lmk_runtime.scheme import Scheme
 PART = "onnx"
 _AT_ONCE = 16  # instances
 _SUREST = 1e-6
+_SIDES = range(16, 4097, 16)
+_LEAP = 0.2  # sizes
 
 
 class NetworkModel:
@@ -55,7 +59,8 @@ class NetworkModel:
                 for key in ["method", *["locator"] * self.has_locator]
             }
             self._side: int = self._graphs["method"].get_inputs()[0].shape[1]
-            require(self._side in range(32, 4097, 32), "its crops' size is out of range")
+            self._crop: int = parts[PART]["size"]
+            require(self._side in _SIDES and self._crop in _SIDES, "its crops' size is out of range")
         except Exception as fault:  # ONNX Runtime's errors have no common base
             raise damaged(name, f"it lacks {fault}" if isinstance(fault, KeyError) else str(fault)[:200]) from fault
 
@@ -95,69 +100,88 @@ class NetworkModel:
         if search.locator is not None or (search.rotation == "any" and not self.has_locator):
             option = f"locator={search.locator!r}" if search.locator else "rotation='any'"
             raise UnsupportedError(f"with this model, {option} needs PyTorch; use the package lmk, or leave it out")
+        followed: list[np.ndarray] = []  # a finder serves one frame, whose search need not fit these again
+
+        def follow(frame: np.ndarray, points: np.ndarray, boxes: np.ndarray) -> Found:
+            found = self._follow(core.view_pixels(frame), boxes)
+            followed.append(found.boxes[found.scores >= search.threshold])
+            return found
+
         return Finder(
-            lambda frame: self._search(core.view_pixels(frame), search),
+            lambda frame: self._search(core.view_pixels(frame), search, *followed),
             lambda frame, boxes: self._in_boxes(core.view_pixels(frame), boxes),
-            None,
+            follow if self._scales and self._scales.most > 1 else None,
         )
 
-    def _search(self, image: core.View, search: Search) -> Found:
+    def _search(self, image: core.View, search: Search, known: np.ndarray | None = None) -> Found:
         height, width = image[1].shape[:2]
         if self._scales is None:
             found = self._in_boxes(image, np.array([[0, 0, width, height]], np.float32) - 0.5)
             return _rows(found, found.scores >= search.threshold)
-        peaks = [
-            self._peaks(image, (-0.5, -0.5, step), down, across, 0)
-            for step, down, across in self._scales.pictures(height, width)
-        ]
-        poses, scores = map(np.concatenate, zip(*peaks, strict=True))
+        pictures = self._scales.pictures(height, width)
+        peaks = [self._peaks(image, np.array([[-0.5, -0.5, step]]), down, across, 0) for step, down, across in pictures]
+        poses, scores = (np.concatenate(each, 1)[0] for each in zip(*peaks, strict=True))
         rows = self._scales.proposals(scores.tolist(), search.max_count)
+        if known is not None:
+            gaps = np.linalg.norm(poses[rows, None, :, 2] - _centres(known), axis=2) / _sides(known)
+            rows = list(compress(rows, ~(gaps < SAME_PLACE).any(1)))
         found = self._fit(image, poses[rows], scores[rows])
         order = np.argsort(-found.scores, kind="stable")
-        order = order[
-            (found.scores >= search.threshold)[order] & (_sides(found.boxes) >= (search.min_size or 0))[order]
-        ]
+        order = order[((found.scores >= search.threshold) & (_sides(found.boxes) >= (search.min_size or 0)))[order]]
         order = order[~repeats(found.points[order], found.boxes[order], np.arange(len(order)))]
         return _rows(found, order[: self._scales.kept(search.max_count)])
 
     def _in_boxes(self, image: core.View, boxes: np.ndarray) -> Found:
-        centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, _sides(boxes)
+        centres, sides = _centres(boxes), _sides(boxes)
         if self._scales is None or not len(boxes):
             found = self._fit(image, np.dstack([sides[:, None, None] * np.eye(2, dtype=np.float32), centres]), None)
         else:
-            steps = sides * self._scales.box_share / SIDE
-            windows = np.column_stack([centres - steps[:, None] * WINDOW / 2, steps])
-            poses, scores = map(
-                np.stack, zip(*(self._peaks(image, each, WINDOW, WINDOW, 1) for each in windows), strict=True)
-            )
-            found = self._fit(image, poses[:, :2].reshape(-1, 2, 3), scores[:, :1].repeat(2))
-            found = _rows(
-                found, 2 * np.arange(len(boxes)) + (found.scores.reshape(-1, 2) * (scores[:, :2] > 0)).argmax(1)
-            )
-        return Prediction(**vars(found) | {"boxes": boxes})
+            found = self._near(image, centres, sides * self._scales.box_share)
+        return replace(found, boxes=boxes)
 
-    def _peaks(self, image: core.View, window: Any, height: int, width: int, focus: float) -> list[np.ndarray]:
-        windows = np.array([window], np.float32)
-        given = {"pictures": _crops(image, windows, height, width), "windows": windows}
-        return [each[0] for each in self._graphs["locator"].run(None, given | {"focus": np.array([focus], np.float32)})]
+    def _follow(self, image: core.View, boxes: np.ndarray) -> Found:
+        """It scans only around the last places. After any leap all fail, so that the tracker searches anew."""
+        assert self._scales is not None
+        centres, sides, sizes = _centres(boxes), _sides(boxes), np.array(self._scales.sizes)
+        nearest = sizes[np.abs(np.log(sides[:, None] / sizes)).argmin(1)]  # its own errors of size must not add up
+        found = self._near(image, centres, nearest)
+        leaps = np.hypot(*(_centres(found.boxes) - centres).T) > _LEAP * sides
+        return replace(found, boxes=found.boxes * np.nan) if leaps.any() else found
+
+    def _near(self, image: core.View, centres: np.ndarray, sizes: np.ndarray) -> Found:
+        """The instance nearest to each place, in the better of its directions."""
+        steps, count = sizes[:, None] / SIDE, len(centres)
+        poses, scores = self._peaks(image, np.hstack([centres - steps * (WINDOW / 2), steps]), WINDOW, WINDOW, 1)
+        (doubted,) = scores[:, 1].nonzero()
+        found = self._fit(
+            image, np.concatenate([poses[:, 0], poses[doubted, 1]]), np.append(scores[:, 0], scores[doubted, 1])
+        )
+        if not len(doubted):
+            return found
+        rows, better = np.arange(count), found.scores[count:] > found.scores[doubted]
+        rows[doubted[better]] = count + better.nonzero()[0]
+        return _rows(found, rows)
+
+    def _peaks(self, image: core.View, windows: np.ndarray, height: int, width: int, focus: float) -> list[np.ndarray]:
+        given = {"windows": windows.astype(np.float32), "focus": np.array([focus], np.float32)}
+        return self._graphs["locator"].run(None, given | {"pictures": cut(image, windows, height, width)})
 
     def _fit(self, image: core.View, poses: np.ndarray, opinions: np.ndarray | None) -> Found:
         """From ``(n, 2, 3)`` poses, and the locator's scores for them."""
+        if not len(poses):
+            return replace(
+                core.Buffers(0, len(self.scheme)).found, identities=np.empty((0, len(self.individuals)), np.float32)
+            )
         centres, sides, parts = poses[:, :, 2], np.hypot(poses[:, 0, :1], poses[:, 1, :1]), []
-        windows = np.hstack([centres - sides * (self._extent / 2), sides * (self._extent / self._side)])
-        for start in range(0, len(poses), _AT_ONCE):
-            some = slice(start, start + _AT_ONCE)
-            crops = _crops(image, windows[some], self._side, self._side)
-            parts.append(self._graphs["method"].run(None, {"crops": crops, "poses": poses[some]}))
-        count = len(self.scheme)
-        nothing = [
-            np.empty((0, *shape), np.float32)
-            for shape in ((count, 2), (), (count,), (count,), (len(self.individuals),))
-        ]
-        points, scores, *rest = map(np.concatenate, zip(nothing, *parts, strict=True))
+        windows = np.hstack([centres - sides * (self._extent / 2), sides * (self._extent / self._crop)])
+        for some in (slice(start, start + _AT_ONCE) for start in range(0, len(poses), _AT_ONCE)):
+            crops = cut(image, windows[some], self._crop, self._crop)
+            pictures = turned(crops, poses[some, :, :2] / sides[some, None], self._side)
+            parts.append(self._graphs["method"].run(None, {"pictures": pictures, "poses": poses[some]}))
+        points, scores, *rest = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         if opinions is not None:  # the mean of their logits
-            both = np.stack([scores, opinions]).clip(_SUREST, 1 - _SUREST)
-            scores = 1 / (1 + np.sqrt(((1 - both) / both).prod(0)))
+            own, theirs = (np.minimum(each, 1 - _SUREST) + _SUREST / 2 for each in (scores, opinions))
+            scores = 1 / (1 + np.sqrt((1 / own - 1) * (1 / theirs - 1)))
         points = evenly_spaced(points, self.scheme.curves, np)
         return Prediction(points, np.hstack([centres - sides / 2, centres + sides / 2]), scores, *rest)
 
@@ -185,16 +209,8 @@ def _contents(content: bytes) -> tuple[dict[str, Any], dict[str, memoryview]]:
     return document, tensors
 
 
-def _crops(image: core.View, windows: np.ndarray, height: int, width: int) -> np.ndarray:
-    """The core's area averaging, as in training."""
-    crops, library = np.empty((len(windows), height, width), np.int16), core.library()
-    sizes = ctypes.c_size_t(len(windows)), width, height, ctypes.c_void_p(core.address(crops))
-    index = bytes(8 * len(windows))
-    if library.lmk_crop_batch(
-        library.lmk_training_cpu(), image[0], index, windows.astype(np.float32).tobytes(), *sizes
-    ):
-        raise LmkError("out of memory while cutting an image")
-    return crops
+def _centres(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, :2] + boxes[:, 2:]) / 2
 
 
 def _sides(boxes: np.ndarray) -> np.ndarray:
