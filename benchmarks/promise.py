@@ -87,7 +87,7 @@ def main():
         promised = model.origin["validation"]
         (low, high), unit = promised["interval"], promised["unit"]
         result = lmk.evaluate(model, new, normaliser="pixels" if unit == "px" else unit)
-        held.append(low <= result.mean_error <= high and result.missed <= promised["most_missed"] * result.count)
+        held.append(low <= result.mean_error <= high and result.missed <= (promised["most_missed"] or 0) * result.count)
         widths.append(high / low)
         rank = f", rank correlation {ranking(model, new):.3f}" if options.ranking else ""
         print(

@@ -10,6 +10,7 @@ from lmk.cli.stopping import stop_requests
 from lmk.errors import counted
 from lmk.registry import import_packages
 from lmk_runtime.options import ROTATIONS, THRESHOLD, Search
+from lmk_runtime.paths import default_model
 
 if TYPE_CHECKING:
     from lmk.workflows.predict.prediction import Tally
@@ -19,7 +20,12 @@ def run(arguments: Sequence[str]) -> int:
     parser = Parser("predict", "Find the landmarks in photos, folders, videos, or the images of a TPS or COCO file.")
     add = parser.add_argument
     add("paths", nargs="+", metavar="PATH")
-    add("--model", default="face68", metavar="NAME|PATH", help="face68 (default), face68-fast, a model file or a run")
+    add(
+        "--model",
+        default=default_model(),
+        metavar="NAME|PATH",
+        help="face68 (default), face68-fast, face68-open, a model file or a run",
+    )
     add(
         "--output",
         metavar="FILE",

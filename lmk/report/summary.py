@@ -46,8 +46,9 @@ def outlook(origin: Mapping[str, Any]) -> str:
         known = {name: error for name, error in expected["landmarks"].items() if error is not None}
         shown = sorted(known, key=lambda name: -known[name])[:_LISTED] if len(known) > 2 * _LISTED else list(known)
         low, high = expected["interval"]
-        missed = f" It missed {expected['missed']}, and may miss {expected['most_missed']:.0%}." * bool(
-            expected["missed"]
+        most = expected["most_missed"]
+        missed = (
+            f" It missed {expected['missed']} of those held out, and may miss {most:.0%} of new ones." if most else ""
         )
         lines += [
             f"On new images, expect an error of {expected['mean_error']:.3g} {unit}, as {source} "

@@ -1,6 +1,7 @@
 """The errors that a model can be expected to make on new images, as its ``origin`` records them."""
 
 import math
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,8 @@ from torch import Tensor
 
 from lmk.annotations.annotations import Annotations
 from lmk.geometry import box_side, box_to_image, transform
-from lmk.metrics import is_fraction
+from lmk.io.images import is_path
+from lmk.metrics import LOCATOR, WHOLE_IMAGE, is_fraction
 from lmk.pipeline.landmarker import Landmarker
 from lmk.training.examples import Examples
 from lmk.workflows.evaluate.scoring import Scored, normaliser_for
@@ -18,6 +20,7 @@ from lmk.workflows.train.interval import mean_error_interval, most_missed
 
 _POOR, _POOR_BY_DISTANCE = 0.02, 0.08  # of the specimen's size; of a scheme's own distance, such as between the eyes
 _FEW, _SAMPLED = 100, 12  # instances
+_FRAME = re.compile(r"(\bimg|frame_?)\d+\.\w+$")  # a camera writes IMG_0001
 _UNLIKE, _BEYOND_NEARLY_ALL = 2, 1.25  # factors on the expected errors of training instances
 
 
@@ -49,16 +52,16 @@ def expectation(
     with_misses, own = result.errors.clone(), slice(None) if out_of_fold_errors is None else rows
     with_misses[own] = unplaced.where(located.result.errors.isinf(), with_misses[own])
     (low, high), (_, higher) = (
-        mean_error_interval(each, len(data), examples.grouped.has_video)
+        mean_error_interval(each, len(data), examples.grouped.has_video or _are_frames(data))
         for each in (result.image_errors, with_misses.nanmean(1))
     )
-    errors = map(_rounded, result.point_errors.tolist())
+    errors, finds = map(_rounded, result.point_errors.tolist()), located.boxes in (LOCATOR, WHOLE_IMAGE)
     return {
         "unit": result.normaliser if measured else "px",
         "mean_error": _rounded(result.mean_error),
         "interval": [_rounded(low), _rounded(max(higher, high))],
         "missed": located.result.missed,
-        "most_missed": _rounded(most_missed(located.result.missed, located.result.count)),
+        "most_missed": _rounded(most_missed(located.result.missed, located.result.count)) if finds else None,
         "landmarks": dict(zip(held_out.data.scheme.names, errors, strict=True)),
         "count": result.count,
         "cross_validated": out_of_fold_errors is not None,
@@ -77,6 +80,13 @@ def familiar(model: Landmarker, data: Annotations) -> dict[str, Any] | None:
         return None
     most = max(_UNLIKE * np.median(errors), _BEYOND_NEARLY_ALL * np.quantile(errors, 0.9))
     return {"most_error": _rounded(float(most)), "whole_images": data.boxes is None}
+
+
+def _are_frames(data: Annotations) -> bool:
+    """Frames that were picked far apart make no sequence, but their names, as labelling tools give them, still tell."""
+    pairs = zip(data.images, data.details, strict=True)
+    frames = sum(bool(each.video_frame or (is_path(image) and _FRAME.search(str(image)))) for image, each in pairs)
+    return 2 * frames > len(data)
 
 
 def _is_poor(error: float, data: Annotations, examples: Examples) -> bool:

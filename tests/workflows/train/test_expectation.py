@@ -6,7 +6,7 @@ import torch
 import lmk
 from lmk.report.summary import outlook
 from lmk.workflows.evaluate.scoring import Scored, normaliser_for
-from lmk.workflows.train.expectation import expectation
+from lmk.workflows.train.expectation import _are_frames, expectation
 from lmk.workflows.train.interval import mean_error_interval
 from lmk.workflows.train.training import _examples
 from tests.support.specimens import specimens
@@ -62,9 +62,14 @@ def test_the_interval_holds_for_errors_with_rare_failures_and_narrows_with_more(
 def test_a_missed_instance_raises_the_upper_end_and_is_told():
     data, rows = specimens(40, 0), torch.arange(20)
     found = data.points[rows] + 0.1
-    held_out = Scored(data[rows], normaliser_for(data[rows], data.scheme, None, None), "labels", {"final": found}, {})
+    held_out = Scored(data[rows], normaliser_for(data[rows], data.scheme, None, None), "locator", {"final": found}, {})
     located = replace(held_out, points={"final": found.index_fill(0, rows[:4], torch.nan)})
     whole, part = (expectation(held_out, x, rows, data, None, _examples(data), "fast") for x in (held_out, located))
     assert part["interval"][0] == whole["interval"][0] and part["interval"][1] > 3 * whole["interval"][1]
     assert part["missed"] == 4 and whole["most_missed"] < 0.2 < part["most_missed"] < 0.5
     assert "It missed 4" in outlook({"validation": part})
+
+
+@pytest.mark.parametrize(("name", "frames"), [("a/img007.png", True), ("b_frame7.jpg", True), ("IMG_7.jpg", False)])
+def test_frames_are_known_by_their_names(name, frames):
+    assert _are_frames(lmk.Annotations([name], [[[1, 2]]])) == frames
