@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from lmk.annotations.annotations import Annotations
@@ -73,9 +74,8 @@ def familiar(model: Landmarker, data: Annotations) -> dict[str, Any] | None:
     """The most that the model expects to err on images like these, in an instance's sizes. None if it cannot tell."""
     some = data[:: math.ceil(len(data) / _SAMPLED)]
     found = model.predict(some.images, some.boxes, threshold=0, max_count=1)
-    errors = np.concatenate(
-        [relative_errors(x.points.numpy(force=True), x.expected_errors.numpy(force=True)) for x in found]
-    )
+    points, told = torch.cat([x.points for x in found]), torch.cat([x.expected_errors for x in found])
+    errors = relative_errors(points.numpy(force=True), told.numpy(force=True))
     if not len(errors := errors[np.isfinite(errors)]):
         return None
     most = max(_UNLIKE * np.median(errors), _BEYOND_NEARLY_ALL * np.quantile(errors, 0.9))
