@@ -20,6 +20,7 @@ nav:
       - how-to/convert-labels.md
       - how-to/train-a-model.md
       - how-to/train-on-specimens.md
+      - how-to/measure-specimens.md
       - how-to/train-on-gpus.md
       - how-to/fine-tune-a-model.md
       - how-to/train-without-labels.md
@@ -46,6 +47,7 @@ nav:
       - method/specimens.md
       - method/unet.md
       - method/splits.md
+      - method/expected-errors.md
       - method/sparsified-regression.md
       - method/shape-space-pruning.md
       - method/paper-map.md

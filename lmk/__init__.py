@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from lmk.shapes import Poses, ScoredShapes
     from lmk.workflows.evaluate.scoring import evaluate
     from lmk.workflows.train.training import train
+    from lmk_runtime.measuring import measure
     from lmk_runtime.tracklets import join_tracks
 
 __version__ = "0.1.0"
@@ -46,6 +47,7 @@ __all__ = [
     "head_pose",
     "join_tracks",
     "load",
+    "measure",
     "read_annotations",
     "register",
     "train",
@@ -72,6 +74,7 @@ _HOMES = {
     "head_pose": "lmk.pipeline.faces",
     "join_tracks": "lmk_runtime.tracklets",
     "load": "lmk.pipeline.landmarker",
+    "measure": "lmk_runtime.measuring",
     "read_annotations": "lmk.annotations.reading",
     "train": "lmk.workflows.train.training",
     "write_annotations": "lmk.annotations.writing",

@@ -59,6 +59,9 @@ def test_what_counts_as_a_wait(action, waits):
     assert counter.waits == waits
 
 
+LAST_LOOK = 12 * 4  # waits: a finished model predicts twelve of its instances, to know unlike images later
+
+
 @pytest.fixture
 def counter(monkeypatch):
     counter = WaitCounter()
@@ -87,7 +90,7 @@ def test_training_and_prediction_stay_on_the_device_and_match_the_cpu(
         fill_the_device(monkeypatch)
     with counter:
         model = lmk.train(faces, name, device=DEVICE, overrides=QUICK + options)
-        assert counter.products > 50 and counter.waits <= budget
+        assert counter.products > 50 and counter.waits <= budget + LAST_LOOK
         assert all(buffer.device == DEVICE for buffer in model.buffers())
         found = model.predict(new_faces.images, new_faces.boxes)
     for one, other in zip(found, expected, strict=True):
@@ -100,7 +103,7 @@ def test_pruning_trains_and_predicts_on_the_device(faces, new_faces, counter):
     faces, new_faces = (lmk.Annotations(data.images, data.points[:, :4], data.boxes) for data in (faces, new_faces))
     with counter:
         model = lmk.train(faces, "pruning", device=DEVICE, overrides=QUICK_PRUNING)
-        assert counter.products > 50 and counter.waits - len(counter.steps["oracle"]) <= 50
+        assert counter.products > 50 and counter.waits - len(counter.steps["oracle"]) <= 50 + LAST_LOOK
         assert all(buffer.device == DEVICE for buffer in model.buffers())
         assert lmk.evaluate(model, new_faces, normaliser="pixels").mean_error < 1.5
     assert sum(counter.steps.pop("bmrm")) == len(counter.steps["oracle"]) > 20
@@ -122,7 +125,7 @@ def test_networks_and_the_locator_train_on_the_device(faces, new_faces, counter)
     tiny += ["model.locates=false", "pruning=s1", "model.pruner.s1.levels=[3]"]
     with counter:
         model = lmk.train(faces[:12], "hybrid", device=DEVICE, overrides=QUICK_HYBRID + tiny)
-        assert counter.products > 50 and counter.waits <= 180
+        assert counter.products > 50 and counter.waits <= 180 + LAST_LOOK
         assert all(buffer.device == DEVICE for buffer in model.buffers())
         assert model.predict(new_faces.images[0], new_faces.boxes[0])[0].expected_errors.isfinite().all()
     assert counter.most().keys() >= set(NEURAL_STEPS) and not any(counter.most().values())
@@ -135,7 +138,7 @@ def test_a_convolutional_locator_trains_and_searches_on_a_full_device(faces, cou
     monkeypatch.setattr("lmk.locate.convolutional.training._FEWEST_ROUNDS", 2)
     with counter:
         model = lmk.train(faces[:12], "fast", device=DEVICE, overrides=QUICK_NEURAL + tiny)
-        assert counter.waits <= 210
+        assert counter.waits <= 210 + LAST_LOOK
         assert all(buffer.device == DEVICE for buffer in model.buffers())
         (found,) = model.predict(faces.images[0], min_size=80, threshold=0, rotation="any")
     assert len(found.points) and found.points.isfinite().all()

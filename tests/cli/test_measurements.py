@@ -10,7 +10,6 @@ import torch
 from PIL import Image
 
 import lmk
-import lmk_runtime
 from lmk.cli.main import main
 from lmk.report.agreement import between_people, measurement_errors
 from lmk.workflows.evaluate.scoring import normaliser_for
@@ -81,7 +80,7 @@ def test_the_trainings_scale_holds_only_for_images_that_are_taken_alike(folder, 
     assert "1 at the training's 0.5 mm a pixel" in said and "1 in pixels" in said
     assert lmk.read_annotations(folder / "out.csv").scheme.names == tuple(NAMES)
     model = lmk.load(folder, "cpu")
-    for name, value in lmk_runtime.measure(model, model.predict(picture)[0], 0.5).items():
+    for name, value in lmk.measure(model, model.predict(picture)[0], 0.5).items():
         assert float(same[name]) == pytest.approx(value.item(), 1e-3)
 
 
