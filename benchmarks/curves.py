@@ -23,7 +23,10 @@ def main() -> None:
     for name, points in ("labels", truth), ("the last stage", unspaced), ("predictions", found):
         steps = [points[:, curve.chain].diff(dim=1).norm(dim=2) for curve in scheme.curves]
         print(f"spacing of {name}: varies by {torch.stack([each.std(1) / each.mean(1) for each in steps]).mean():.1%}")
-    sides, sliding = torch.tensor([each.size for each in data.details]).prod(1).sqrt(), [k for _, k, _ in scheme.sliders]
+    sides, sliding = (
+        torch.tensor([each.size for each in data.details]).prod(1).sqrt(),
+        [k for _, k, _ in scheme.sliders],
+    )
     for name, labels, columns in [
         ("landmarks", truth, scheme.fixed),
         ("semilandmarks, to their namesakes", truth, sliding),

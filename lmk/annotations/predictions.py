@@ -19,11 +19,11 @@ from lmk.io.images import is_path
 from lmk.metrics import match_instances
 
 
-def read_predictions(path: Path) -> Annotations:
+def read_predictions(path: Path, curves: bool = False) -> Annotations:
     """In any format. A folder of ``.pts`` needs no images."""
     files = sorted(path.glob("[!.]*")) if path.is_dir() else []
     if not files or any(file.suffix.lower() != ".pts" for file in files):
-        return read_annotations(path)
+        return read_annotations(path, curves=curves)
     require_even(found := assemble(pts.read_without_images(files), False, False), skip=False)
     return found.data
 

@@ -1,11 +1,12 @@
+import json
+
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import lmk
 from lmk.cli.main import main
-
-RIM = "rim: {start: c, end: a, points: 3}"
 
 
 def specimen(shift, counts=(3, 3)):
@@ -60,7 +61,7 @@ def test_curves_that_are_divided_otherwise_are_refused(arches):
 def test_a_scheme_file_names_the_landmarks_or_the_curves_too(arches):
     (scheme := arches.with_name("scheme.yaml")).write_text("names: [a, b, c]")
     assert lmk.read_annotations(arches, curves=True, scheme=scheme).scheme.sliders[0] == (2, 3, 4)
-    scheme.write_text(f"names: [a, b, c]\ncurves: {{{RIM}, rib: {{points: 3}}}}")
+    scheme.write_text("names: [a, b, c]\ncurves: {rim: {start: c, end: a, points: 3}, rib: {points: 3}}")
     found = lmk.read_annotations(arches, curves=True, scheme=scheme).scheme
     assert found.names[3::3] == ("rim_1", "rib_1") and found.curves[0] == ("rim", (3, 4, 5), 2, 0)
     with pytest.raises(lmk.LmkError, match="--curves"):
@@ -68,3 +69,14 @@ def test_a_scheme_file_names_the_landmarks_or_the_curves_too(arches):
     scheme.write_text("names: [a, b, c]\ncurves: {rim: {points: 2}, rib: {points: 4}}")
     with pytest.raises(lmk.LmkError, match=r"\[3, 3\] points"):
         lmk.read_annotations(arches, curves=True, scheme=scheme)
+
+
+def test_a_tps_file_of_predictions_is_scored_with_its_curves(arches):
+    data = lmk.read_annotations(arches, curves=True)
+    data.points[:, 7] += torch.tensor([3.0, 1])  # along its curve, and across it
+    lmk.write_annotations(data, "found.tps")
+    options = ["predictions=found.tps", "data=custom", "data.test=in.tps", "data.curves=true", "output=run"]
+    assert main(["eval", *options]) == 0
+    assert json.loads(arches.with_name("run").joinpath("metrics.json").read_text())["test"]["mean_error"] == (
+        pytest.approx(1 / 9, abs=1e-4)
+    )

@@ -46,7 +46,7 @@ def _evaluate(job: EvalJob, source: DataSet, folder: Path, observer: Observer) -
     require(tests, f"data={job.data['name']}: say where the test images are, with data.test=PATH" + share)
     second = None if job.second_labels is None else _read_like(source, job.second_labels)
     if model is None:
-        predicted = read_predictions(as_path(str(job.predictions)))
+        predicted = read_predictions(as_path(str(job.predictions)), any(each.scheme.curves for each in tests.values()))
         for data in tests.values():
             _borrow_measurements(data, predicted.scheme)
         splits = {name: _score_predictions(predicted, data, job.metrics) for name, data in tests.items()}
