@@ -109,6 +109,15 @@ export interface Scheme {
   readonly mirrorPairs: readonly (readonly number[])[];
   /** Chains to draw as lines. */
   readonly outlines: readonly (readonly number[])[];
+  readonly curves: readonly Curve[];
+}
+
+/** Semilandmarks, which are evenly spaced between its ends. Without a landmark there, its own point is the end. */
+export interface Curve {
+  readonly name: string;
+  readonly points: readonly number[];
+  readonly start: number | null;
+  readonly end: number | null;
 }
 
 export interface Model {

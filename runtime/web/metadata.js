@@ -21,7 +21,11 @@ export function parseMetadata(text, landmarks) {
     if (names.length !== landmarks || ![...mirrorPairs, ...outlines].every((group) => group.every(isLandmark))) {
       throw new RangeError(`the scheme does not fit ${landmarks} landmarks`);
     }
-    return { scheme: { names: names.map(String), mirrorPairs, outlines }, terms: terms == null ? null : String(terms) };
+    /** @type {[unknown, number[], number | null, number | null][]} The core has checked their indices. */
+    const listed = scheme.curves ?? [];
+    const curves = listed.map(([name, points, start, end]) => ({ name: String(name), points, start, end }));
+    const known = { names: names.map(String), mirrorPairs, outlines, curves };
+    return { scheme: known, terms: terms == null ? null : String(terms) };
   } catch (cause) {
     throw failure("LMK_DAMAGED", "its scheme is unsound", { cause });
   }

@@ -14,6 +14,7 @@ import lmk
 import lmk_runtime
 from lmk_runtime.images import to_array
 from tests.runtime.web.sites import MANUAL
+from tests.support.random_models import file_of, random_model
 
 HERE = Path(__file__).parent
 PIXELS = 0.05  # the most by which two ways in may differ
@@ -73,6 +74,15 @@ def test_the_bundled_models_agree_with_the_native_library_and_the_tensor_ops(run
     for model in lmk_runtime.load(name), lmk.load(name, "cpu"):
         assert_same(in_boxes, model.predict(portrait, BOXES)[0])
         assert_same(searched, model.predict(picture)[0])
+
+
+def test_a_curve_is_named_and_spaced_as_in_the_native_library(run, portrait, tmp_path):
+    document, tensors = random_model(0, "projected")
+    document["scheme"]["curves"] = [["rim", [3, 4, 5, 6], 1, None]]
+    (file := tmp_path / "model.safetensors").write_bytes(file_of(document, tensors))
+    found, curves = run(file, [portrait], "[model.predict(images[0], { boxes: given }), model.scheme.curves]", BOXES)
+    assert curves == [{"name": "rim", "points": [3, 4, 5, 6], "start": 1, "end": None}]
+    assert_same(found, lmk_runtime.load(file).predict(portrait, BOXES)[0])
 
 
 @pytest.mark.parametrize("name", ["face68-fast", "face68"])
