@@ -8,7 +8,7 @@ import argparse
 import torch
 
 import lmk
-from lmk.metrics import median, slid
+from lmk.metrics import slid
 
 
 def main() -> None:
@@ -24,7 +24,7 @@ def main() -> None:
         steps = [points[:, curve.chain].diff(dim=1).norm(dim=2) for curve in scheme.curves]
         print(f"spacing of {name}: varies by {torch.stack([each.std(1) / each.mean(1) for each in steps]).mean():.1%}")
     sides, sliding = (
-        torch.tensor([each.size for each in data.details]).prod(1).sqrt(),
+        torch.tensor([each.size for each in data.details]).amax(1),
         [k for _, k, _ in scheme.sliders],
     )
     for name, labels, columns in [
@@ -32,8 +32,8 @@ def main() -> None:
         ("semilandmarks, to their namesakes", truth, sliding),
         ("semilandmarks, to the curve", slid(truth, found, scheme.curves), sliding),
     ]:
-        errors = (found - labels)[:, columns].norm(dim=2).nanmean(1) / sides
-        print(f"{name}: {errors.mean():.1%} of the image's side, median {median(errors):.1%}")
+        errors = (found - labels)[:, columns].norm(dim=2) / sides[:, None]
+        print(f"{name}: {errors.nanmean():.1%} of the image's longer side, median {errors.nanmedian():.1%}")
 
 
 if __name__ == "__main__":
