@@ -21,6 +21,7 @@ nav:
       - how-to/train-a-model.md
       - how-to/train-on-specimens.md
       - how-to/measure-specimens.md
+      - how-to/work-with-curves.md
       - how-to/train-on-gpus.md
       - how-to/fine-tune-a-model.md
       - how-to/train-without-labels.md
