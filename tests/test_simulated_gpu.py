@@ -138,7 +138,7 @@ def test_a_convolutional_locator_trains_and_searches_on_a_full_device(faces, cou
     monkeypatch.setattr("lmk.locate.convolutional.training._FEWEST_ROUNDS", 2)
     with counter:
         model = lmk.train(faces[:12], "fast", device=DEVICE, overrides=QUICK_NEURAL + tiny)
-        assert counter.waits <= 210 + LAST_LOOK
+        assert counter.waits <= 280 + LAST_LOOK  # with a search of the held-out images, to count the misses
         assert all(buffer.device == DEVICE for buffer in model.buffers())
         (found,) = model.predict(faces.images[0], min_size=80, threshold=0, rotation="any")
     assert len(found.points) and found.points.isfinite().all()
