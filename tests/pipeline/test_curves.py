@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 import lmk
 import lmk_runtime
 from lmk.metrics import find_normaliser
+from lmk.training.examples import Examples
 from lmk.workflows.export import export_onnx
 from lmk_runtime.curves import evenly_spaced
 from lmk_runtime.scheme import Curve
@@ -79,3 +80,11 @@ def test_a_sliding_points_error_is_its_distance_from_the_labelled_curve():
     errors = find_normaliser(truth, scheme, None, None).score(found, truth, "given").errors
     np.testing.assert_allclose(errors[1:], expected[1:], atol=0.01)
     assert errors[0].isnan().tolist() == [k == 7 for k in range(10)]
+
+
+def test_training_asks_for_the_whole_way_to_the_curve_and_half_the_way_along_it():
+    truth, current = torch.tensor([[[0.0, 0], [4, 0], [8, 0]]]), torch.tensor([[[2.0, 1], [6, 1], [8, 0]]])
+    examples = Examples(
+        [], torch.ones(1, 4), truth, torch.zeros(1), None, torch.ones(1), curves=[Curve("a", [1], 0, 2)]
+    )
+    assert examples.targets(current, truth).tolist() == [[[-2, -1], [-1, -1], [0, 0]]]
