@@ -33,8 +33,8 @@ import build_core
 
 KERNELS = {"crop": "crop", "pyramid": "crop", "hog": "HOG", "layers": "layers"}  # by their files; the rest is "other"
 PRODUCTS_A_CYCLE = 64  # two instructions of 32
-CYCLES_A_CHUNK = 24 + 7 + 21  # of 16 samples: 48 loads at two a cycle, 22 operations at three, and 42 at two
-CYCLES_A_POINT = 145  # its pooling takes 290 operations on floats, at two a cycle
+CYCLES_A_CHUNK = 30  # of 16 samples: 60 loads at two a cycle, beside 90 operations at three
+CYCLES_A_POINT = 150  # its pooling takes 450 operations, at three a cycle
 BATCH = 4  # instances that share one reading of the weights
 STEPS = 10**7
 CLOCK = f"""void count(void) {{
@@ -88,8 +88,8 @@ def work_of(name: str, images: list[np.ndarray], boxes: np.ndarray) -> Counter[s
     for number in [0] * cascade.get("restarts", 0) + list(range(len(cascade["stages"]))):
         points = tensors["cascade.mean"][tensors.get(f"cascade.stages.{number}.head.sampling_points", ...)]
         firsts = np.floor(points * 8 / cascade["stages"][number]["patch"]).astype(int)
-        chunks = {((x + i) // 4, y + j) for x, y in firsts - firsts.min(0) for i in range(11) for j in range(11)}
-        work.update(points=len(points), chunks=len(chunks))
+        pairs = {(x // 2 + i, y + j) for x, y in firsts - firsts.min(0) for i in range(6) for j in range(11)}
+        work.update(points=len(points), chunks=len(pairs) // 2)
     half = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1, keepdims=True)) * cascade["crop"]["extent"] / 2
     centres, sizes = (boxes[:, :2] + boxes[:, 2:]) / 2, np.array([image.shape[1::-1] for image in images])
     work["image bytes"] = int(3 * (np.minimum(centres + half, sizes) - np.maximum(centres - half, 0)).prod(1).mean())

@@ -151,5 +151,5 @@ def halve_reference(crops: Tensor) -> Tensor:
     return ((sums + 32) // 64).to(torch.int16).contiguous()
 
 
-CUT = Twins("crop", "lmk.features.kernels.crops_triton.cut", cut_reference, cut_examples, 1)
+CUT = Twins("crop", "lmk.features.kernels.crops_triton.cut", cut_reference, cut_examples, 4)
 HALVE = Twins("pyramid", "lmk.features.kernels.crops_triton.halve", halve_reference, halve_examples, 0)

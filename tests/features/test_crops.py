@@ -39,7 +39,15 @@ def test_halving_equals_a_binomial_filter(device):
 def test_the_fused_kernel_equals_the_tensor_ops(device, channels, dtype, layout):
     *inputs, size = crop_case(channels, dtype, layout)
     fused = cut(*(tensor.to(device) for tensor in inputs), size).cpu()
-    assert (fused - cut_reference(*inputs, size)).abs().max() <= 1
+    errors = (fused - cut_reference(*inputs, size)).float()
+    assert errors.abs().max() <= 4 and errors.mean().abs() < 0.2  # in 128ths of a grey level
+
+
+@pytest.mark.parametrize("step", [0.3, 1.37, 2.6, 7.7, 40])
+def test_an_even_grey_stays_exactly_even(step):
+    images = torch.tensor([0, 77, 255], dtype=torch.uint8).view(3, 1, 1, 1).expand(3, 3, 99, 99)
+    crops = cut(images, torch.arange(3), torch.tensor([[-3.3, 1.7, step]] * 3), 32)
+    assert (crops == 128 * images[:, 0, :1, :1].long()).all()
 
 
 def test_no_window_takes_the_kernel_outside_the_image(device):

@@ -25,7 +25,7 @@
 #define SHUFFLE __builtin_shufflevector
 #define CONVERT __builtin_convertvector
 
-enum { LANES = 8 };
+enum { LANES = 8, SHORT_LANES = 16 }; /* of 32 bits, and of 16 */
 
 typedef float f32x8 __attribute__((vector_size(32)));
 typedef int32_t i32x8 __attribute__((vector_size(32)));
@@ -39,14 +39,6 @@ typedef uint32_t u32x4 __attribute__((vector_size(16)));
 typedef int16_t i16x8 __attribute__((vector_size(16)));
 typedef uint8_t u8x16 __attribute__((vector_size(16)));
 typedef uint8_t u8x8 __attribute__((vector_size(8)));
-
-/* For loops that are the same at any width: a register of AVX-512, or eight lanes. */
-#if defined(LMK_BUILD_AVX512_VNNI)
-enum { WIDE_LANES = 16 };
-#else
-enum { WIDE_LANES = LANES };
-#endif
-typedef float f32wide __attribute__((vector_size(WIDE_LANES * sizeof(float))));
 
 /* From and to any address, aligned or not. */
 #define LOAD(type, address)                                                                                            \
@@ -76,7 +68,15 @@ INLINE void prefetch(const void *start, size_t offset) {
 }
 
 INLINE f32x8 splat(float x) { return (f32x8){x, x, x, x, x, x, x, x}; }
-INLINE i32x8 splat_int(int32_t x) { return (i32x8){x, x, x, x, x, x, x, x}; }
+INLINE i32x8 splat_int(int32_t x) {
+#if defined(__wasm_simd128__)
+    __asm__("" : "+r"(x)); /* V8 would build a constant anew at each use, and keeps a variable in a register */
+#endif
+    return (i32x8){x, x, x, x, x, x, x, x};
+}
+INLINE i16x16 splat_pair(int first, int second) {
+    return (i16x16)splat_int((int32_t)((uint16_t)first | (uint32_t)second << 16));
+}
 INLINE f32x8 lane_numbers(void) { return (f32x8){0, 1, 2, 3, 4, 5, 6, 7}; }
 INLINE f32x8 to_float(i32x8 x) { return CONVERT(x, f32x8); }
 INLINE i32x8 truncated(f32x8 x) { return CONVERT(x, i32x8); }
@@ -95,8 +95,12 @@ INLINE i32x8 truncated_small(f32x8 x) {
 #endif
 }
 
-/* The low half of each lane of `a`, followed by that of `b`. */
-INLINE u32x8 low_halves(u32x8 a, u32x8 b) { return (a & 0xFFFF) | b << 16; }
+/* The low half of each lane of `a`, followed by the high half of that of `b`. */
+INLINE u32x8 blend_halves(u32x8 a, u32x8 b) {
+    return (u32x8)SHUFFLE((u16x16)a, (u16x16)b, 0, 17, 2, 19, 4, 21, 6, 23, 8, 25, 10, 27, 12, 29, 14, 31);
+}
+INLINE u32x8 low_halves(u32x8 a, u32x8 b) { return blend_halves(a, b << 16); }
+INLINE u32x8 high_halves(u32x8 a, u32x8 b) { return blend_halves(a >> 16, b); }
 
 /* Keeps the compiler from regrouping a chain of additions into a tree, whose terms would not fit in the registers. */
 INLINE u32x8 in_order(u32x8 sums) {
@@ -146,6 +150,12 @@ INLINE f32x8 minimum(f32x8 a, f32x8 b) {
 /* NaN becomes `low`. */
 INLINE f32x8 clamp(f32x8 x, float low, float high) { return minimum(maximum(x, splat(low)), splat(high)); }
 
+/* The same for one number. */
+INLINE double within(double x, double low, double high) {
+    x = x > low ? x : low;
+    return x < high ? x : high;
+}
+
 INLINE i32x8 maximum_int(i32x8 a, i32x8 b) {
 #if defined(__clang__)
     return __builtin_elementwise_max(a, b);
@@ -159,6 +169,37 @@ INLINE i32x8 minimum_int(i32x8 a, i32x8 b) {
     return __builtin_elementwise_min(a, b);
 #else
     return ((a < b) & a) | ((a >= b) & b);
+#endif
+}
+
+INLINE i16x16 maximum_short(i16x16 a, i16x16 b) {
+#if defined(__clang__)
+    return __builtin_elementwise_max(a, b);
+#else
+    return ((a > b) & a) | ((a <= b) & b);
+#endif
+}
+
+INLINE i16x16 minimum_short(i16x16 a, i16x16 b) {
+#if defined(__clang__)
+    return __builtin_elementwise_min(a, b);
+#else
+    return ((a < b) & a) | ((a >= b) & b);
+#endif
+}
+
+/* A half is rounded up. */
+INLINE u16x16 average(u16x16 a, u16x16 b) {
+#if defined(__AVX2__)
+    return (u16x16)_mm256_avg_epu16((__m256i)a, (__m256i)b);
+#elif defined(__SSE2__)
+    return BY_HALVES(u16x16, _mm_avg_epu16, __m128i, a, b);
+#elif defined(__aarch64__)
+    return BY_HALVES(u16x16, vrhaddq_u16, uint16x8_t, a, b);
+#elif defined(__wasm_simd128__)
+    return BY_HALVES(u16x16, wasm_u16x8_avgr, v128_t, a, b);
+#else
+    return (a | b) - ((a ^ b) >> 1);
 #endif
 }
 
@@ -234,13 +275,13 @@ INLINE u32x8 add_dot_pairs(u32x8 sums, i16x16 a, i16x16 b) {
 #endif
 }
 
-/* a * b / 2^15, rounded, for values that are not negative. */
+/* a * b / 2^15, rounded. They must not both be -2^15. */
 INLINE i16x16 multiply_q15(i16x16 a, i16x16 b) {
 #if defined(__AVX2__)
     return (i16x16)_mm256_mulhrs_epi16((__m256i)a, (__m256i)b);
 #elif defined(__SSE2__)
-    u16x16 twice = (u16x16)a << 1;
-    return (i16x16)(BY_HALVES(u16x16, _mm_mulhi_epu16, __m128i, twice, b) + ((twice * (u16x16)b) >> 15));
+    u16x16 high = BY_HALVES(u16x16, _mm_mulhi_epi16, __m128i, a, b), low = (u16x16)a * (u16x16)b;
+    return (i16x16)(high + high + average(low >> 14, (u16x16){0}));
 #elif defined(__aarch64__)
     return BY_HALVES(i16x16, vqrdmulhq_s16, int16x8_t, a, b);
 #elif defined(__wasm_simd128__)
@@ -248,6 +289,24 @@ INLINE i16x16 multiply_q15(i16x16 a, i16x16 b) {
 #else
     for (int lane = 0; lane < 2 * LANES; lane++) a[lane] = (int16_t)((a[lane] * b[lane] + (1 << 14)) >> 15);
     return a;
+#endif
+}
+
+/* From `from` toward `to`, by a share of 2^15. Their difference must fit. */
+INLINE i16x16 interpolate_q15(i16x16 from, i16x16 to, i16x16 share) {
+    return (i16x16)((u16x16)from + (u16x16)multiply_q15((i16x16)((u16x16)to - (u16x16)from), share));
+}
+
+/* Within each half of the vectors: the four lanes of `a`, and then those of `b`. They must fit in 16 bits. */
+INLINE i16x16 narrow_halves(i32x8 a, i32x8 b) {
+#if defined(__AVX2__)
+    return (i16x16)_mm256_packs_epi32((__m256i)a, (__m256i)b);
+#elif defined(__SSE2__)
+    return BY_HALVES(i16x16, _mm_packs_epi32, __m128i, a, b);
+#elif defined(__wasm_simd128__)
+    return BY_HALVES(i16x16, wasm_i16x8_narrow_i32x4, v128_t, a, b);
+#else
+    return SHUFFLE((i16x16)a, (i16x16)b, 0, 2, 4, 6, 16, 18, 20, 22, 8, 10, 12, 14, 24, 26, 28, 30);
 #endif
 }
 
@@ -264,5 +323,9 @@ INLINE void transpose_halves(i32x8 rows[4]) {
 }
 
 INLINE i32x8 load_halves(const void *low, const void *high) { return JOIN(i32x8, LOAD(i32x4, low), LOAD(i32x4, high)); }
+INLINE void store_halves(void *low, void *high, i32x8 vector) {
+    STORE(low, LOW(vector));
+    STORE(high, HIGH(vector));
+}
 
 #endif

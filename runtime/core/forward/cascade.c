@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     Estimate estimates[BATCH];
     HeadTask head;
-    int16_t *pyramids;
+    int16_t *pyramids, *features;
     float *shapes, *spots;
     char *hog;
     Prefetcher weights;
@@ -37,11 +37,11 @@ static bool reserve(const Cascade *cascade, int count, Buffer *buffer, Scratch *
     size_t widest = (size_t)round_up(cascade->widest + HEAD_SPARE, INPUT_STEP);
     uint64_t n = (uint64_t)count;
     HeadTask *head = &scratch->head;
-    *head = (HeadTask){.landmarks = cascade->landmarks, .features.stride = features, .offsets.stride = pairs};
+    *head = (HeadTask){.landmarks = cascade->landmarks, .feature_stride = features, .offsets.stride = pairs};
     head->outputs.stride = head->joined.stride = head->hidden.stride = head->deeper.stride = widest;
     return RESERVE_PARTS(buffer, PART(scratch->hog, HOG_SCRATCH_SIZE), PART(scratch->spots, pairs),
                          PART(scratch->pyramids, n * level_start(cascade->size, cascade->levels)),
-                         PART(scratch->shapes, n * pairs), PART(head->features.start, n * features),
+                         PART(scratch->shapes, n * pairs), PART(scratch->features, n * features),
                          PART(head->offsets.start, n * pairs), PART(head->outputs.start, n * widest),
                          PART(head->joined.start, n * widest), PART(head->hidden.start, n * widest),
                          PART(head->deeper.start, n * widest), PART(head->rounded, n * widest));
@@ -114,7 +114,7 @@ static void describe(const lmk_model *model, const Stage *stage, Scratch *scratc
         .frame = {along, -across, (float)(frame.x * scale + middle), across, along, (float)(frame.y * scale + middle)},
         .points = scratch->spots,
         .count = stage->head.point_count,
-        .features = batch_row(scratch->head.features, n),
+        .features = scratch->features + n * scratch->head.feature_stride,
         .weights = scratch->weights};
     SIMD_PICK(model->cpu, lmk_hog)(&task, scratch->hog);
     scratch->weights = task.weights;
@@ -189,6 +189,7 @@ bool lmk_fit(const lmk_model *model, Workspace *workspace, const Fit *fits, int 
     const Cascade *cascade = &model->cascade;
     Scratch scratch = {0};
     if (!reserve(cascade, count, &workspace->buffers[CASCADE_BUFFER], &scratch)) return false;
+    scratch.head.features = scratch.features;
     for (const Fit *fit = fits; fit < fits + count; fit++) {
         size_t n = (size_t)scratch.head.count;
         Estimate *estimate = &scratch.estimates[n];

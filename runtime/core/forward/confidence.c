@@ -8,17 +8,17 @@
 static const float LOG_FLOOR = 1e-4f; /* keeps a logarithm finite */
 
 /* Errors grow as a landmark's surroundings look less like the usual ones. The vote is the template's. */
-static void apply_likeness(const Cascade *cascade, const float *features, float *strangeness, float *outputs) {
+static void apply_likeness(const Cascade *cascade, const int16_t *features, float *strangeness, float *outputs) {
     const Likeness *likeness = &cascade->likeness;
     int count = cascade->stages[cascade->stage_count - 1].head.point_count;
     float total = 0, vote = likeness->template ? *likeness->offset : NAN;
     for (int point = 0; point < count; point++) {
         f32x8 squares = {0}, products = {0}, weight = {0};
         for (size_t i = (size_t)point * FEATURES; i < (size_t)(point + 1) * FEATURES; i += LANES) {
-            f32x8 gap = load(features + i) - load(likeness->usual + i);
+            f32x8 gap = load_features(features, i) - load(likeness->usual + i);
             squares += gap * gap;
             if (likeness->slopes) weight += gap * load(likeness->slopes + i);
-            if (likeness->template) products += load(features + i) * load(likeness->template + i);
+            if (likeness->template) products += load_features(features, i) * load(likeness->template + i);
         }
         vote += sum_of_lanes(products);
         total += strangeness[point] = sum_of_lanes(squares) * expf(sum_of_lanes(weight)) + LOG_FLOOR;
@@ -36,7 +36,8 @@ void lmk_apply_confidence_head(const lmk_model *model, const HeadTask *task) {
     if (cascade->confidence == NEURAL_CONFIDENCE)
         SIMD_PICK(model->cpu, lmk_apply_head)(&cascade->confidence_head, task);
     for (int n = 0; cascade->confidence == LIKENESS_CONFIDENCE && n < task->count; n++)
-        apply_likeness(cascade, batch_row(task->features, n), batch_row(task->hidden, n), batch_row(task->outputs, n));
+        apply_likeness(cascade, task->features + n * task->feature_stride, batch_row(task->hidden, n),
+                       batch_row(task->outputs, n));
 }
 
 static float capped_error(float logarithm) { return expf(logarithm > 0 ? 0 : logarithm); }

@@ -5,7 +5,7 @@
 #include "base/cpu.h"
 #include "base/memory.h"
 
-enum { WHITE = 255 * 128, CROP_COLUMN_STEP = 16, CROP_ROW_STEP = 8 };
+enum { WHITE = 255 * 128, CROP_COLUMN_STEP = 16, CROP_ROW_STEP = 16 };
 
 typedef struct {
     float left, top; /* its edges in the image */

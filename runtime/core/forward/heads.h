@@ -8,7 +8,9 @@ enum { HEAD_SPARE = 2 * PANEL };
 
 typedef struct {
     int count, landmarks;
-    Batch features, offsets, outputs;
+    const int16_t *features;
+    size_t feature_stride;
+    Batch offsets, outputs;
     /* Scratch. Each instance's part of these, and of `outputs`, holds the cascade's `widest` and HEAD_SPARE more. */
     Batch joined, hidden, deeper;
     int16_t *rounded;

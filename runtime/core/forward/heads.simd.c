@@ -5,7 +5,7 @@
 enum { OFFSET_GAIN = 16 };
 
 static void dense(const Layer *layer, const HeadTask *task, Batch inputs, Batch outputs) {
-    SIMD(lmk_multiply)(layer, 1, task->count, inputs, outputs, task->rounded);
+    SIMD(lmk_multiply)(layer, task->count, inputs, outputs, task->rounded);
 }
 
 /* By Abramowitz and Stegun's 7.1.28, whose erf is within 3e-7 and needs no exponential. */
@@ -77,10 +77,11 @@ static void interpolate(const Head *head, const HeadTask *task, Batch moves, int
 
 void SIMD(lmk_apply_head)(const Head *head, const HeadTask *task) {
     if (head->kind == LINEAR_HEAD) {
-        dense(&head->out, task, task->features, task->outputs);
+        SIMD(lmk_multiply_features)(&head->out, 1, task->count, task->features, task->feature_stride, task->outputs);
         return;
     }
-    SIMD(lmk_multiply)(&head->local, head->point_count, task->count, task->features, task->joined, task->rounded);
+    SIMD(lmk_multiply_features)(&head->local, head->point_count, task->count, task->features, task->feature_stride,
+                                task->joined);
     if (head->kind == NEURAL_HEAD) {
         apply_neural(head, task);
     } else if (head->kind == PROJECTED_HEAD) {

@@ -1,6 +1,7 @@
-/* Neighbouring points share their gradients. So the frame is cut into chunks of 4 x 1 blocks, a block being 2 x 2
- * pixels, and one sweep downward samples the chunks that some point needs, sums their orientations, and pools each
- * point as soon as its last row is there. Only a few rows are kept at a time, so they stay in the cache.
+/* Neighbouring points share their gradients. So the frame is cut into pairs of blocks, a block being 2 x 2 pixels, and
+ * one sweep downward samples the pairs that some point needs, sums their orientations, and pools each point as soon as
+ * its last row is there. Only a few rows are kept at a time, so they stay in the cache. Samples and blocks are
+ * rounded to 16 bits.
  */
 #include "forward/hog.h"
 
@@ -9,14 +10,16 @@
 #include "forward/orientations.h"
 #include "forward/sampling.h"
 
-enum { BLOCKS = 10, CELLS = 4, CHUNK = 4 };
-enum { MOST_POINTS = 256, MOST_BLOCKS = 64 * CHUNK }; /* in one sweep, and along each of its sides */
-enum { HELD_SAMPLE_ROWS = 4, HELD_BLOCK_ROWS = 16, NONE = -1 };
-enum { HEADROOM = 2 }; /* bits dropped from samples, so that a block's sums fit */
-enum { LINES_A_CHUNK = 3, LINES_A_POINT = 8 }; /* of weights; about as many as arrive meanwhile */
+enum { BLOCKS = 10, CELLS = 4, PAIRS = BLOCKS / 2 + 1 }; /* of a point; its first block may be a pair's second */
+enum { PAIR_WIDTH = 4, SAMPLED_AT_ONCE = 2, SUMMED_AT_ONCE = 4 };
+enum { MOST_POINTS = 256, MOST_PAIRS = 64, MOST_ROWS = 256 }; /* in one sweep */
+enum { LINE = (MOST_PAIRS + SUMMED_AT_ONCE) * PAIR_WIDTH, HELD_SAMPLE_ROWS = 4, HELD_BLOCK_ROWS = 16, NONE = -1 };
+enum { EMPTY_ROWS = 3 };   /* above and below a sweep's, while its steps set in and run out */
+enum { LINES_A_TURN = 8 }; /* of weights; about as many as arrive meanwhile */
 
 static const float REACH = 4.25f, FARTHEST = 1e6f;
-static const float NOISE_FLOOR = 256 * 0.05f * WHITE / 255 * SAMPLE_GAIN / (1 << HEADROOM);
+static const float CELL_GAIN = 1 << 14; /* of what `pool` sums, over the definition's cells */
+static const float NOISE_FLOOR = 256 * 0.05f * WHITE / 255;
 
 typedef struct {
     int column, row;    /* its first block */
@@ -24,129 +27,151 @@ typedef struct {
     int next;           /* another point of the same row, or NONE */
 } Place;
 
+/* Of the samples of two pairs, whose upper pixel row is in the low half of each vector. */
 typedef struct {
-    f32x8 blocks[HELD_BLOCK_ROWS * MOST_BLOCKS];
+    u32x8 corners[2]; /* of the even samples, and of the odd ones */
+    i16x16 down[2], across;
+} Plan;
+
+typedef struct {
+    Pair blocks[HELD_BLOCK_ROWS * (MOST_PAIRS + SUMMED_AT_ONCE)];
     /* Row r of samples holds the frame's pixel rows 2r - 1 and 2r, from pixel column -1 on. */
-    i32x8 samples[HELD_SAMPLE_ROWS][2][MOST_BLOCKS / CHUNK + 1];
-    SamplePlan plans[2 * MOST_BLOCKS / CHUNK];
-    u32x8 steps[MOST_BLOCKS / CHUNK][2]; /* from a row's first pixel to those of each chunk, in x and y */
-    uint64_t sampled[MOST_BLOCKS + 1], summed[MOST_BLOCKS + 1]; /* a bit for each chunk of a row */
-    int first_point[MOST_BLOCKS];
+    int16_t samples[HELD_SAMPLE_ROWS][2 * LINE];
+    u32x8 steps[MOST_PAIRS][2]; /* in x and y, from a row's first pixel to a plan's even samples */
+    Plan plans[2][MOST_PAIRS / SAMPLED_AT_ONCE];
+    uint64_t begun[BLOCKS + MOST_ROWS], needed[MOST_ROWS + 2 * EMPTY_ROWS]; /* a bit for each pair of a row */
+    int first_point[MOST_ROWS];
     Place places[MOST_POINTS];
 } Scratch;
 
 _Static_assert(sizeof(Scratch) <= HOG_SCRATCH_SIZE, "callers reserve too little");
 
-#define EACH_CHUNK(chunk, chunks)                                                                                      \
-    for (uint64_t left_ = (chunks), chunk; left_ && (chunk = (uint64_t)__builtin_ctzll(left_), true);                  \
-         left_ &= left_ - 1)
-
-static uint64_t chunks_over(int first, int count) {
-    return (~(uint64_t)0 << first / CHUNK) & (~(uint64_t)0 >> (63 - (first + count - 1) / CHUNK));
-}
-
-/* The frame pixels that a sweep may sample, as a map from its own columns and rows to the crop's subpixels. */
+/* Along one axis of the crop, where a sweep's pixel (0, 0) lies, and how far the next ones. In 1 / SUBPIXELS of a
+ * subpixel, so that adding them up loses nothing. */
 typedef struct {
-    double x, y, x_across, y_across, x_down, y_down;
-    bool inside; /* whether all lie in the crop, which spares the clamping */
-} Grid;
+    int64_t start, across, down;
+} Axis;
 
-static uint32_t rounded(double subpixels) { return (uint32_t)(int32_t)(subpixels + 0.5); }
-
-static Grid lay_grid(const HogTask *task, int left, int top, int chunks, int rows, Scratch *scratch) {
-    double frame[6], u = 2.0 * left - 1, v = 2.0 * top - 1, margin = 4, last = (task->size - 1.0) * SUBPIXELS - margin;
-    for (int i = 0; i < 6; i++) frame[i] = (double)task->frame[i] * SUBPIXELS;
-    Grid grid = {frame[0] * u + frame[1] * v + frame[2],
-                 frame[3] * u + frame[4] * v + frame[5],
-                 frame[0],
-                 frame[3],
-                 frame[1],
-                 frame[4],
-                 true};
-    for (int corner = 0; corner < 4; corner++) {
-        u = corner % 2 * (chunks * LANES - 1), v = corner / 2 * (2 * rows - 1);
-        double x = grid.x + u * grid.x_across + v * grid.x_down, y = grid.y + u * grid.y_across + v * grid.y_down;
-        grid.inside &= x > margin && y > margin && x < last && y < last;
-    }
-    if (!grid.inside) return grid;
-    u32x8 x = {0}, y = {0};
-    for (int lane = 0; lane < LANES; lane++)
-        x[lane] = rounded(lane * grid.x_across), y[lane] = rounded(lane * grid.y_across);
-    for (int chunk = 0; chunk < chunks; chunk++) {
-        scratch->steps[chunk][0] = x + rounded(chunk * LANES * grid.x_across);
-        scratch->steps[chunk][1] = y + rounded(chunk * LANES * grid.y_across);
-    }
-    return grid;
+/* A start is held where a row's subpixels still fit in 32 bits. NaN counts as far outside. */
+static Axis axis_of(const float map[3], int left, int top) {
+    const double unit = (double)SUBPIXELS * SUBPIXELS, farthest = 1 << 14;
+    double start = map[0] * (2.0 * left - 1) + map[1] * (2.0 * top - 1) + map[2];
+    return (Axis){(int64_t)(within(start, -farthest, farthest) * unit),
+                  (int64_t)(within(map[0], -farthest, farthest) * unit),
+                  (int64_t)(within(map[1], -farthest, farthest) * unit)};
 }
 
-static void plan_row(const Grid *grid, int size, Scratch *scratch, int row) {
-    double x[2], y[2];
-    for (int i = 0; i < 2; i++)
-        x[i] = grid->x + (2 * row + i) * grid->x_down, y[i] = grid->y + (2 * row + i) * grid->y_down;
-    SamplePlan *plan = scratch->plans;
-    if (grid->inside) {
-        uint32_t xs[2] = {rounded(x[0]), rounded(x[1])}, ys[2] = {rounded(y[0]), rounded(y[1])};
-        EACH_CHUNK (chunk, scratch->sampled[row]) {
-            u32x8 across = scratch->steps[chunk][0], down = scratch->steps[chunk][1];
-            UNROLL for (int i = 0; i < 2; i++) *plan++ = plan_inside(across + xs[i], down + ys[i], size);
+INLINE uint32_t subpixels(int64_t fine) { return (uint32_t)((fine + SUBPIXELS / 2) >> 16); }
+
+static bool is_inside(Axis axis, int width, int height, int size) {
+    int64_t wide = width * axis.across, high = height * axis.down, margin = 4 * SUBPIXELS;
+    return axis.start + (wide < 0 ? wide : 0) + (high < 0 ? high : 0) > margin &&
+           axis.start + (wide > 0 ? wide : 0) + (high > 0 ? high : 0) < ((int64_t)(size - 1) << 32) - margin;
+}
+
+static void lay_steps(Axis axis, int pairs, u32x8 *steps) {
+    u32x8 lanes = {0};
+    UNROLL for (int lane = 0; lane < LANES; lane++) lanes[lane] =
+        subpixels(lane % 4 * 2 * axis.across + lane / 4 * axis.down);
+    for (int pair = 0; pair < pairs; pair++) steps[2 * pair] = lanes + subpixels(pair * PAIR_WIDTH * axis.across);
+}
+
+/* The first pair that is left, which begins a run of this length. */
+INLINE size_t take_run(uint64_t *pairs, int length) {
+    int pair = __builtin_ctzll(*pairs);
+    *pairs &= ~(uint64_t)0 << length << pair;
+    return (size_t)pair;
+}
+
+/* `starts` are the x and y of a row's first even pixel, and of its first odd one. */
+INLINE void plan_run(const u32x8 steps[2], const uint32_t starts[2][2], bool inside, int size, Plan *plan) {
+    u32x8 x[2];
+    UNROLL for (int i = 0; i < 2; i++) {
+        u32x8 y = steps[1] + starts[i][1];
+        x[i] = steps[0] + starts[i][0];
+        if (!inside) x[i] = into_crop(x[i], size), y = into_crop(y, size);
+        plan->corners[i] = corners_of(x[i], y, size), plan->down[i] = fraction_twice(y);
+    }
+    plan->across = (i16x16)((u16x16)low_halves(x[0], x[1]) >> 1);
+}
+
+INLINE void sample_run(const int16_t *crop, int size, const Plan *plan, int16_t *out) {
+    u32x8 sides[2];
+    UNROLL for (int i = 0; i < 2; i++) {
+        const uint32_t *corners = (const uint32_t *)&plan->corners[i];
+        sides[i] =
+            (u32x8)interpolate_q15(gather_pairs(crop, corners), gather_pairs(crop + size, corners), plan->down[i]);
+    }
+    i16x16 left = (i16x16)low_halves(sides[0], sides[1]), right = (i16x16)high_halves(sides[0], sides[1]);
+    store_halves(out, out + LINE, (i32x8)interpolate_q15(left, right, plan->across));
+}
+
+/* Plans the next row, samples this one, and sums the one two above. Sampling waits for loads and the others for
+ * arithmetic, so they take turns. Each trails the one before, since a load that spans two recent stores has to wait.
+ * With all samples `inside` the crop, none is clamped. */
+INLINE void advance(const HogTask *task, const Axis axes[2], bool inside, Scratch *scratch, int row, Pair *blocks,
+                    Prefetcher *weights) {
+    const int16_t *crop = task->crop;
+    int size = task->size;
+    const uint64_t *needed = scratch->needed + EMPTY_ROWS + row;
+    uint64_t planned = needed[0] | needed[1], sampled = needed[-1] | needed[0], summed = needed[-2];
+    uint32_t starts[2][2];
+    UNROLL for (int i = 0; i < 4; i++) starts[i / 2][i % 2] =
+        subpixels(axes[i % 2].start + 2 * (row + 1) * axes[i % 2].down + i / 2 * axes[i % 2].across);
+    Plan *next = scratch->plans[(row + 1) & 1], *plan = scratch->plans[row & 1];
+    int16_t *samples = scratch->samples[(unsigned)row % HELD_SAMPLE_ROWS];
+    const int16_t *lines[4];
+    for (int i = 0; i < 4; i++)
+        lines[i] = scratch->samples[(unsigned)(row - 2 + i / 2) % HELD_SAMPLE_ROWS] + i % 2 * LINE;
+    do {
+        prefetch_lines(weights, LINES_A_TURN);
+        UNROLL for (int i = 0; i < SUMMED_AT_ONCE / SAMPLED_AT_ONCE; i++) {
+            if (sampled) sample_run(crop, size, plan++, samples + take_run(&sampled, SAMPLED_AT_ONCE) * PAIR_WIDTH);
+            if (planned) plan_run(scratch->steps[take_run(&planned, SAMPLED_AT_ONCE)], starts, inside, size, next++);
         }
-        return;
-    }
-    float x_across = (float)grid->x_across, y_across = (float)grid->y_across;
-    EACH_CHUNK (chunk, scratch->sampled[row]) {
-        f32x8 u = lane_numbers() + (float)(int)(chunk * LANES);
-        UNROLL for (int i = 0; i < 2; i++) *plan++ =
-            plan_samples(u * x_across + (float)x[i], u * y_across + (float)y[i], size);
+        if (summed) {
+            size_t pair = take_run(&summed, SUMMED_AT_ONCE);
+            sum_orientations(lines, pair * PAIR_WIDTH, blocks + pair);
+        }
+    } while (planned | sampled | summed);
+}
+
+/* With a point `t` past its first block, a cell weighs four blocks by 1 - t, 2 - t, 1 + t and t: its window rises over
+ * two, and falls over the next two. Across, the weights sum to exactly 2^15, so an empty cell stays exactly empty. */
+INLINE void pool_across(const Pair *line, size_t odd, i16x16 rising, i16x16 falling, f32x8 cells[CELLS]) {
+    u32x8 risen = {0};
+    UNROLL for (size_t i = 0; i <= CELLS; i++) {
+        i16x16 two = (i16x16)blend_halves((u32x8)line[i + odd], (u32x8)line[i]);
+        if (i) cells[i - 1] = to_float((i32x8)add_dot_pairs(risen, two, falling));
+        risen = add_dot_pairs((u32x8)splat_int(1 << 30), two, rising);
     }
 }
 
-static void sample_row(const int16_t *crop, int size, Scratch *scratch, int row, Prefetcher *weights) {
-    enum { ROWS_AHEAD = 8 }; /* the last layers' weights have pushed the crop out of the nearer caches */
-    const SamplePlan *plan = scratch->plans;
-    EACH_CHUNK (chunk, scratch->sampled[row]) {
-        for (int i = 0; i < 3; i++) prefetch(crop, 2 * (plan->corners[0] + (size_t)(ROWS_AHEAD + i) * size));
-        prefetch_lines(weights, LINES_A_CHUNK);
-        UNROLL for (int i = 0; i < 2; i++) scratch->samples[row % HELD_SAMPLE_ROWS][i][chunk] =
-            take_samples(crop, size, plan++) >> HEADROOM;
-    }
-}
-
-static void sum_row(Scratch *scratch, int row, f32x8 *blocks, Prefetcher *weights) {
-    const int32_t *lines[4];
-    for (int i = 0; i < 4; i++) lines[i] = (const int32_t *)scratch->samples[(row + i / 2) % HELD_SAMPLE_ROWS][i % 2];
-    EACH_CHUNK (chunk, scratch->summed[row]) {
-        prefetch_lines(weights, LINES_A_CHUNK);
-        sum_orientations(lines, (size_t)chunk * LANES, blocks + chunk * CHUNK);
-    }
-}
-
-/* Four cells from ten blocks. A cell's window rises over one pair of blocks and falls over the next. With a point `t`
- * past its first block, the weights are 1 - t, 2 - t, 1 + t and t, which sum to twice what the definition's do. */
-INLINE void pool_line(const f32x8 *const lines[BLOCKS], int at, f32x8 t, f32x8 *cells, int cell_stride) {
-    f32x8 rising = {0};
-    UNROLL for (int pair = 0; pair <= CELLS; pair++) {
-        f32x8 first = lines[2 * pair][at], second = lines[2 * pair + 1][at], both = first + second, moved = both * t;
-        if (pair) cells[(pair - 1) * cell_stride] = rising + (moved + first);
-        rising = (both - moved) + second;
-    }
-}
-
-static void pool(const HogTask *task, const f32x8 *blocks, int width, Place place, size_t point) {
-    f32x8 columns[BLOCKS][CELLS], cells[CELLS * CELLS], total = {0};
-    const f32x8 *lines[BLOCKS];
-    UNROLL for (int i = 0; i < BLOCKS; i++) lines[i] =
-        blocks + (unsigned)(place.row + i) % HELD_BLOCK_ROWS * width + place.column;
-    for (int i = 0; i < BLOCKS; i++) pool_line(lines, i, splat(place.below), columns[i], 1);
-    UNROLL for (int i = 0; i < BLOCKS; i++) lines[i] = columns[i];
-    UNROLL for (int i = 0; i < CELLS; i++) {
-        f32x8 *row = cells + i * CELLS;
-        pool_line(lines, i, splat(place.right), row, 1);
-        total += (row[0] + row[1]) + (row[2] + row[3]);
+/* The loop stays rolled, since V8 would do all its loads first. */
+static void pool(const Pair *blocks, int width, Place place, int16_t *features) {
+    enum { ONE = 1 << 13 };
+    size_t odd = (unsigned)place.column % 2; /* then each two blocks come the other way round */
+    int t = (int)(place.right * ONE + 0.5f), turned = (int)odd * ONE;
+    i16x16 rising = splat_pair(ONE - t + turned, 2 * ONE - t - turned), falling = splat_pair(2 * ONE, 2 * ONE) - rising;
+    f32x8 roots[CELLS * CELLS], risen[CELLS] = {0}, total = {0};
+    blocks += (unsigned)place.column / 2;
+    _Pragma("GCC unroll 1") for (int row = 0; row <= CELLS; row++) {
+        f32x8 two[2][CELLS], cells[CELLS];
+        UNROLL for (int i = 0; i < 2; i++) pool_across(
+            blocks + (unsigned)(place.row + 2 * row + i) % HELD_BLOCK_ROWS * width, odd, rising, falling, two[i]);
+        UNROLL for (int i = 0; i < CELLS; i++) {
+            f32x8 both = two[0][i] + two[1][i], moved = both * place.below;
+            cells[i] = risen[i] + (moved + two[0][i]), risen[i] = (both - moved) + two[1][i];
+        }
+        if (!row) continue;
+        total += (cells[0] + cells[1]) + (cells[2] + cells[3]);
+        UNROLL for (int i = 0; i < CELLS; i++) roots[(row - 1) * CELLS + i] = square_root(cells[i]);
     }
     f32x8 lengths = {1, 1.41421356f, 1, 1.41421356f, 1, 1.41421356f, 1, 1.41421356f};
-    f32x8 shares = lengths * (1 / (sum_of_lanes(total * lengths) + 4 * NOISE_FLOOR));
-    float *out = task->features + point * FEATURES;
-    UNROLL for (int i = 0; i < CELLS * CELLS; i++) store(out + i * LANES, square_root(cells[i] * shares));
+    float sum = sum_of_lanes(total * lengths) + CELL_GAIN * NOISE_FLOOR;
+    f32x8 gains = square_root(lengths) * (FEATURE_ONE / __builtin_sqrtf(sum));
+    UNROLL for (int i = 0; i < CELLS * CELLS; i += 2) STORE(
+        features + i * LANES, low_halves((u32x8)(roots[i] * gains + ROUNDER), (u32x8)(roots[i + 1] * gains + ROUNDER)));
 }
 
 static float in_blocks(float value) {
@@ -160,38 +185,44 @@ static int sweep(HogTask *task, Scratch *scratch, size_t start) {
         float x = in_blocks(task->points[2 * (start + count)]), y = in_blocks(task->points[2 * (start + count) + 1]);
         int column = (int)x - (x < (float)(int)x), row = (int)y - (y < (float)(int)y);
         int across = max_int(right, column) - min_int(left, column), down = max_int(bottom, row) - min_int(top, row);
-        if (max_int(across, down) + BLOCKS >= MOST_BLOCKS) break;
+        if (across / 2 + PAIRS > MOST_PAIRS || down + BLOCKS >= MOST_ROWS) break;
         left = min_int(left, column), right = max_int(right, column), top = min_int(top, row),
         bottom = max_int(bottom, row);
         scratch->places[count] = (Place){column, row, x - (float)column, y - (float)row, NONE};
     }
-    int width = round_up(right - left + BLOCKS, CHUNK), height = bottom - top + BLOCKS;
-    for (int row = 0; row <= height; row++)
-        scratch->sampled[row] = scratch->summed[row] = 0, scratch->first_point[row] = NONE;
+    int pairs = (right - left) / 2 + PAIRS, width = pairs + SUMMED_AT_ONCE - 1, height = bottom - top + BLOCKS;
+    for (int row = 0; row < height + BLOCKS; row++) scratch->begun[row] = 0;
+    for (int row = 0; row < height; row++) scratch->first_point[row] = NONE;
     for (int point = 0; point < count; point++) {
         Place *place = &scratch->places[point];
         place->column -= left, place->row -= top;
-        uint64_t sampled = chunks_over(place->column, BLOCKS + 1), summed = chunks_over(place->column, BLOCKS);
-        for (int i = 0; i <= BLOCKS; i++) scratch->sampled[place->row + i] |= sampled;
-        for (int i = 0; i < BLOCKS; i++) scratch->summed[place->row + i] |= summed;
+        scratch->begun[place->row + BLOCKS - 1] |= (uint64_t)((1 << PAIRS) - 1) << place->column / 2;
         place->next = scratch->first_point[place->row], scratch->first_point[place->row] = point;
     }
+    uint64_t *needed = scratch->needed + EMPTY_ROWS;
+    for (int i = 0; i < EMPTY_ROWS; i++) needed[-1 - i] = needed[height + i] = 0;
+    for (int row = 0; row < height; row++) {
+        uint64_t any = 0;
+        UNROLL for (int i = 0; i < BLOCKS; i++) any |= scratch->begun[row + i];
+        needed[row] = any;
+    }
 
-    Grid grid = lay_grid(task, left, top, (right - left + BLOCKS) / CHUNK + 1, height + 1, scratch);
+    Axis axes[2];
+    bool inside = true;
+    for (int i = 0; i < 2; i++) {
+        axes[i] = axis_of(task->frame + 3 * i, left, top);
+        inside &= is_inside(axes[i], (pairs + SAMPLED_AT_ONCE - 1) * PAIR_WIDTH, 2 * height + 1, task->size);
+        lay_steps(axes[i], pairs, &scratch->steps[0][i]);
+    }
     Prefetcher weights = task->weights;
-
-    /* Each step trails the one before by a row, since a load that spans two recent stores has to wait for them. */
-    for (int row = 0; row <= height + 2; row++) {
-        if (row <= height) {
-            plan_row(&grid, task->size, scratch, row);
-            sample_row(task->crop, task->size, scratch, row, &weights);
-        }
-        if (row >= 2 && row - 2 < height)
-            sum_row(scratch, row - 2, scratch->blocks + (row - 2) % HELD_BLOCK_ROWS * width, &weights);
-        if (row < BLOCKS + 2) continue;
-        for (int point = scratch->first_point[row - BLOCKS - 2]; point != NONE; point = scratch->places[point].next) {
-            prefetch_lines(&weights, LINES_A_POINT);
-            pool(task, scratch->blocks, width, scratch->places[point], start + point);
+    for (int row = -1; row <= height + 1; row++) {
+        Pair *blocks = scratch->blocks + (unsigned)(row - 2) % HELD_BLOCK_ROWS * width;
+        if (inside) advance(task, axes, true, scratch, row, blocks, &weights);
+        else advance(task, axes, false, scratch, row, blocks, &weights);
+        if (row < BLOCKS + 1) continue;
+        for (int point = scratch->first_point[row - BLOCKS - 1]; point != NONE; point = scratch->places[point].next) {
+            prefetch_lines(&weights, LINES_A_TURN);
+            pool(scratch->blocks, width, scratch->places[point], task->features + (start + point) * FEATURES);
         }
     }
     task->weights = weights;

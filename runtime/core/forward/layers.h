@@ -16,10 +16,13 @@ typedef struct {
 
 static inline float *batch_row(Batch batch, int instance) { return batch.start + (size_t)instance * batch.stride; }
 
-/* `groups` matrices, each on inputs of its own, for `count` instances. Inputs are padded in place to a multiple of
- * INPUT_STEP, and `rounded` holds BATCH times that many. Each group writes whole panels, but begins only
- * `layer->outputs` after the one before. */
-SIMD_DECLARE(void, lmk_multiply, const Layer *layer, int groups, int count, Batch inputs, Batch outputs,
-             int16_t *rounded);
+/* For `count` instances. Inputs are padded in place to a multiple of INPUT_STEP, and `rounded` holds BATCH times that
+ * many. It writes whole panels. */
+SIMD_DECLARE(void, lmk_multiply, const Layer *layer, int count, Batch inputs, Batch outputs, int16_t *rounded);
+
+/* The same for descriptors, which need no rounding, and lie `stride` apart from instance to instance. Each of `groups`
+ * matrices has inputs of its own, and its outputs begin `layer->outputs` after those of the one before. */
+SIMD_DECLARE(void, lmk_multiply_features, const Layer *layer, int groups, int count, const int16_t *features,
+             size_t stride, Batch outputs);
 
 #endif

@@ -20,7 +20,7 @@ enum { PANEL = 16, INPUT_STEP = 16 };
 typedef struct {
     int inputs, outputs, bytes;
     int input_limit; /* inputs up to this size cannot overflow a sum */
-    bool precise;    /* whether a second pass makes up for rounding them */
+    int idle;        /* the last inputs, if they are always 0 */
     void *weights;
     float *scales, *biases;
     float *input_scales; /* factors that were taken out of the rows to even them, or NULL */

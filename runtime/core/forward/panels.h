@@ -19,15 +19,15 @@ INLINE i16x16 pair_of(const int16_t *inputs) { return (i16x16)splat_int(LOAD(int
 
 /* An int16 that holds two weights is 256 * high + low + 128. Its products are summed as they are, and those of `high`
  * alone, which leaves those of `low` as a difference. That spares widening the bytes, and wrapping does it no harm. */
-INLINE void int8_panel(const i16x16 *weights, const int16_t *inputs, int length, const Rounding *roundings, int count,
-                       f32x8 sums[][2]) {
+INLINE void int8_panel(const i16x16 *weights, const int16_t *inputs, size_t stride, int length,
+                       const Rounding *roundings, int count, f32x8 sums[][2]) {
     u32x8 both[BATCH] = {0}, high[BATCH] = {0};
     for (int i = 0; i < length; i += 8, weights += 4) {
         prefetch(weights, AHEAD), prefetch(weights, AHEAD + CACHE_LINE);
         UNROLL for (int j = 0; j < 4; j++) {
             i16x16 packed = weights[j], upper = packed >> 8;
             UNROLL for (int n = 0; n < count; n++) {
-                i16x16 pair = pair_of(inputs + (size_t)n * length + i + 2 * j);
+                i16x16 pair = pair_of(inputs + n * stride + i + 2 * j);
                 both[n] = in_order(add_dot_pairs(both[n], packed, pair));
                 high[n] = in_order(add_dot_pairs(high[n], upper, pair));
             }
@@ -40,12 +40,13 @@ INLINE void int8_panel(const i16x16 *weights, const int16_t *inputs, int length,
 }
 
 /* Two products of int16 fill an int32, so the sums are floats. */
-INLINE void int16_panel(const i16x16 *weights, const int16_t *inputs, int length, int count, f32x8 sums[][2]) {
+INLINE void int16_panel(const i16x16 *weights, const int16_t *inputs, size_t stride, int length, int count,
+                        f32x8 sums[][2]) {
     UNROLL for (int n = 0; n < count; n++) sums[n][0] = sums[n][1] = splat(0);
     for (int i = 0; i < length; i += 2, weights += 2) {
         prefetch(weights, AHEAD);
         UNROLL for (int n = 0; n < count; n++) {
-            i16x16 pair = pair_of(inputs + (size_t)n * length + i);
+            i16x16 pair = pair_of(inputs + n * stride + i);
             UNROLL for (int j = 0; j < 2; j++) sums[n][j] += to_float((i32x8)dot_pairs(weights[j], pair));
         }
     }
@@ -57,8 +58,8 @@ INLINE void split(__m512 sums, f32x8 halves[2]) {
     halves[0] = _mm512_castps512_ps256(sums), halves[1] = _mm512_extractf32x8_ps(sums, 1);
 }
 
-INLINE void int8_panel(const i16x16 *weights, const int16_t *inputs, int length, const Rounding *roundings, int count,
-                       f32x8 sums[][2]) {
+INLINE void int8_panel(const i16x16 *weights, const int16_t *inputs, size_t stride, int length,
+                       const Rounding *roundings, int count, f32x8 sums[][2]) {
     enum { LINES = INPUT_STEP * PANEL / CACHE_LINE };
     const int chains = count == 1 ? 4 : 2; /* of sums, since each addition waits for its multiplication */
     __m512i both[BATCH][LINES] = {0}, high[BATCH][LINES] = {0};
@@ -67,7 +68,7 @@ INLINE void int8_panel(const i16x16 *weights, const int16_t *inputs, int length,
             prefetch(weights, AHEAD);
             __m512i packed = _mm512_load_si512(weights), upper = _mm512_srai_epi16(packed, 8);
             UNROLL for (int n = 0; n < count; n++) {
-                __m512i pairs = _mm512_set1_epi64(LOAD(int64_t, inputs + (size_t)n * length + i + 4 * j));
+                __m512i pairs = _mm512_set1_epi64(LOAD(int64_t, inputs + n * stride + i + 4 * j));
                 both[n][j % chains] = _mm512_dpwssd_epi32(both[n][j % chains], packed, pairs);
                 high[n][j % chains] = _mm512_dpwssd_epi32(high[n][j % chains], upper, pairs);
             }
@@ -87,12 +88,13 @@ INLINE void int8_panel(const i16x16 *weights, const int16_t *inputs, int length,
     }
 }
 
-INLINE void int16_panel(const i16x16 *weights, const int16_t *inputs, int length, int count, f32x8 sums[][2]) {
+INLINE void int16_panel(const i16x16 *weights, const int16_t *inputs, size_t stride, int length, int count,
+                        f32x8 sums[][2]) {
     __m512 totals[BATCH] = {0};
     for (int i = 0; i < length; i += 2, weights += 2) {
         prefetch(weights, AHEAD);
         UNROLL for (int n = 0; n < count; n++) {
-            __m512i pair = _mm512_set1_epi32(LOAD(int32_t, inputs + (size_t)n * length + i));
+            __m512i pair = _mm512_set1_epi32(LOAD(int32_t, inputs + n * stride + i));
             totals[n] += _mm512_cvtepi32_ps(_mm512_madd_epi16(_mm512_load_si512(weights), pair));
         }
     }

@@ -22,18 +22,24 @@ INLINE i16x16 fraction_twice(u32x8 place) {
 #endif
 }
 
-/* x and y are in units of 1 / SUBPIXELS, from 0 to below the last pixel. `size` is from 2 to 2,048. */
-INLINE SamplePlan plan_inside(u32x8 x, u32x8 y, int size) {
-    i16x16 sideways = fraction_twice(x) ^ (i16x16)splat_int(SAMPLE_GAIN),
-           lower = multiply_q15(sideways, fraction_twice(y));
-    u32x8 pixels = x >> 16 | (y & 0xFFFF0000);
-    return (SamplePlan){dot_pairs((i16x16)pixels, (i16x16)splat_int(size << 16 | 1)), sideways - lower, lower};
+/* Where each sample's top left pixel is. x and y are in units of 1 / SUBPIXELS, from 0 to below the last pixel. `size`
+ * is from 2 to 2,048. */
+INLINE u32x8 corners_of(u32x8 x, u32x8 y, int size) {
+    return dot_pairs((i16x16)high_halves(x, y), splat_pair(1, size));
+}
+
+/* The border repeats outward. */
+INLINE u32x8 into_crop(u32x8 place, int size) {
+    return (u32x8)minimum_int(maximum_int((i32x8)place, splat_int(0)), splat_int((size - 1) * SUBPIXELS - 1));
 }
 
 /* In the same units, but anywhere. The border repeats outward, and NaN counts as 0. */
 INLINE SamplePlan plan_samples(f32x8 x, f32x8 y, int size) {
     float last = (float)((size - 1) * SUBPIXELS - 8); /* a float still tells this from the last pixel */
-    return plan_inside((u32x8)truncated(clamp(x, 0, last)), (u32x8)truncated(clamp(y, 0, last)), size);
+    u32x8 across = (u32x8)truncated(clamp(x, 0, last)), down = (u32x8)truncated(clamp(y, 0, last));
+    i16x16 sideways = fraction_twice(across) ^ (i16x16)splat_int(SAMPLE_GAIN);
+    i16x16 lower = multiply_q15(sideways, fraction_twice(down));
+    return (SamplePlan){corners_of(across, down, size), sideways - lower, lower};
 }
 
 INLINE i16x16 gather_pairs(const int16_t *pixels, const uint32_t *at) {

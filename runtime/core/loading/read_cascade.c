@@ -200,8 +200,8 @@ bool lmk_read_cascade(Reader *reader, const Json *structure, int landmarks, Casc
     JSON_EACH (entry, stages) {
         Stage *stage = &cascade->stages[cascade->stage_count];
         if (!read_stage(reader, entry, cascade->stage_count++, landmarks, stage)) return false;
-        /* What the first stage gets wrong, its restarts enlarge. Its last layer is small, and adds the most. */
-        if (cascade->stage_count == 1) stage->head.out.precise = stage->head.kind == NEURAL_HEAD;
+        /* The first stage always begins from the mean, and so with no offsets. */
+        if (cascade->stage_count == 1 && stage->head.kind == NEURAL_HEAD) stage->head.wide.idle = 2 * landmarks;
         cascade->levels = max_int(cascade->levels, stage->level + 1);
         cascade->widest = widest_in(&stage->head, cascade->widest);
     }

@@ -29,15 +29,19 @@ lmk_status lmk_halve_batch(lmk_cpu cpu, const int16_t *crops, size_t count, int3
 lmk_status lmk_hog_batch(lmk_cpu cpu, const int16_t *crops, int32_t size, const int64_t *crop_index,
                          const float *frames, const float *points, size_t count, int32_t point_count, float *features) {
     Buffer scratch = {0};
-    if (!lmk_reserve(&scratch, HOG_SCRATCH_SIZE)) return LMK_OUT_OF_MEMORY;
-    for (size_t n = 0; n < count; n++) {
+    size_t length = (size_t)point_count * FEATURES;
+    char *hog;
+    int16_t *rounded;
+    if (!RESERVE_PARTS(&scratch, PART(hog, HOG_SCRATCH_SIZE), PART(rounded, length))) return LMK_OUT_OF_MEMORY;
+    for (size_t n = 0; n < count; n++, features += length) {
         HogTask task = {.crop = crops + crop_index[n] * size * size,
                         .size = size,
                         .points = points + n * point_count * 2,
                         .count = point_count,
-                        .features = features + n * point_count * FEATURES};
+                        .features = rounded};
         memcpy(task.frame, frames + 6 * n, sizeof task.frame);
-        SIMD_PICK(cpu, lmk_hog)(&task, scratch.start);
+        SIMD_PICK(cpu, lmk_hog)(&task, hog);
+        for (size_t i = 0; i < length; i += LANES) store(features + i, load_features(rounded, i));
     }
     lmk_buffer_free(&scratch);
     return LMK_OK;
