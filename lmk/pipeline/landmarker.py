@@ -103,9 +103,20 @@ class Landmarker(nn.Module):
                 A model that was trained on whole images then also finds them anywhere, mirrored, and at other sizes.
         """
         if (boxes is not None or locator is None) and (compiled := self.in_core()):
-            limits: dict[str, Any] = {"min_size": min_size, "threshold": threshold, "max_count": max_count}
-            found = compiled.predict(images, boxes, bgr=bgr, box_format=box_format, rotation=rotation, **limits)
-            return [Prediction(*map(torch.from_numpy, vars(each).values())) for each in found]
+            found: list[Any] = compiled.predict(
+                images,
+                boxes,
+                bgr=bgr,
+                box_format=box_format,
+                min_size=min_size,
+                threshold=threshold,
+                max_count=max_count,
+                rotation=rotation,
+            )
+            for each in found:  # in place, which spares making a second frozen dataclass
+                for name, array in each.__dict__.items():
+                    each.__dict__[name] = torch.from_numpy(array)
+            return found
         options = Search(min_size, threshold, max_count, locator, rotation)
         with self._computing() as parts:
             if boxes is None:
