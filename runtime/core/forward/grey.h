@@ -7,6 +7,10 @@
 
 enum { RED = 9798, GREEN = 19235, BLUE = 3735, LUMA_TOTAL = 1 << 15 };
 
+/* Of numbers or of vectors. */
+#define FLOAT_LUMA(red, green, blue)                                                                                   \
+    ((red) * ((float)RED / LUMA_TOTAL) + (green) * ((float)GREEN / LUMA_TOTAL) + (blue) * ((float)BLUE / LUMA_TOTAL))
+
 /* The same pixels, with the channels in the order of their addresses. */
 static lmk_image with_rising_channels(lmk_image image) {
     if (image.colour == LMK_GREY || image.channel_stride >= 0) return image;
@@ -59,8 +63,7 @@ INLINE i32x8 eight_greys(const uint8_t *pixels, Layout layout, ptrdiff_t plane, 
     UNROLL for (int i = 0; i < planes; i++) channels[i] =
         (f32x8)load_halves(pixels + i * plane, pixels + i * plane + 8 * sizeof(float));
     if (layout == ONE_FLOAT_PLANE) return grey_of_share(channels[0]);
-    const float unit = 1.0f / LUMA_TOTAL;
-    return grey_of_share(channels[0] * (RED * unit) + channels[1] * (GREEN * unit) + channels[2] * (BLUE * unit));
+    return grey_of_share(FLOAT_LUMA(channels[0], channels[1], channels[2]));
 }
 
 INLINE i16x16 sixteen_greys(const uint8_t *pixels, int stride, Layout layout, ptrdiff_t plane, bool bgr) {
@@ -92,20 +95,29 @@ INLINE void read_vectors(const uint8_t *row, Layout layout, ptrdiff_t plane, boo
     STORE(grey + last, sixteen_greys(row + last * stride, stride, layout, plane, bgr));
 }
 
-/* Any other layout, and any short row, is copied into planes first. */
-INLINE void read_singly(const lmk_image *image, const uint8_t *row, int size, int channels, int count, int16_t *grey) {
-    Layout layout = size == 1       ? channels == 1 ? ONE_BYTE_PLANE : BYTE_PLANES
-                    : channels == 1 ? ONE_FLOAT_PLANE
-                                    : FLOAT_PLANES;
-    uint8_t planes[3][SHORT_LANES * sizeof(float)] = {0};
-    for (int x = 0; x < count; x += SHORT_LANES) {
-        for (int i = 0; i < min_int(SHORT_LANES, count - x); i++)
-            UNROLL for (int channel = 0; channel < channels; channel++) {
-                int stored = image->colour == LMK_BGR ? 2 - channel : channel;
-                memcpy(planes[channel] + i * size, row + (x + i) * image->pixel_stride + stored * image->channel_stride,
-                       (size_t)size);
-            }
-        STORE(grey + x, sixteen_greys(planes[0], size, layout, sizeof planes[0], false));
+/* For any other layout, and for short rows. It gives the same bits as the vectors. */
+INLINE void read_singly(const lmk_image *image, const uint8_t *row, bool bytes, bool coloured, int count,
+                        int16_t *grey) {
+    enum { AT_ONCE = 16 * SHORT_LANES };
+    ptrdiff_t green = image->channel_stride, red = image->colour == LMK_BGR ? 2 * green : 0, blue = 2 * green - red;
+    ptrdiff_t stride = image->pixel_stride;
+    for (int x = 0; bytes && x < count; x++) {
+        const uint8_t *pixel = row + x * stride;
+        grey[x] = (int16_t)(coloured ? (pixel[red] * RED + pixel[green] * GREEN + pixel[blue] * BLUE + 128) >> 8
+                                     : *pixel << 7);
+    }
+    float shares[AT_ONCE] = {0};
+    for (int start = 0; !bytes && start < count; start += AT_ONCE) {
+        int length = min_int(AT_ONCE, count - start);
+        for (int x = 0; x < length; x++) {
+            const uint8_t *pixel = row + (start + x) * stride;
+            shares[x] =
+                coloured ? FLOAT_LUMA(LOAD(float, pixel + red), LOAD(float, pixel + green), LOAD(float, pixel + blue))
+                         : LOAD(float, pixel);
+        }
+        for (int x = 0; x < length; x += SHORT_LANES)
+            STORE(grey + start + x,
+                  sixteen_greys((const uint8_t *)(shares + x), sizeof(float), ONE_FLOAT_PLANE, 0, false));
     }
 }
 
@@ -119,8 +131,8 @@ static void read_grey(const lmk_image *image, int y, int left, int count, int16_
     if (image->colour == LMK_GREY) {
         if (bytes && stride == 1) read_vectors(row, ONE_BYTE_PLANE, 0, false, ahead, count, grey);
         else if (!bytes && stride == 4) read_vectors(row, ONE_FLOAT_PLANE, 0, false, ahead, count, grey);
-        else if (bytes) read_singly(image, row, 1, 1, count, grey);
-        else read_singly(image, row, 4, 1, count, grey);
+        else if (bytes) read_singly(image, row, true, false, count, grey);
+        else read_singly(image, row, false, false, count, grey);
         return;
     }
     const uint8_t *red = bgr ? row + 2 * plane : row;
@@ -128,8 +140,8 @@ static void read_grey(const lmk_image *image, int y, int left, int count, int16_
     else if (packed && stride == 4) read_vectors(row, PACKED_4, 0, bgr, ahead, count, grey);
     else if (bytes && stride == 1) read_vectors(red, BYTE_PLANES, bgr ? -plane : plane, false, ahead, count, grey);
     else if (!bytes && stride == 4) read_vectors(red, FLOAT_PLANES, bgr ? -plane : plane, false, ahead, count, grey);
-    else if (bytes) read_singly(image, row, 1, 3, count, grey);
-    else read_singly(image, row, 4, 3, count, grey);
+    else if (bytes) read_singly(image, row, true, true, count, grey);
+    else read_singly(image, row, false, true, count, grey);
 }
 
 #endif
