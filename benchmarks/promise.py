@@ -18,6 +18,7 @@ from specimens import splits
 import lmk
 from lmk.annotations.grouping import Grouping
 from lmk.datasets.face9 import read_lfw
+from lmk.workflows.predict.novelty import relative_errors
 
 SETS = "wings", "radiographs", "mouse", "mirror_mouse", "flies", "trilobites", "300w", "lfw", "bioid", "profiles"
 SHRUNKEN = ["model.initial_shapes.at_least=300", "model.initial_shapes.per_image=6", "model.dimensions=12"]
@@ -67,6 +68,13 @@ def ranking(model, data):
     return float(torch.tensor([spearmanr(*pair, nan_policy="omit").statistic for pair in pairs]).nanmean())
 
 
+def unlike(model, data):
+    """How many of the images ``lmk predict`` would call unlike the training ones."""
+    found, most = model.predict(data.images, data.boxes), model.origin["familiar"]["most_error"]
+    errors = (relative_errors(each.points.numpy(), each.expected_errors.numpy()) for each in found)
+    return sum(not len(each) or (each > most).any() for each in errors)
+
+
 def parse():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sets", nargs="*", default=SETS)
@@ -92,7 +100,8 @@ def main():
         rank = f", rank correlation {ranking(model, new):.3f}" if options.ranking else ""
         print(
             f"{name}, {size or 'all'}: promised {promised['mean_error']} {unit} ({low} to {high}), got "
-            f"{result.mean_error:.3g} and missed {result.missed} of {result.count}{rank}" + "  WRONG" * (not held[-1]),
+            f"{result.mean_error:.3g} and missed {result.missed} of {result.count}{rank}"
+            + ("" if held[-1] else f"  WRONG, with {unlike(model, new)} unlike"),
             flush=True,
         )
     width = torch.tensor(widths).median()
