@@ -201,3 +201,19 @@ def test_the_tutorial(saved, video, tmp_path, monkeypatch):
     assert not main(["predict", "clip.mp4", "--model", "runs/flies", "--individuals", "2", "--output", "tracks.slp"])
     names = run(*examples_of(ROOT / "docs/tutorials/from-video-to-tracks.md"))
     assert names["apart"][0] == pytest.approx(math.hypot(52, 13), abs=2) and names["frames"][-1].ids.tolist() == [0, 1]
+
+
+def test_a_lone_point_gets_an_upright_crop_and_one_find(tmp_path):
+    def heads(count, seed):
+        data = animals(count, seed, each=1)
+        return lmk.Annotations(data.images, data.points[:, :1])
+
+    model = lmk.train(
+        heads(20, 0), "unet", device="cpu", overrides=[*QUICK_UNET, "model.steps=300", "model.centres.steps=200"]
+    )
+    model.save(tmp_path)
+    data, pair = heads(5, 1), animals(1, 2).images[0]
+    for each in model, lmk_runtime.load(tmp_path):
+        found = np.concatenate([np.asarray(one.points) for one in each.predict(data.images)])
+        np.testing.assert_allclose(found, data.points, atol=1.5)
+        assert [len(each.predict(pair, max_count=most)[0].points) for most in (None, 5)] == [1, 2]

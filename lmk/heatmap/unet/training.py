@@ -64,11 +64,16 @@ def view_size(examples: Examples, frames: BodyFrames, resolution: int) -> tuple[
     if frames.whole_image:
         extents = ((examples.boxes[:, 2:] - examples.boxes[:, :2]) / sizes[:, None]).amax(0)
     else:
-        extents = 2 * (frames.reach + _MARGIN).clamp(min=_LEAST_REACH)
+        extents = 2 * (frames.reach + _MARGIN * _looseness(frames)).clamp(min=_LEAST_REACH)
     side, most = float(extents.prod().sqrt()), resolution * (_SEVERAL if examples.crowded else 1)
     scale = min(max(float(sizes.median()), _LEAST_RESOLUTION / side), most / side, MAX_CROP / float(extents.max()))
     width, height = (SIDE_STEP * max(round(scale * extent / SIDE_STEP), 2) for extent in extents.tolist())
     return [height, width], min(width / float(extents[0]), height / float(extents[1]))
+
+
+def _looseness(frames: BodyFrames) -> float:
+    """The locator is less sure of the centre of points that keep no shape."""
+    return 1 if frames.oriented or frames.whole_image else 2
 
 
 class _PosedViews:
@@ -103,7 +108,9 @@ class _PosedViews:
     def __call__(self, late: bool, generator: torch.Generator) -> tuple[Tensor, Sequence[Tensor]]:
         settings, frames, count = self._settings, self._frames, self._settings.batch_size
         rows, jitter = torch.multinomial(self._chances[late], count, True, generator=generator), settings.jitter
-        maps = draw_maps(count, jitter.shift, jitter.scale, jitter.rotation, jitter.shear, generator)
+        maps = draw_maps(
+            count, jitter.shift * _looseness(frames), jitter.scale, jitter.rotation, jitter.shear, generator
+        )
         flip, wrong, overlay = torch.rand(3, count, generator=generator)
         points, wrong = self._points[rows], (wrong < _WRONG_POSES) & (not frames.whole_image)
         if frames.twins is not None:
