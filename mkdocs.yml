@@ -45,6 +45,7 @@ nav:
       - method/linear-cascade.md
       - method/neural-cascade.md
       - method/locator.md
+      - method/face-models.md
       - method/specimens.md
       - method/unet.md
       - method/splits.md

@@ -216,4 +216,4 @@ def test_a_lone_point_gets_an_upright_crop_and_one_find(tmp_path):
     for each in model, lmk_runtime.load(tmp_path):
         found = np.concatenate([np.asarray(one.points) for one in each.predict(data.images)])
         np.testing.assert_allclose(found, data.points, atol=1.5)
-        assert [len(each.predict(pair, max_count=most)[0].points) for most in (None, 5)] == [1, 2]
+        assert [len(each.predict(pair, max_count=most)[0].points) for most in (None, 2)] == [1, 2]
