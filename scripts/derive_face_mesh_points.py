@@ -54,13 +54,20 @@ def positions(meshes: np.ndarray, points: np.ndarray) -> dict[str, list[float]]:
     return found
 
 
-def derive(face_model: Path, wheel: Path | None = None) -> dict[str, list[float]]:
+def jaw_shares(points: np.ndarray) -> list[float]:
+    steps = np.abs(np.diff(np.concatenate([points[:, :9], points[:, 16:7:-1]]))).mean(0)
+    return [0.0, *(steps.cumsum() / steps.sum()).round(3).tolist()]
+
+
+def derive(face_model: Path, wheel: Path | None = None) -> tuple[dict[str, list[float]], list[float]]:
     model, teacher = dict(np.load(face_model)), FaceMeshTeacher(wheel)
     weights = np.random.default_rng(0).standard_normal((FACES // 2, len(model["identity"])))
     changes = np.tensordot(weights, model["identity"], 1)
     faces = model["mean"] + np.concatenate([changes, -changes])  # in pairs, so that their mean is the model's
     pictures, points = zip(*(draw(face, model["triangles"], model["landmarks"]) for face in faces), strict=True)
-    return positions(np.stack([teacher.mesh(picture) for picture in pictures]), np.stack(points))
+    return positions(np.stack([teacher.mesh(picture) for picture in pictures]), np.stack(points)), jaw_shares(
+        np.stack(points)
+    )
 
 
 if __name__ == "__main__":
@@ -69,4 +76,4 @@ if __name__ == "__main__":
         "face_model", type=Path, help="ICT-FaceKit as an .npz file of mean (cm), identity, triangles and landmarks"
     )
     parser.add_argument("--wheel", type=Path, help="MediaPipe's (default: download it)")
-    print("POSITIONS =", derive(**vars(parser.parse_args())))
+    print("POSITIONS = {}\nJAW_SHARES = {}".format(*derive(**vars(parser.parse_args()))))

@@ -17,7 +17,7 @@ from torch import Tensor
 from lmk.annotations.face_schemes import FACE68
 from lmk.errors import LmkError
 from lmk.geometry import bounding_boxes, nms
-from lmk.teachers.face_mesh_points import OUTER_EYE_CORNERS, to_face68
+from lmk.teachers.face_mesh_points import JAW_SHARES, OUTER_EYE_CORNERS, to_face68
 from lmk.teachers.mediapipe_files import read_networks
 
 TERMS = (
@@ -44,7 +44,8 @@ class _Square(NamedTuple):
 
 
 class FaceMeshTeacher:
-    def __init__(self, wheel: Path | None = None) -> None:
+    def __init__(self, wheel: Path | None = None, jaw_shares: Sequence[float] = JAW_SHARES) -> None:
+        self._jaw_shares = jaw_shares
         try:
             from ai_edge_litert.interpreter import Interpreter
         except ImportError as error:
@@ -116,8 +117,8 @@ class FaceMeshTeacher:
         if min(presence for _, _, presence in views) < 0:
             return None
         (vertices, depths, _), (reflected, reflected_depths, _) = views
-        plain = to_face68(vertices, depths)
-        other = to_face68(reflected.conj(), reflected_depths).conj()[FACE68.mirror_order()]
+        plain = to_face68(vertices, depths, self._jaw_shares)
+        other = to_face68(reflected.conj(), reflected_depths, self._jaw_shares).conj()[FACE68.mirror_order()]
         return (plain + other) / 2, float(np.abs(plain - other).mean())
 
     def _vertices(

@@ -1,6 +1,6 @@
 """From the 468 vertices of MediaPipe's Face Mesh to the 68 points. A point is a complex number, x + iy.
 
-``scripts/derive_face_mesh_points.py`` measures ``POSITIONS`` on the 3-D faces of ICT-FaceKit
+``scripts/derive_face_mesh_points.py`` measures ``POSITIONS`` and ``JAW_SHARES`` on the 3-D faces of ICT-FaceKit
 (copyright 2020 USC Institute for Creative Technologies, MIT licence). No labelled photo has a part in them.
 """
 
@@ -53,6 +53,8 @@ POSITIONS = {
     "inner upper lip": [0.0, 3.2, 5.0],
     "inner lower lip": [0.2, 3.2, 5.0],
 }
+# How far along the outline, from the temple to the chin, each of the jaw's points lies.
+JAW_SHARES = [0.0, 0.144, 0.275, 0.402, 0.552, 0.699, 0.794, 0.897, 1.0]
 
 
 def along(chain: np.ndarray, positions: Sequence[float] | np.ndarray) -> np.ndarray:
@@ -63,8 +65,8 @@ def along(chain: np.ndarray, positions: Sequence[float] | np.ndarray) -> np.ndar
     return np.interp(positions, range(len(chain)), chain)
 
 
-def to_face68(vertices: np.ndarray, depths: np.ndarray) -> np.ndarray:
-    """``(68,)`` points from ``(468,)`` vertices. The jaw's are evenly spaced on the face's visible outline."""
+def to_face68(vertices: np.ndarray, depths: np.ndarray, jaw_shares: Sequence[float] = JAW_SHARES) -> np.ndarray:
+    """``(68,)`` points from ``(468,)`` vertices. The jaw's follow the face's visible outline."""
     left, right = corners = list(OUTER_EYE_CORNERS)
     rotation = np.exp(1j * np.angle(vertices[right] - vertices[left]))
     upright, twins = vertices / rotation, np.array(FACE68.mirror_order())
@@ -79,12 +81,12 @@ def to_face68(vertices: np.ndarray, depths: np.ndarray) -> np.ndarray:
     spatial = np.stack([upright.real, upright.imag, depths], 1)
     reach = _NOSE_REACH * np.linalg.norm(np.diff(spatial[corners], axis=0))
     face, chin = upright[np.linalg.norm(spatial - spatial[_NOSE_TIP], axis=1) > reach], upright[_CHIN]
-    points[:9] = _left_jaw(face, points[0], chin)
-    points[16:7:-1] = -_left_jaw(-face.conj(), -points[16].conj(), -chin.conj()).conj()
+    points[:9] = _left_jaw(face, points[0], chin, jaw_shares)
+    points[16:7:-1] = -_left_jaw(-face.conj(), -points[16].conj(), -chin.conj(), jaw_shares).conj()
     return points * rotation
 
 
-def _left_jaw(face: np.ndarray, temple: complex, chin: complex) -> np.ndarray:
+def _left_jaw(face: np.ndarray, temple: complex, chin: complex, shares: Sequence[float]) -> np.ndarray:
     """On a turned head the far temple hides behind the cheek, so it moves out to the face's convex hull."""
     hull = ConvexHull(np.stack([face.real, face.imag], 1))
     x, y, offset = hull.equations[hull.equations[:, 0] < -1e-6].T
@@ -94,4 +96,4 @@ def _left_jaw(face: np.ndarray, temple: complex, chin: complex) -> np.ndarray:
     centre = (start + chin) / 2
     chain = np.array([start, *between[np.argsort(-np.angle((between - centre) / (chin - start)))], chin])
     lengths = np.concatenate([[0], np.abs(np.diff(chain)).cumsum()])
-    return np.interp(np.linspace(0, 1, 9), lengths / lengths[-1], chain)
+    return np.interp(shares, lengths / lengths[-1], chain)

@@ -38,6 +38,9 @@ def main() -> None:
         model = finished(name, faces, terms.OPEN) if name == "face68-open" else finished(name, research, terms.RESEARCH)
         model.save(options.output / f"{name}.safetensors")
         print(f"wrote {options.output / name}.safetensors")
+        for kind, photos in faces.data.faceless(held_out=True).items():
+            false = sum(len(model.predict(photo)[0].points) > 0 for photo in photos)
+            print(f"it finds a face in {false} of {len(photos)} held-out photos of {kind}")
 
 
 if __name__ == "__main__":

@@ -1,20 +1,22 @@
 """Labelling photos with models. A label is kept only where several views of the face agree."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
+from scipy.interpolate import CubicSpline
 from torch import Tensor
 
 from lmk import Landmarker
 from lmk.annotations.face_schemes import FACE68
 from lmk.geometry import bounding_boxes, box_centre, box_side, boxes_around
-from lmk.teachers.face_mesh_points import to_face68
+from lmk.teachers.face_mesh_points import JAW_SHARES, to_face68
 from recipes.faces.head_model import HeadModel
-from recipes.faces.open_data import OpenData
+from recipes.faces.open_data import EVEN_JAW, OpenData
 from recipes.faces.pasting import FAIRFACE, grey
 from recipes.faces.work import Faces
 
@@ -47,12 +49,19 @@ def mesh_points(vertices: Tensor) -> tuple[Tensor, Tensor]:
     """The mean of both views' 68 points, and how far the views are apart, in box sides."""
     views = np.array(
         [
-            [to_face68(x + 1j * y, z), to_face68(u - 1j * v, w).conj()[ORDER.numpy()]]
+            [to_face68(x + 1j * y, z, EVEN_JAW), to_face68(u - 1j * v, w, EVEN_JAW).conj()[ORDER.numpy()]]
             for (x, y, z), (u, v, w) in vertices.mT.numpy()
         ]
     )
     plain, mirrored = torch.view_as_real(torch.tensor(views)).float().unbind(1)
     return (plain + mirrored) / 2, apart(plain, mirrored)
+
+
+def with_icts_jaw(faces: Faces) -> Faces:
+    """With evenly spaced points slid along the jaw, to where ICT-FaceKit has them."""
+    places = 8 * np.array([*JAW_SHARES, *(2 - share for share in JAW_SHARES[-2::-1])])
+    slides = torch.tensor(CubicSpline(range(17), np.eye(17))(places)).float()
+    return replace(faces, points=torch.cat([slides @ faces.points[:, :17], faces.points[:, 17:]], 1))
 
 
 def apart(points: Tensor, others: Tensor) -> Tensor:

@@ -27,9 +27,9 @@ def finished(name: str, faces: OpenFaces | ResearchFaces, terms: str) -> Landmar
     locator = _framed(faces.locator, faces.locator_examples, cascade.mean)
     mistakes = work.kept(f"{faces.name}-mistakes", lambda: mistakes_of(locator, faces.backgrounds))
     own, boxes = faces.own()
-    own = own.share(min(float(own.weights.sum()), 0.25))
-    add_confidence(name, work, cascade, own, boxes, faces.to_find, mistakes)
-    add_visibility(name, work, cascade, faces.data.head, own.share(0.1), faces.for_visibility())
+    own = faces.final(own).share(min(float(own.weights.sum()), 0.25))
+    add_confidence(name, work, cascade, own, boxes, faces.final(faces.to_find), mistakes)
+    add_visibility(name, work, cascade, faces.data.head, own.share(0.1), faces.final(faces.for_visibility()))
     locator.thresholds = torch.tensor(settings.locator.network.thresholds).logit()
     locator.refinement.bias[0] += _LENIENCE
     locator.thresholds[1:] += _LENIENCE

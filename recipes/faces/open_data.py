@@ -13,6 +13,7 @@ from recipes.faces.head_model import HeadModel
 from recipes.faces.work import Work, is_held_out
 
 SCENES = Path(__file__).with_name("scenes.csv")  # the photos of pets, toys and hands
+EVEN_JAW = [step / 8 for step in range(9)]  # until the last round, labels are evenly spaced along the jaw
 _PORTRAITS_LICENCE = b"Attribution 3.0 Unported (CC BY 3.0)"
 _HELD_OUT = 6  # one in so many photos without a face
 
@@ -28,7 +29,7 @@ class OpenData:
 
     @cached_property
     def teacher(self) -> FaceMeshTeacher:
-        return FaceMeshTeacher()
+        return FaceMeshTeacher(jaw_shares=EVEN_JAW)
 
     @cached_property
     def fairface(self) -> list[Path]:

@@ -160,12 +160,12 @@ class OpenFaces:
 
         return self.data.work.faces("open-covered", make)
 
-    def all_others(self, most_spread: float = PLACED) -> Faces:
+    def all_others(self, most_spread: float = PLACED, hard: Faces | None = None) -> Faces:
         """With weights that sum to about 1."""
         (turned, screams), behind = self.rendered, replace(self.covered, known=self.others.known[:_COVERED])
         rendered = turned[torch.arange(len(turned)) % 3 > 0].share(0.13) + screams.share(0.025) + behind.share(0.06)
         real = self.others[torch.arange(len(self.others)) >= _COVERED].share(0.42) + self.portraits.share(0.06)
-        return real + self.self_labelled(most_spread).share(0.28) + rendered
+        return real + (hard or self.self_labelled(most_spread)).share(0.28) + rendered
 
     def own(self) -> tuple[Faces, None]:
         return self.held_out.share(0.025), None
@@ -207,8 +207,21 @@ class OpenFaces:
     def locator(self) -> ConvolutionalLocator:
         return locator_of("open-locator-2", self.data.work, self.locator_examples, self.backgrounds, self.first_locator)
 
+    @cached_property
+    def second_student(self) -> Landmarker:
+        return cascade_of("open-student-2", self.data.work, examples_of(self.own()[0], self.all_others()))
+
+    def final(self, faces: Faces) -> Faces:
+        """With the model's own points."""
+        return labels.with_icts_jaw(faces)
+
     def cascade(self, name: str) -> Landmarker:
-        return cascade_of(name, self.data.work, examples_of(self.own()[0], self.all_others()))
+        """It goes on from the second student, which has labelled the hard photos anew."""
+        hard, spreads = self.hard("open-hard-2", self.second_student)
+        hard = with_weight_on_yaw(self.data.head, self.pasted(hard[spreads < PLACED]))
+        others = self.all_others(hard=hard) + self.masked.all_known().share(0.05)
+        examples = examples_of(self.final(self.own()[0]), self.final(others))
+        return cascade_of(name, self.data.work, examples, self.second_student)
 
     def for_visibility(self) -> Faces:
         """Few of these are covered by anything but what was pasted over them."""

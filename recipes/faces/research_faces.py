@@ -107,19 +107,15 @@ class ResearchFaces:
 
         return self.data.work.faces("research-lfw", make)
 
-    @cached_property
-    def _student(self) -> Landmarker:
-        return self.open.cascade("face68-open")
-
     def _converted(self, points: Tensor) -> Tensor:
-        """From face68-open's points, which are the only ones for a profile."""
+        """From the second open student's points, which are the only ones for a profile."""
 
         def rightward(points: Tensor, is_left: Tensor) -> Tensor:
             return mirrored(points, ORDER).where(is_left[:, None, None], points)
 
         def make() -> dict[str, Tensor]:
             faces = self._300w[0][self._learned] + self.turned[torch.arange(_PROFILED // 2)]
-            theirs, _ = viewed(self._student, faces.images, bounding_boxes(faces.points), False)
+            theirs, _ = viewed(self.open.second_student, faces.images, bounding_boxes(faces.points), False)
             is_left = self.data.head.fit(theirs).yaws < 0
             return vars(Conversion.fitted(rightward(theirs, is_left), rightward(faces.points, is_left), 0.1))
 
@@ -130,7 +126,7 @@ class ResearchFaces:
         return rightward(convert(rightward(points, is_left)), is_left)
 
     def hard(self, most_spread: float) -> Faces:
-        faces, spreads = self.open.hard("research-hard", self._student)
+        faces, spreads = self.open.hard("open-hard-2", self.open.second_student)
         faces = faces[spreads < most_spread]
         faces = with_weight_on_yaw(self.data.head, labels.in_fairface(faces.images, self._converted(faces.points)))
         return with_weight_on_yaw(
@@ -147,7 +143,7 @@ class ResearchFaces:
                 photos += [str(photo)] * len(parts[-1])
             boxes = torch.cat(parts)
             boxes[:, 1] += 0.22 * (boxes[:, 3] - boxes[:, 1])  # the forehead
-            points, spreads = viewed(self._student, photos, boxes, False)
+            points, spreads = viewed(self.open.second_student, photos, boxes, False)
             overlaps = box_iou(bounding_boxes(points), boxes[:, None])[:, 0]
             return {"photos": photos, "points": points, "spreads": spreads.masked_fill(overlaps < 0.5, torch.inf)}
 
@@ -203,6 +199,9 @@ class ResearchFaces:
         work, examples = self.data.work, self._finding(self.all_others(FRAMED))
         first = locator_of("research-locator", work, examples, self.backgrounds, self.open.first_locator)
         return locator_of("research-locator-2", work, self.locator_examples, self.backgrounds, first)
+
+    def final(self, faces: Faces) -> Faces:
+        return faces
 
     def cascade(self, name: str) -> Landmarker:
         (faces, boxes), others = self.own(), self.all_others() + self.masked.all_known().share(0.03)

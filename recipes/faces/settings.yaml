@@ -62,7 +62,7 @@ visibility:
   - model.confidence.augmentation.photometric={blur:1.5,occlusion:0.15,face_coverings:0.35,downscale:0.1}
   - ++model.confidence.optimizer={epochs:6,batch_size:512,lr:0.006,shampoo:true,dropout:0.05}
 
-face68-open:
+open-student-2:
   - experiment=face68
   - shared
   - confidence
@@ -75,6 +75,11 @@ face68-open:
   - model.regularisation=[0.1,0.3,0.6]
   - model.optimizer={epochs:6,weight_decay:0.3,dropout:0.1,cutmix:0.3,mixup:0.1}
   - model.augmentation={pose_deformation:0.3,shape_deformation:0,truncation:0.07}
+
+face68-open:  # it goes on from that student
+  - open-student-2
+  - model.samples=[64000,48000,36000,28000,16000,10000]
+  - model.optimizer={epochs:5,lr:0.005}
 
 face68-fast:  # it goes on from the earlier file, whose patches and widths it keeps
   - experiment=face68-fast

@@ -52,7 +52,8 @@ def test_a_blank_photo_has_no_face(teacher):
 
 def test_the_table_is_what_its_script_derives(teacher, data_root):
     derive = runpy.run_path(str(ROOT / "scripts/derive_face_mesh_points.py"))["derive"]
-    positions = derive(data_root / "face3d/face.npz")
+    positions, shares = derive(data_root / "face3d/face.npz")
+    assert shares == pytest.approx(face_mesh_points.JAW_SHARES)
     assert positions == {name: pytest.approx(each, abs=0.11) for name, each in face_mesh_points.POSITIONS.items()}
 
 
@@ -63,7 +64,7 @@ def test_the_jaw_follows_the_outline_from_a_hidden_temple_and_ignores_the_nose(r
     vertices[list(temple.left)], vertices[list(temple.right)] = -1, 0.4
     vertices[[33, 263, 152, 4]] = -0.3, 0.7, 1j, 1.4 + 0.8j
     jaw = face_mesh_points.to_face68(vertices * np.exp(1j * roll), np.zeros(468))[:17] / np.exp(1j * roll)
-    right = np.exp(0.5j * np.pi * np.linspace(0, 1, 9))
+    right = np.exp(0.5j * np.pi * np.array(face_mesh_points.JAW_SHARES))
     np.testing.assert_allclose(jaw, [*-right.conj(), *right[-2::-1]], atol=0.005)
 
 
