@@ -20,13 +20,14 @@ from recipes.faces.conversion import Conversion
 from recipes.faces.labels import ORDER, apart, drawn, viewed
 from recipes.faces.open_data import OpenData
 from recipes.faces.open_faces import FRAMED, PLACED, OpenFaces, with_weight_on_yaw
-from recipes.faces.training import backgrounds_of, cascade_of, examples_of, locator_of, run_in, settings_of
+from recipes.faces.training import averaged, backgrounds_of, cascade_of, examples_of, locator_of, run_in, settings_of
 from recipes.faces.wider import crowds
 from recipes.faces.work import Faces, generator_for
 
 _RELABELLED, _HARD, _PROFILED, _SCREAMING = 7000, 5500, 4000, 700
 _MESH_SHARE = 0.3  # of a label, beside the earlier face68's
 _MOST_APART = 0.028  # those two, in box sides
+_EARLIER_SHARES = 0, 0, 0.4, 0.4, 0.4, 0.4, 0.4  # in face68's stages, which keeps their precision on frontal faces
 _SMALLEST = 22  # pixels across a face in a crowd
 
 
@@ -205,4 +206,5 @@ class ResearchFaces:
 
     def cascade(self, name: str) -> Landmarker:
         (faces, boxes), others = self.own(), self.all_others() + self.masked.all_known().share(0.03)
-        return cascade_of(name, self.data.work, examples_of(faces, others, boxes), self._earlier(name))
+        model = cascade_of(name, self.data.work, examples_of(faces, others, boxes), self._earlier(name))
+        return averaged(model, self._earlier(name), _EARLIER_SHARES) if name == "face68" else model
