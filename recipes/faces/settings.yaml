@@ -24,7 +24,7 @@ open-student:
 
 locator:
   - experiment=face68
-  - model.locator.network={proposal:[16,32,48,64],refinement:[32,32,64,96,128],thresholds:[0.42,0.1,0.2]}
+  - model.locator.network={proposal:[16,32,48,64],refinement:[32,32,64,96,128]}
   - model.locator.network.photometric={blur:1.3,occlusion:0.15,face_coverings:0.3}
 
 open-locator:
@@ -80,6 +80,7 @@ face68-open:  # it goes on from that student
   - open-student-2
   - model.samples=[64000,48000,36000,28000,16000,10000]
   - model.optimizer={epochs:5,lr:0.005}
+  - model.locator.network.thresholds=[0.5,0.12,0.25]
 
 face68-fast:  # it goes on from the earlier file, whose patches and widths it keeps
   - experiment=face68-fast
@@ -88,6 +89,7 @@ face68-fast:  # it goes on from the earlier file, whose patches and widths it ke
   - model.samples=[70000,60000,50000,50000]
   - model.regularisation=[0.1,0.3,0.6]
   - model.optimizer={epochs:7,lr:0.007,weight_decay:0.4,cutmix:0.5}
+  - model.locator.network.thresholds=[0.6,0.12,0.25]  # a search takes longer as these fall
 
 face68:  # and so does this
   - experiment=face68
@@ -98,3 +100,4 @@ face68:  # and so does this
   - model.regularisation=[0.12,0.35,0.7]
   - model.optimizer={epochs:6,lr:0.005,weight_decay:0.45,cutmix:0.6}
   - model.augmentation.shut_eyes=0.16
+  - model.locator.network.thresholds=[0.53,0.12,0.25]

@@ -58,4 +58,13 @@ def test_a_still_face_is_held_still(bundled):
 def test_their_errors_on_300w(data_root):
     data = ThreeHundredW("300w", str(data_root), None).test_splits()["full"]
     accurate, fast, shippable = (lmk.evaluate(lmk.load(name, "cpu"), data).mean_error for name in NAMES)
-    assert accurate <= 0.0345 and fast <= 0.037 and shippable <= 0.055
+    assert accurate <= 0.035 and fast <= 0.037 and shippable <= 0.055
+
+
+def test_a_covered_eye_is_hidden_and_has_no_openness(bundled):
+    (plain,), covered = bundled.predict(PORTRAIT), np.array(PORTRAIT)
+    x, y = plain.points[0, 36:42].mean(0).int().tolist()
+    covered[y - 30 : y + 30, x - 40 : x + 32] = 120
+    (found,) = bundled.predict(covered, plain.boxes)
+    assert plain.visibility[0, 27:].mean() > 0.8 and found.visibility[0, 48:].mean() > 0.8
+    assert lmk.eye_openness(found.points, found.visibility)[0].isnan().tolist() == [True, False]

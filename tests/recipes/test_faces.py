@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -9,10 +10,13 @@ import torch
 
 import lmk
 from lmk.geometry import affine, transform
-from recipes.faces import downloads
+from lmk.workflows.config.keys import flattened
+from lmk_runtime.paths import BUNDLED
+from recipes.faces import downloads, terms
 from recipes.faces.conversion import Conversion
 from recipes.faces.head_model import HeadModel, rotation
 from recipes.faces.profiling import turned, with_open_mouths
+from recipes.faces.training import settings_of
 
 SIZE, SCALE = 224, 6
 
@@ -91,3 +95,12 @@ def test_the_head_is_fetched_from_a_repository_and_converted(tmp_path, monkeypat
     with np.load(tmp_path / "face.npz") as face:
         assert face["triangles"].tolist() == [[0, 1, 2], [0, 2, 3]] and face["landmarks"].tolist() == [2, 0]
         assert face["identity"][:, 0, 2].tolist() == [1] and face["expression"][:, 0, 2].tolist() == [2]
+
+
+@pytest.mark.parametrize("name", ["face68", "face68-fast"])
+def test_the_bundled_models_are_of_their_recipes(name):
+    recipe, model = asdict(settings_of(name)), lmk.load(name, "cpu")
+    del recipe["locator"]  # it has an entry of its own
+    assert flattened(model.origin).items() >= flattened(recipe).items()
+    assert model.terms == (terms.OPEN if name == "face68-open" else terms.RESEARCH)
+    assert " ".join(model.terms.split()) in " ".join((BUNDLED / "TERMS.txt").read_text("utf-8").split())

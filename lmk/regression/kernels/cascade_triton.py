@@ -75,12 +75,12 @@ def run_stages(packed: PackedCascade, crops: Tensor, state: Tensor, scored: bool
     if confidence:
         outputs, skips = run_head(confidence, extent, *seen, activations)
         tensors = state, shapes, packed.mean, outputs, skips, confidence.slots, confidence.affine, packed.calibration
-        launch(assess, (count,), *tensors, results, landmarks, len(confidence.points), confidence.depth)
-    if confidence and (sight := packed.visibility):
-        offsets, others = padded_count(2 * landmarks), new_activations(sight, count)
-        others[:, sight.inputs - offsets : sight.inputs] = activations[
-            :, confidence.inputs - offsets : confidence.inputs
-        ]
+        sight = packed.visibility
+        others = new_activations(sight, count) if sight else activations
+        offsets_at = sight.inputs - padded_count(2 * landmarks) if sight else -1
+        sizes = landmarks, len(confidence.points), confidence.depth, others.shape[1], offsets_at
+        launch(assess, (count,), *tensors, results, others, *sizes)
+    if confidence and sight:
         outputs, skips = run_head(sight, extent, *seen, others)
         launch(tell_visibility, (count,), outputs, skips, sight.slots, results, landmarks, len(sight.points))
     return results
@@ -212,7 +212,7 @@ def advance(
     tl.store(result + 3 * landmarks, float("nan"), is_last != 0)
 
 
-@triton.jit(do_not_specialize=["landmarks", "sampled", "depth"])
+@triton.jit(do_not_specialize=["landmarks", "sampled", "depth", "row_stride", "offsets_at"])
 def assess(
     state: tl.tensor,
     shapes: tl.tensor,
@@ -223,11 +223,18 @@ def assess(
     biases: tl.tensor,
     limits: tl.tensor,
     results: tl.tensor,
+    activations: tl.tensor,
     landmarks: tl.tensor,
     sampled: tl.tensor,
     depth: tl.tensor,
+    row_stride: tl.tensor,
+    offsets_at: tl.tensor,
 ) -> None:
-    """A program writes one instance's expected errors and score. A head with no layers is a ``DescriptorDistance``."""
+    """A program writes one instance's expected errors and score. A head with no layers is a ``DescriptorDistance``.
+
+    Args:
+        offsets_at: where the visibility head reads the offsets in its activations, or -1.
+    """
     instance = tl.program_id(0).to(tl.int64)
     own, shape = state + instance * STATE, shapes + instance * landmarks * 2
     outputs, skips = outputs + instance * tl.cdiv(2 * landmarks, GROUP) * GROUP, skips + instance * sampled * 2
@@ -248,6 +255,9 @@ def assess(
         error += tl.sum(tl.where(inside, tl.exp(tl.minimum(log_errors, 0.0)), 0.0), 0) / landmarks
         offset += tl.sum(tl.sqrt((x - u) * (x - u) + (y - v) * (y - v)), 0) / landmarks
         vote += tl.sum(votes, 0) / landmarks
+        wanted = (2 * landmark < tl.cdiv(2 * landmarks, GROUP) * GROUP) & (offsets_at >= 0)
+        row = activations + instance * row_stride + offsets_at
+        _store_pairs(row, landmark, (x - u) * _OFFSET_GAIN, (y - v) * _OFFSET_GAIN, wanted)
 
     scale = tl.sqrt(tl.load(own) * tl.load(own) + tl.load(own + 1) * tl.load(own + 1))
     measures, correction = (error, offset, tl.load(own + 4) / scale), tl.load(limits + 12)

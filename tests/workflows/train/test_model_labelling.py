@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import asdict, replace
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -13,12 +13,9 @@ from PIL import Image
 
 import lmk
 from lmk.cli.main import main
-from lmk.renamed_keys import with_current_keys
 from lmk.training.examples import Validation
 from lmk.training.folds import Folds
 from lmk.workflows.config.composition import compose_config
-from lmk.workflows.config.keys import flattened
-from lmk.workflows.config.settings import TrainJob, model_settings, read_job
 from lmk.workflows.train import trainers, training
 from lmk.workflows.train.model_labelling import LABELS_FILE, label_photos, load_teacher, with_model_labels
 from tests.support.samples import QUICK_NEURAL, ROOT, collage, custom_set, write_folder
@@ -197,10 +194,3 @@ def test_the_released_recipes_need_no_unlabelled_photos(name):
     for data in "300w", "custom":
         assert compose_config("train", [f"experiment={name}", f"data={data}"]).data.unlabelled is None
     assert compose_config("train", [f"experiment={name}-lfw", "data.root=sets"]).data.unlabelled == "sets/lfw"
-
-
-@pytest.mark.parametrize("name", ["face68", "face68-fast"])
-def test_the_bundled_models_are_of_their_recipes(name):
-    job = read_job(TrainJob, compose_config("train", [f"experiment={name}-lfw"]))
-    recipe, origin = asdict(model_settings(job)), with_current_keys(lmk.load(name, "cpu").origin)
-    assert flattened(origin).items() >= flattened(recipe).items()
