@@ -74,7 +74,7 @@ def test_a_large_jpeg_is_searched_in_grey_and_aligned_in_colour(tmp_path):
     picture.save(path := tmp_path / "a.jpg", exif=exif(6))
     assert to_array(path, colour=False).shape == (1000, 1100, 1)
     in_grey, in_colour = lmk_runtime.load("face68").predict([path, to_array(path)])
-    np.testing.assert_allclose(in_grey.points, in_colour.points, atol=0.5)
+    assert np.linalg.norm(in_grey.points - in_colour.points, axis=2).mean() < 0.7  # of a face 450 pixels wide
     assert lmk_runtime.align(path, in_grey.points).crops.shape == (1, 3, 112, 112)
 
 

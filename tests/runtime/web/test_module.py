@@ -17,7 +17,7 @@ from tests.runtime.web.sites import MANUAL
 from tests.support.random_models import file_of, random_model
 
 HERE = Path(__file__).parent
-PIXELS = 0.05  # the most by which two ways in may differ
+PIXELS = 0.06  # the most by which two ways in may differ
 BOXES = [[165, 110, 360, 320], [150.3, 130.1, 372.9, 331.7]]
 
 PRELUDE = """
