@@ -223,7 +223,7 @@ class _ClosedFormTrainer(StageTrainer):
         labels = self.examples.labelled(self.examples.shapes)[self.folds.validation].to(found.device)
         return found, (found - labels).norm(dim=2)
 
-    def _confidence(self) -> tuple[DescriptorDistance, UncertaintyCalibration]:
+    def _confidence(self) -> tuple[DescriptorDistance, UncertaintyCalibration | None]:
         samples, rows, mean = self._samples, self._unperturbed, self._cascade.mean
         some = thinned(torch.cat(list(samples.folds)))
         sums = torch.stack([batch.features.sum(0) for batch in samples.batches(some)]).sum(0)
@@ -231,9 +231,10 @@ class _ClosedFormTrainer(StageTrainer):
         head = DescriptorDistance(samples.distributed.all_reduce(sums) / len(some), mean.new_zeros(len(mean)), nearest)
         labels = self._initial.oriented(self.examples.labelled(self.examples.shapes)).to(mean.device)
         errors = self.examples.errors(self._estimate.shapes, transform(invert(self._estimate.frames), labels))
-        relative = self._read((errors / errors.nanmean(0).clamp(min=1e-9))[..., None])[..., 0]
-        products = head.products((batch.features, relative[batch.rows]) for batch in samples.batches(some))
-        head.fit_slopes(samples.distributed.all_reduce(products), max(len(some) / len(self.examples.boxes), 1))
+        if out_of_fold := isinstance(self._settings, LinearSettings):  # the paper's stages have seen what they move
+            relative = self._read((errors / errors.nanmean(0).clamp(min=1e-9))[..., None])[..., 0]
+            products = head.products((batch.features, relative[batch.rows]) for batch in samples.batches(some))
+            head.fit_slopes(samples.distributed.all_reduce(products), max(len(some) / len(self.examples.boxes), 1))
 
         def expected(rows: Tensor) -> Tensor:
             return samples.collect(rows, lambda batch: head(batch.features, batch.offsets)[..., 0].exp())
@@ -242,7 +243,7 @@ class _ClosedFormTrainer(StageTrainer):
         from_boxes = torch.arange(len(self.examples.boxes), device=mean.device) * self._initial.per_image
         matches = samples.collect(thinned(from_boxes), lambda batch: (batch.features * head.pattern).sum((1, 2)))
         head.calibrate(matches, self.examples.boxed or self.examples.lined_up)
-        return head, UncertaintyCalibration.tempering(expected(thinned(from_boxes)))
+        return head, UncertaintyCalibration.tempering(expected(thinned(from_boxes))) if out_of_fold else None
 
     def _read(self, points: Tensor) -> Tensor:
         """Those of ``(…, K, 2)`` that the stages describe."""
