@@ -51,7 +51,14 @@ def test_the_options_of_a_search(neural_model, group):
 def test_a_picture_of_nothing_gives_an_empty_result(neural_model, shape):
     for image in np.zeros(shape, np.uint8), np.random.default_rng(0).integers(0, 256, shape, np.uint8):
         (found,) = neural_model.predict(image)
-        assert [tuple(field.shape) for field in vars(found).values()] == [(0, 18, 2), (0, 4), (0,), (0, 18), (0, 18)]
+        assert [tuple(field.shape) for field in vars(found).values()] == [
+            (0, 18, 2),
+            (0, 4),
+            (0,),
+            (0, 18),
+            (0, 18),
+            (0, 0),
+        ]
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,7 @@ KINDS = {
     "fast": [*_NEURAL, _NETWORKS],
     "accurate": [*_NEURAL, "model.locates=false"],
     "deep": [*_CLOSED_FORM, "model.heatmap={resolution:32,views:60,samples:200,width:48,steps:300,batch_size:128}"],
+    "unet": ["model={widths:[16,24,32],steps:300,resolution:64}", "model.centres={widths:[16,16,32],steps:150}"],
     "hybrid": [*_NEURAL, _NETWORKS, "model.anchors=5", *(f"model.pruner.{each}" for each in _PRUNER)],
 }
 
