@@ -15,7 +15,7 @@ from lmk.locate.centres.network import CentreUNet
 from lmk.locate.locator import Locator
 from lmk.shapes import Poses
 from lmk.training.run import Tensors
-from lmk_runtime.networks.centres import SIDE, WINDOW, Scales, repeats
+from lmk_runtime.networks.centres import SIDE, WINDOW, Scales
 from lmk_runtime.options import Search
 
 _MOST_PEAKS = 256  # of a picture
@@ -76,7 +76,7 @@ class CentreLocator(Locator):
 
     def unique(self, points: Tensor, boxes: Tensor, order: Tensor, options: Search) -> Tensor:
         there = order[order >= 0]
-        kept = there[~repeats(points[there], boxes[there], torch.arange(len(there), device=there.device))]
+        kept = there[~self.scales.repeats(points[there], boxes[there], torch.arange(len(there), device=there.device))]
         return order.where(torch.isin(order, kept[: self.scales.kept(options.max_count)]), -1)
 
     def as_poses(self, maps: Tensor, scores: Tensor) -> Poses:

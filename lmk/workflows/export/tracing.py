@@ -16,7 +16,7 @@ from lmk.pipeline.method import ImageBatch, Method
 from lmk.pipeline.methods.unet import UNetMethod
 from lmk.pipeline.onnx_graphs import traced
 from lmk.shapes import Poses
-from lmk_runtime.networks.centres import LEAST_SCORE, SIDE, WINDOW, repeats
+from lmk_runtime.networks.centres import LEAST_SCORE, SIDE, WINDOW
 from lmk_runtime.options import THRESHOLD
 
 _OUTPUTS = "points", "scores", "expected_errors", "visibility"
@@ -70,7 +70,7 @@ class _WholeSearch(nn.Module):
         fits, ranks = fits.each(lambda field: field[order])._replace(scores=scores), torch.arange(count)
         gone = (
             (scores < THRESHOLD)
-            | repeats(fits.shapes, poses.boxes[order], ranks)
+            | scales.repeats(fits.shapes, poses.boxes[order], ranks)
             | (ranks >= (scales.kept(None) or count))
         )
         return tuple(field.masked_fill(gone.view(-1, *[1] * (field.ndim - 1)), torch.nan)[None] for field in fits[:4])

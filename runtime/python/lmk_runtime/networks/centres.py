@@ -13,6 +13,8 @@ LEAST_SCORE = 0.3  # of a peak that is worth a fit
 _SIDE_STEP, _MOST_SIDE = 16, 8192
 _OTHER_CAMERA = 1.3  # an image that is this much larger or smaller than any in training may be a resized one
 SAME_PLACE, _SAME_POINTS = 0.1, 0.15  # sizes
+_PART, _WITHIN = 1.25, 0.7  # how many times smaller than its animal a part is at least, and within how many sizes
+_LEVEL = 2**0.5  # each picture serves sizes within this factor
 _LONE_PROPOSALS = 3
 
 
@@ -62,17 +64,20 @@ class Scales:
     def kept(self, max_count: int | None) -> int | None:
         return max_count or (1 if self.lone else None)
 
+    def repeats(self, points: Any, boxes: Any, ranks: Any) -> Any:
+        """``(n,)``: which fits are of an instance that a better one has too. Two that touch differ in their points.
 
-def repeats(points: Any, boxes: Any, ranks: Any) -> Any:
-    """``(n,)``: which fits are of an instance that a better one has too. Those that only touch differ in their points.
+        At a size that training never showed, a part of an animal may pass for one, and so may a pair.
 
-    Args:
-        ranks: ``(n,)``, all different, and lower for the better.
-    """
-    centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:3] - boxes[:, :1]
-    same = (((points[:, None] - points) ** 2).sum(3) ** 0.5).mean(2) < _SAME_POINTS * sides
-    same = same | (((centres[:, None] - centres) ** 2).sum(2) ** 0.5 < SAME_PLACE * sides)
-    return (same & (ranks < ranks[:, None])).any(1)
+        Args:
+            ranks: ``(n,)``, all different, and lower for the better.
+        """
+        centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:3] - boxes[:, :1]
+        apart = ((centres[:, None] - centres) ** 2).sum(2) ** 0.5
+        same = (((points[:, None] - points) ** 2).sum(3) ** 0.5).mean(2) < _SAME_POINTS * sides
+        odd = (sides * _LEVEL < min(self.sizes)) | (sides > _LEVEL * max(self.sizes))
+        inside = (_PART * sides < sides.T) & (apart < _WITHIN * sides.T) & (odd | odd.T)
+        return ((same | (apart < SAME_PLACE * sides) | inside | inside.T) & (ranks < ranks[:, None])).any(1)
 
 
 def _padded(side: float) -> int:

@@ -15,7 +15,7 @@ from lmk_runtime.errors import UnsupportedError, damaged, require
 from lmk_runtime.finder import Finder
 from lmk_runtime.images import is_one_image
 from lmk_runtime.model import Found, views
-from lmk_runtime.networks.centres import SAME_PLACE, SIDE, WINDOW, Scales, repeats
+from lmk_runtime.networks.centres import SAME_PLACE, SIDE, WINDOW, Scales
 from lmk_runtime.networks.pictures import cut, turned
 from lmk_runtime.options import THRESHOLD, Search
 from lmk_runtime.results import Prediction
@@ -128,7 +128,7 @@ class NetworkModel:
         found = self._fit(image, poses[rows], scores[rows])
         order = np.argsort(-found.scores, kind="stable")
         order = order[((found.scores >= search.threshold) & (_sides(found.boxes) >= (search.min_size or 0)))[order]]
-        order = order[~repeats(found.points[order], found.boxes[order], np.arange(len(order)))]
+        order = order[~self._scales.repeats(found.points[order], found.boxes[order], np.arange(len(order)))]
         return _rows(found, order[: self._scales.kept(search.max_count)])
 
     def _in_boxes(self, image: core.View, boxes: np.ndarray) -> Found:
