@@ -152,3 +152,15 @@ def test_a_large_photo_is_reduced_and_its_points_are_in_its_own_pixels(project, 
     (whole,) = lmk.load(project.store.work).predict(folder / "7.jpg")
     assert learner._reduced(folder / "7.jpg", project.store.get("rounds")[0]["extent"] / 48)[1] == 4
     np.testing.assert_allclose([cell["xy"] for cell in suggestion.values()], whole.points[0], atol=1)
+
+
+def test_it_trains_the_unet(project, monkeypatch):
+    monkeypatch.setattr("lmk.pipeline.onnx_graphs.OnnxGraphs.of", lambda *parts: None)  # slow, and tested elsewhere
+    project.store.put(choice={"model": "unet"})
+    name_landmarks(project, "a", "b", "c")
+    for number in range(6):
+        place(project, f"{number}.png", TRIANGLES[number].tolist())
+    work_through(BackgroundLearner(project.store, ["model={widths:[16,16,16],steps:200,resolution:48}"]))
+    suggestion = project.labels_of(summaries(project)["7.png"]["id"])["suggestion"]
+    np.testing.assert_allclose([suggestion[f"1/{k}"]["xy"] for k in range(3)], TRIANGLES[7], atol=2.5)
+    assert status_of(project)["rounds"][0]["model"] == "unet"
