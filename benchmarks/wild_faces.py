@@ -2,7 +2,7 @@
 
 python benchmarks/wild_faces.py face68 face68-fast face68-open [yunet mediapipe dlib] --data FOLDER [--sets wider …]
 
-docs/method/results.md says what each set is, and when a face counts as found.
+docs/method/results.md says what each set is, and when a face counts as detected.
 """
 
 import argparse
@@ -101,14 +101,14 @@ def wider(find: Finder, root: Path) -> Rows:
         overlaps = box_iou(bounding_boxes(find(opened(root / "wider" / name))), boxes)
         hits += (overlaps >= FOUND).any(0)[counts].tolist()
         false += int((~(overlaps >= FALSE).any(1)).sum())
-    yield f"crowds: found, of {len(hits)} faces", f"{np.mean(hits):.1%}"
+    yield f"crowds: detected, of {len(hits)} faces", f"{np.mean(hits):.1%}"
     yield "crowds: false finds a photo", f"{false / len(photos):.2f}"
 
 
 def fairface(find: Finder, root: Path) -> Rows:
     rows, middle = table(root / "fairface/val.csv"), torch.tensor([[24.0, 24], [200, 200]])
     found = np.array([answer(find(opened(root / "fairface" / row["file"])), middle) is not None for row in rows])
-    yield f"FairFace: found, of {len(rows)}", f"{found.mean():.1%}"
+    yield f"FairFace: detected, of {len(rows)}", f"{found.mean():.1%}"
     ages = {"0-2": "0-9", "3-9": "0-9", "50-59": "50+", "60-69": "50+", "more than 70": "50+"}
     for key in "race", "gender", "age":
         groups = np.array([ages.get(row[key], row[key]) for row in rows])
@@ -148,7 +148,7 @@ def aflw2000(find: Finder, root: Path) -> Rows:
         found = [(points, yaw) for points, yaw in some if points is not None]
         gaps = [abs(float(lmk.head_pose(points[None])[0, 0]) - yaw) for points, yaw in found if len(points) == 68]
         title = f"yaw {low}° to {high}°".replace("to 180°", "or more")
-        yield f"{title}: found, of {len(some)}", f"{len(found) / len(some):.0%}"
+        yield f"{title}: detected, of {len(some)}", f"{len(found) / len(some):.0%}"
         yield f"{title}: the yaw's error", f"{np.nanmean(gaps):.1f}°" if gaps else ""
 
 
