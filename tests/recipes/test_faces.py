@@ -97,7 +97,7 @@ def test_the_head_is_fetched_from_a_repository_and_converted(tmp_path, monkeypat
         assert face["identity"][:, 0, 2].tolist() == [1] and face["expression"][:, 0, 2].tolist() == [2]
 
 
-@pytest.mark.parametrize("name", ["face68", "face68-fast"])
+@pytest.mark.parametrize("name", ["face68", "face68-fast", "face68-open"])
 def test_the_bundled_models_are_of_their_recipes(name):
     recipe, model = asdict(settings_of(name)), lmk.load(name, "cpu")
     del recipe["locator"]  # it has an entry of its own
