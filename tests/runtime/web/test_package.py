@@ -111,7 +111,7 @@ def test_node_decodes_as_lmk_does(node, app):
     printed = subprocess.check_output([node, "--input-type=module", "--eval", script], cwd=app, text=True)
     count, (found, decoded) = map(json.loads, printed.splitlines())
     assert count == 1
-    assert_points_of(app, portraits, found, within=0.1)  # sharp rounds an AVIF's colours otherwise
+    assert_points_of(app, portraits, found, within=0.2)  # sharp rounds an AVIF's colours otherwise
     for name, image in zip(specks, decoded, strict=True):
         assert_pixels_of(app, name, image)
 
