@@ -150,6 +150,7 @@ def vertices(self, reduced, square, mirror=False):
 
 teacher = face_mesh.FaceMeshTeacher
 teacher.__init__, teacher._detect, teacher._vertices = lambda *_: None, lambda *_: [None], vertices
+teacher._jaw_shares = face_mesh_points.JAW_SHARES
 run_folder.write_results = lambda *_: None  # the charts take seconds, and the model is saved before them
 assert face_mesh.__file__.startswith(sys.argv[1])
 sys.exit(main(sys.argv[2:]))
