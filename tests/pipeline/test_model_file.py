@@ -9,8 +9,10 @@ import safetensors.torch
 import torch
 
 import lmk
+import lmk_runtime
 
 STORED = Path(__file__).parent / "stored_models"
+OLDER = sorted(path for path in STORED.rglob("*.safetensors") if path.parent.name != "v3")
 
 
 @pytest.fixture
@@ -56,7 +58,17 @@ def test_files_with_a_pose_search_still_find_what_they_did(name):
     np.testing.assert_allclose(found.points, json.loads((folder / "predictions.json").read_text())[name], atol=0.1)
 
 
-@pytest.mark.parametrize("path", sorted(STORED.rglob("*.safetensors")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("name", ["lined-up", "chain", "visibility", "unet"])
+def test_files_of_version_3_still_find_what_they_did(name):
+    path, case = STORED / f"v3/{name}.safetensors", json.loads((STORED / "v3/predictions.json").read_text())[name]
+    needs_pytorch = name in ("chain", "lined-up")  # whose specimen is turned
+    for model in lmk.load(path, "cpu"), *([] if needs_pytorch else [lmk_runtime.load(path)]):
+        (found,) = model.predict(STORED / case["image"], case["boxes"])
+        for field, expected in case["found"].items():
+            np.testing.assert_allclose(getattr(found, field), expected, atol=0.05, rtol=0.02 * (field != "points"))
+
+
+@pytest.mark.parametrize("path", OLDER, ids=lambda path: path.stem)
 def test_an_older_file_is_saved_again_with_todays_names_and_the_same_points(path, tmp_path):
     model, image = lmk.load(path, "cpu"), STORED / "face.png"
     model.save(tmp_path)
