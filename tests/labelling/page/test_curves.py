@@ -39,7 +39,9 @@ def test_three_clicks_trace_an_arch_that_stays_evenly_spaced(session, tab):
     tab.goto(session.address)
     tab.fill("#new-names", "left\nright")
     button(tab, "Add a curve").click()
-    tab.get_by_label("Curve", exact=True).fill("rim"), tab.get_by_label("Points", exact=True).fill("7")
+    tab.get_by_label("Curve", exact=True).fill("rim")
+    tab.get_by_label("Points", exact=True).click(position={"x": 5, "y": 5})
+    press(tab, "Control+A", "7")  # in Firefox, `fill` adds to the number that is there
     for word, name in ("from", "left"), ("to", "right"):
         tab.get_by_label(word, exact=True).select_option(label=name)
     button(tab, "Save").click()
