@@ -83,9 +83,10 @@ def test_training_and_prediction_stay_on_the_device_and_match_the_cpu(
     faces, new_faces = (
         lmk.Annotations(data.images, data.points[:, :6], data.boxes) for data in (faces[:30], new_faces)
     )
-    expected = lmk.train(faces, name, device="cpu", overrides=QUICK + options).predict(
-        new_faces.images, new_faces.boxes
-    )
+    with monkeypatch.context() as patch:
+        patch.setenv("LMK_KERNELS", "torch")  # like for like: the core rounds to 16 bits, and has its own tests
+        on_cpu = lmk.train(faces, name, device="cpu", overrides=QUICK + options)
+        expected = on_cpu.predict(new_faces.images, new_faces.boxes)
     if streamed := name == "sdm":
         fill_the_device(monkeypatch)
     with counter:
@@ -181,7 +182,7 @@ def test_searching_and_tracking_on_the_device_match_the_cpu(neural_model, new_fa
 
 
 @pytest.mark.parametrize("fixture", ["model", "pruning_model", "neural_model", "hybrid_model", "deep_model"])
-def test_the_tensor_call_never_touches_the_host(request, fixture, new_faces):
+def test_the_tensor_call_never_touches_the_host(request, fixture, new_faces, monkeypatch):
     model = request.getfixturevalue(fixture)
     inputs = torch.from_numpy(np.stack(new_faces.images)).permute(0, 3, 1, 2), new_faces.boxes[:3], torch.arange(3)
     moved = copy.deepcopy(model)
@@ -191,4 +192,5 @@ def test_the_tensor_call_never_touches_the_host(request, fixture, new_faces):
         points = moved(*there)
         simulation.no_host = False
         points = points.cpu()
+    monkeypatch.setenv("LMK_KERNELS", "torch")
     torch.testing.assert_close(points, model(*inputs), atol=0.02, rtol=0)

@@ -56,7 +56,8 @@ def test_the_tensor_call_the_tensor_ops_and_a_saved_model_agree(
     for kernels in "", "torch":
         monkeypatch.setenv("LMK_KERNELS", kernels)
         found = model(images.to(device), new_faces.boxes.to(device)).cpu()
-        assert ((found - expected).norm(dim=2) < 0.05).float().mean() > 0.97  # rounding can swap a last candidate
+        distances = (found - expected).norm(dim=2)  # the core rounds to 16 bits, which can swap a last candidate
+        assert distances.median() < 0.005 and distances.quantile(0.9) < 0.05
     assert model.trace(new_faces.images[0], [])[0]["s2"].shape == (0, 18, 16, 2)
 
 

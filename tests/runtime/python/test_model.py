@@ -45,10 +45,10 @@ def rewritten(file, change):
 def test_bundled_models_agree_with_the_tensor_ops(name, portrait, pair, reference):
     ours, theirs = lmk_runtime.load(name), reference(name)
     assert (ours.scheme, ours.origin, ours.terms) == (theirs.scheme, theirs.origin, theirs.terms)
-    assert_close(*ours.predict(portrait, BOXES), *theirs.predict(portrait, BOXES))
+    assert_close(*ours.predict(portrait, BOXES), *theirs.predict(portrait, BOXES), tolerance=0.1)
     (found,) = ours.predict(pair, min_size=50)
     assert len(found.points) == 2
-    assert_close(found, *theirs.predict(pair, min_size=50))
+    assert_close(found, *theirs.predict(pair, min_size=50), tolerance=0.1)
 
 
 @pytest.mark.parametrize("name", ["v1-linear", "v1-sparse", "v1-interpolated", "v1-doubt", "v1-likeness"])

@@ -19,7 +19,7 @@ def test_it_agrees_with_the_tensor_ops(fast, pair, reference):
     seen = []
     for step, picture in enumerate([alone, alone, pair, pair, pair, alone]):
         found, expected = (each.update(np.roll(picture, 2 * step, 0), time=step / 25) for each in (ours, theirs))
-        np.testing.assert_allclose(found.points, expected.points, atol=0.05)
+        np.testing.assert_allclose(found.points, expected.points, atol=0.1)
         assert found.ids.dtype == np.int64 and found.ids.tolist() == expected.ids.tolist()
         seen.append(found.ids.tolist())
     assert seen == [[0], [0], [0], [0, 1], [0, 1], [0]]
