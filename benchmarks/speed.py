@@ -97,7 +97,9 @@ def plot(places: dict[str, tuple[float, float]], picture: Path) -> None:
         colour, single = "C0" if name.endswith(("in a batch", "one a call")) else "C1", name.endswith("one a call")
         axes.plot(*place, "o", color=colour, markerfacecolor="white" if single else colour)
         if not single:
-            axes.annotate(name.removesuffix(", in a batch"), place, (0, 7), textcoords="offset points", ha="center")
+            label = name.removesuffix(", in a batch")
+            offset, side = ((0, 7), "center") if label == name else ((22, -3), "left")  # past the hollow mark
+            axes.annotate(label, place, offset, textcoords="offset points", ha=side)
     axes.set(xlabel="milliseconds a face (hollow: one face a call)", ylabel="mean error (% of outer corners)")
     axes.margins(0.15)
     axes.set_xlim(left=0)
