@@ -10,7 +10,7 @@ from lmk.annotations.cephalogram import CEPHALOGRAM
 from lmk.annotations.face_schemes import FACE9, FACE68, FACE98, recognise
 from lmk.annotations.formats.records import MAX_LANDMARKS, MISSING, LabelFile, Record
 from lmk.annotations.mirror_names import pairs_by_name
-from lmk.errors import LmkError, require
+from lmk.errors import naming, require
 from lmk.scheme import Scheme
 
 _MOST_POINTS = 100_000_000  # in a set
@@ -99,11 +99,9 @@ def scheme_of(labels: LabelFile, names: list[str], points: np.ndarray) -> Scheme
     if _are_numbers(names) and len(set(map(int, names))) == len(names):
         names = [str(int(name)) for name in names]
     outlines = [line for line in labels.outlines if 0 <= min(line) <= max(line) < len(names)]
-    try:
+    with naming(labels.source):
         pairs = labels.mirror_pairs or pairs_by_name(names)
         scheme = Scheme(names, outlines=outlines, mirror_pairs=pairs, curves=labels.curves)
-    except LmkError as error:
-        raise LmkError(f"{labels.source}: {error}") from error
     if scheme.curves:
         return scheme
     known = next((each for each in (FACE68, FACE98, FACE9, CEPHALOGRAM) if each.names == scheme.names), None)

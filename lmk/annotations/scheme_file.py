@@ -5,7 +5,7 @@ from typing import Any
 
 from lmk.annotations.cephalogram import CEPHALOGRAM
 from lmk.annotations.formats.text import read_yaml
-from lmk.errors import LmkError, require
+from lmk.errors import naming, require
 from lmk.scheme import Curve, Scheme
 from lmk_runtime.measurements import COMPOSITE
 
@@ -74,10 +74,8 @@ def read_scheme(path: Path, current: Scheme) -> Scheme:
     if set(names) == set(current.names):  # they may come in another order
         current = current.select([current.names.index(name) for name in numbers])
     traced = [curve(*each) for each in curves.items()] or (current.curves if len(names) == len(current) else ())
-    try:
+    with naming(path):
         return Scheme(names, distances=ends, curves=traced, measurements=defined, **lists)
-    except LmkError as error:
-        raise LmkError(f"{path}: {error}") from error
 
 
 def _with_curve_points(path: Path, names: list[str], curves: Any, current: Scheme, is_named: bool) -> list[str]:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from lmk.errors import warn
+from lmk.errors import naming, warn
 from lmk.io import video
 from lmk.workflows.predict.journal import Entry, Journal
-from lmk.workflows.predict.predictor import Predictor, naming
+from lmk.workflows.predict.predictor import Predictor
 
 
 def followed(

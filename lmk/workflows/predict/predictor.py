@@ -2,17 +2,16 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import lmk_runtime
-from lmk.errors import LmkError, require
+from lmk.errors import require
 from lmk.scheme import Scheme
 from lmk_runtime.errors import UnsupportedError
 from lmk_runtime.finder import Finder
@@ -54,15 +53,6 @@ def open_predictor(source: str, device: str | None, search: Search, smoothing: f
     return Predictor(model.scheme, searches, model.find, new_tracker, colour, model.individuals, model.origin)
 
 
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Around a prediction, since the model does not know whose pixels it has."""
-    try:
-        yield
-    except LmkError as error:
-        raise LmkError(f"{path}: {error}") from error
-
-
 class _InPyTorch:
     """It is loaded at first use."""
 
@@ -97,9 +87,9 @@ class _InPyTorch:
 
     def find(self, image: np.ndarray) -> Prediction[np.ndarray]:
         with self._turn:  # PyTorch spreads one call over the cores by itself
-            return Prediction(
-                *(each.numpy() for each in vars(self._model.predict(image, **vars(self._search))[0]).values())
-            )
+            from lmk.pipeline.landmarker import as_arrays
+
+            return as_arrays(self._model.predict(image, **vars(self._search))[0])
 
     def finder(self, search: Search) -> Model | Finder:
         return self._model.finder(search)

@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from lmk.annotations.formats.instances import Instances
-from lmk.errors import LmkError
+from lmk.errors import LmkError, naming
 from lmk.io.drawings import save_drawing
 from lmk.io.video import Frame, read_frames
 from lmk.progress import Progress
@@ -20,7 +20,7 @@ from lmk.workflows.predict.film import Film
 from lmk.workflows.predict.following import followed
 from lmk.workflows.predict.individuals import Roster
 from lmk.workflows.predict.journal import Entry, Journal
-from lmk.workflows.predict.predictor import Predictor, naming
+from lmk.workflows.predict.predictor import Predictor
 from lmk.workflows.predict.sources import Source
 from lmk_runtime.core import Buffers
 from lmk_runtime.images import ImageFile

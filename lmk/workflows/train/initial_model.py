@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lmk.annotations.annotations import Annotations
-from lmk.errors import LmkError, require
+from lmk.errors import LmkError, naming, require
 from lmk.io.files import PathLike
 from lmk.locate.whole_image import WholeImage
 from lmk.parts.encoding import checksum
@@ -31,10 +31,8 @@ class InitialModel:
         known = isinstance(source, Landmarker | str | os.PathLike)
         require(known, f"init is a name, a path or a model that lmk.load returned, not {type(source).__name__}")
         name = IN_MEMORY if isinstance(source, Landmarker) else str(source)
-        try:
+        with naming("init"):
             model = copy.deepcopy(source).float().cpu() if isinstance(source, Landmarker) else load(source, "cpu")
-        except LmkError as error:
-            raise LmkError(f"init: {error}") from error
         model.method = method = model.method.screening()
         cure = "start from another model, such as face68, or leave init out"
         if not isinstance(method, CascadeMethod) or any(isinstance(each.head, CustomHead) for each in method.cascade):

@@ -1,7 +1,8 @@
 """The errors and the warning that users see."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 
 class LmkError(Exception):
@@ -21,6 +22,15 @@ def require(condition: object, message: str) -> None:
     """Raise ``LmkError(message)`` unless the condition holds."""
     if not condition:
         raise LmkError(message)
+
+
+@contextmanager
+def naming(place: object) -> Iterator[None]:
+    """Put the place before the message of an error from code that does not know it."""
+    try:
+        yield
+    except LmkError as error:
+        raise LmkError(f"{place}: {error}") from error
 
 
 def require_within(key: str, values: float | list[float] | list[int], least: float, most: float) -> None:

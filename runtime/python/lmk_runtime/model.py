@@ -140,7 +140,7 @@ class Model:
 
 
 def load(source: PathLike) -> "Model | NetworkModel":
-    """Open a model file, a run's folder, or else a bundled model: ``face68`` or ``face68-fast``."""
+    """Open a model file, a run's folder, or else a bundled model: ``face68``, ``face68-fast`` or ``face68-open``."""
     path = find_model(source)
     try:
         with path.open("rb", buffering=0) as file:
