@@ -8,7 +8,7 @@ from PIL import ExifTags, Image
 from playwright.sync_api import expect
 
 import lmk
-from tests.labelling.page.driving import Session, press, see
+from tests.labelling.page.driving import Session, drawn, press, see
 from tests.labelling.steps import cells_of, summaries
 from tests.support.image_files import STORED
 
@@ -42,13 +42,16 @@ def spots_on_screen(page):
     pixels, spots = np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("RGB")), []
     for colour in SPOTS:
         rows, columns = np.nonzero((pixels == colour).all(2))
-        spots += [(columns.mean() + 0.5, rows.mean() + 0.5)] if len(rows) else []
+        if len(rows) and len(rows) == (np.ptp(rows) + 1) * (np.ptp(columns) + 1):  # one whole square
+            spots.append((columns.mean() + 0.5, rows.mean() + 0.5))
     return spots
 
 
 def sharp_spots(page):
     page.mouse.move(0, 0)
-    for _ in range(30):
+    expect(page.locator("#magnifier")).to_be_hidden()  # it shows the same colours
+    for _ in range(100):
+        drawn(page)  # Firefox's screenshot does not wait for a frame that is due
         if len(spots := spots_on_screen(page)) == len(SPOTS):
             return spots
     raise AssertionError("the lossless tile never came")
