@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 WEB = Path(__file__).resolve().parent
 RUNTIME = WEB.parent
-SOURCES = "*.js", "lmk.d.ts", "README.md", "index.html", "demo/*"
+SOURCES = "*.js", "lmk.d.ts", "slim.d.ts", "README.md", "index.html", "demo/*"
 sys.path.insert(0, str(RUNTIME))
 
 import bundle  # noqa: E402 - it lies beside this folder
@@ -32,14 +32,18 @@ def build(folder: Path) -> None:
 
 
 def list_of_models(folder: Path) -> str:
-    """The module that bundled.d.ts describes. Each URL is spelled out, since only so does a bundler find the file."""
+    """The module that bundled.d.ts describes.
+
+    A bundler copies a file only if its URL is spelled out, which that of a research model is not.
+    """
     files, rows = folder.glob("*.safetensors"), []
     models = sorted(("research only" in bundle.terms(file).lower(), file.stat().st_size, file) for file in files)
     for research_only, size, file in models:
         facts = json.dumps({"name": file.stem, "bytes": size, "researchOnly": research_only})
         path = "./" + re.sub(r"[%#?\"\\]", lambda found: quote(found[0]), file.name)  # Vite undoes no escapes
-        rows.append(f'  {facts[:-1]}, "url": new URL("{path}", import.meta.url)}},\n')
-    return f"export const BUNDLED = [\n{''.join(rows)}];\n"
+        base = "here" if research_only else "import.meta.url"
+        rows.append(f'  {facts[:-1]}, "url": new URL("{path}", {base})}},\n')
+    return f"const here = import.meta.url;\n\nexport const BUNDLED = [\n{''.join(rows)}];\n"
 
 
 if __name__ == "__main__":

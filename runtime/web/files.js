@@ -1,6 +1,5 @@
 // Getting a file's bytes, in a browser and in Node.
 
-import { BUNDLED } from "./bundled.js";
 import { badArgument, failure } from "./errors.js";
 
 export const IN_NODE = Boolean(/** @type {any} */ (globalThis).process?.versions?.node);
@@ -33,15 +32,12 @@ export async function readBytes(source) {
   if (!(typeof source === "string" || source instanceof URL || source instanceof Blob)) {
     throw badArgument("load takes a bundled model's name, or a model file's URL, bytes, File or, in Node, path");
   }
-  const bundled = BUNDLED.find(({ name }) => name === source);
   try {
     if (source instanceof Blob) return new Uint8Array(await source.arrayBuffer());
-    return await readFrom(bundled ? inPackage(bundled.url) : String(source));
+    return await readFrom(String(source));
   } catch (cause) {
     const reason = /** @type {Error} */ (cause).message;
-    const isName = !bundled && typeof source === "string" && !/[./\\]/.test(source);
-    const choices = isName ? `; the bundled models are ${BUNDLED.map(({ name }) => name).join(", ")}` : "";
-    throw failure("LMK_UNREADABLE", `${nameOf(source)}: cannot read it (${reason})${choices}`, { cause });
+    throw failure("LMK_UNREADABLE", `${nameOf(source)}: cannot read it (${reason})`, { cause });
   }
 }
 

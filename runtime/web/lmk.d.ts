@@ -179,5 +179,8 @@ export interface LmkError extends Error {
 /** The pixels that a model sees: upright, laid on white, and with the file's own colour values, as in Python. */
 export function decode(image: Drawn | Encoded): Promise<Decoded>;
 
-/** Open a bundled model by its name, or a model file from its URL, its bytes, a `File` or, in Node, its path. */
+/**
+ * Open a bundled model by its name, or a model file from its URL, its bytes, a `File` or, in Node, its path. Under a
+ * bundler, a model that is for research only has no name: give the URL of its file.
+ */
 export function load(source: string | URL | ArrayBuffer | ArrayBufferView | Blob): Promise<Model>;

@@ -7,6 +7,19 @@ from pathlib import Path
 MANUAL = Path(__file__).parents[3] / "docs/how-to/use-in-the-browser.md"
 
 
+def hold(page, pattern):
+    """The requests that match wait in the list that this returns."""
+    held = []
+    page.route(pattern, lambda route: held.append(route))
+    return held
+
+
+def first_of(page, held):
+    while not held:
+        page.wait_for_timeout(10)
+    return held.pop()
+
+
 @contextmanager
 def serving(folder):
     """Yields its address, and the list of the requests that reach it."""

@@ -15,7 +15,7 @@ import lmk_runtime
 from lmk_runtime.images import to_array
 from lmk_runtime.paths import BUNDLED
 from tests.runtime.web.photos import write_portraits, write_specks
-from tests.runtime.web.sites import MANUAL, serving
+from tests.runtime.web.sites import MANUAL, first_of, hold, serving
 from tests.support.browsers import BROWSERS, launched, program
 
 PIXELS = 0.05
@@ -74,7 +74,7 @@ def names_in(app, folder):
 
 
 def assert_points_of(app, names, found, within=PIXELS):
-    expected = lmk_runtime.load("face68-fast").predict([app / "public" / name for name in names])
+    expected = lmk_runtime.load("face68-open").predict([app / "public" / name for name in names])
     assert [len(each) for each in found] == [len(each.points) for each in expected] == [1] * len(names)
     apart = [np.abs(each[0]["points"] - own.points[0]).max() for each, own in zip(found, expected, strict=True)]
     assert not {name: pixels for name, pixels in zip(names, apart, strict=True) if not pixels < within}
@@ -99,6 +99,27 @@ def test_the_tarball_holds_the_models_and_their_terms_but_not_the_demo(app):
     assert not installed & {"demo", "index.html"}
 
 
+def models_in(site):
+    """Vite adds a hash of eight characters to each name."""
+    return {file.stem[:-9] for file in site.rglob("assets/*.safetensors")}
+
+
+@pytest.mark.parametrize("mode", ["dev", "build"])
+def test_a_build_holds_no_research_model_and_the_dev_server_refuses_one_alike(probe, app, mode):
+    models = {file.stem: lmk_runtime.load(file).terms for file in BUNDLED.glob("*.safetensors")}
+    assert models_in(app / "site/my") == {name for name, terms in models.items() if terms.startswith("For any use")}
+    message = probe(mode, "return lmk.load('face68').catch((error) => error.message)")
+    assert re.match("face68: .*research only.*lmk/face68.safetensors", message)
+
+
+def test_a_slim_build_holds_only_the_model_that_it_imports(tab, addresses, app):
+    assert models_in(app / "slim") == {"face68-fast"}
+    with serving(app / "slim") as (address, _):
+        tab.goto(f"{address}/my/app/slim.html")
+        tab.wait_for_function("'loading' in window")
+        assert tab.evaluate("loading.then((model) => model.scheme.names.length)") == 68
+
+
 def test_node_decodes_as_lmk_does(node, app):
     portraits, specks = names_in(app, "portraits"), names_in(app, "specks")
     example = re.search(r"```js\n(import .*?)```", MANUAL.read_text("utf-8"), re.S)[1]
@@ -118,14 +139,11 @@ def test_node_decodes_as_lmk_does(node, app):
 
 @pytest.mark.parametrize("mode", ["dev", "build"])
 def test_the_manual_s_page_takes_a_photo_that_comes_before_the_model(tab, addresses, app, mode):
-    held = []
-    if mode == "build":  # the script itself is held up too
-        tab.route("**/assets/index-*.js", lambda route: held.append(route))
+    held = hold(tab, "**/assets/index-*.js")  # a build's script itself is held up too
     tab.goto(addresses[mode], wait_until="commit")
     tab.locator("input").set_input_files(app / "public/portraits/plain.png")
-    assert len(held) == (mode == "build")
-    for route in held:
-        route.continue_()
+    if mode == "build":
+        first_of(tab, held).continue_()
     expect(tab.locator("output")).to_have_text("Found 1")
     tab.unroute_all()
 
@@ -161,9 +179,13 @@ def test_what_a_page_has_at_hand_is_answered_at_once(probe, app):
         const canvas = Object.assign(document.createElement("canvas"), { width, height });
         const [context, srcObject] = [canvas.getContext("2d"), canvas.captureStream()];
         const video = Object.assign(document.createElement("video"), { muted: true, srcObject });
-        context.putImageData(new ImageData(data, width, height), 0, 0);
-        await video.play();
-        const found = model.predict(video);
+        // A stream's first frame may be older than the picture, and no other comes unless the canvas is drawn on.
+        let found = [];
+        video.play();
+        for (let frames = 0; !found.length && frames < 3000; frames++, await new Promise(requestAnimationFrame)) {
+            context.putImageData(new ImageData(data, width, height), 0, 0);
+            if (video.readyState >= 2) found = model.predict(video);
+        }
         return [found, model.predict(canvas), model.align(video, found[0].points).crop.width];"""
     (filmed,), (drawn,), width = probe("build", body, "portraits/plain.png")
     assert width == 112 and np.abs(np.subtract(filmed["points"], drawn["points"])).mean() < 0.5

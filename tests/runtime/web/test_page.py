@@ -14,7 +14,7 @@ import lmk
 import lmk_runtime
 from lmk_runtime.images import to_array
 from lmk_runtime.paths import BUNDLED
-from tests.runtime.web.sites import serving
+from tests.runtime.web.sites import first_of, hold, serving
 from tests.support.browsers import launched
 from tests.support.random_models import file_of, random_model
 
@@ -80,19 +80,6 @@ def choose(page, name, file):
 def choose_photo(page, file):
     choose(page, "Choose a photo", file)
     expect(page.get_by_role("status")).to_contain_text(f" in {file.name}")
-
-
-def hold(page, pattern):
-    """The requests that match wait in the list that this returns."""
-    held = []
-    page.route(pattern, lambda route: held.append(route))
-    return held
-
-
-def first_of(page, held):
-    while not held:
-        page.wait_for_timeout(10)
-    return held.pop()
 
 
 def drop(page, files):
