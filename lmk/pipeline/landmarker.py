@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +24,7 @@ from lmk.pipeline.method import ImageBatch, Method, Step
 from lmk.pipeline.model_file import read_model
 from lmk.pipeline.onnx_graphs import OnnxGraphs
 from lmk.pipeline.pipeline import UPRIGHT, Pipeline
-from lmk.pipeline.search import as_batch, pad_rows, search_padded
+from lmk.pipeline.search import pad_rows, search_padded
 from lmk.scheme import Scheme
 from lmk_runtime.curves import evenly_spaced
 from lmk_runtime.finder import Finder
@@ -113,17 +114,14 @@ class Landmarker(nn.Module):
                 max_count=max_count,
                 rotation=rotation,
             )
-            for each in found:  # in place, which spares making a second frozen dataclass
-                for name, array in each.__dict__.items():
-                    each.__dict__[name] = torch.from_numpy(array)
-            return found
+            return [each.each(torch.from_numpy) for each in found]
         options = Search(min_size, threshold, max_count, locator, rotation)
         with self._computing() as parts:
             if boxes is None:
                 return [self._spaced(each.found) for each in parts.search(listed(images, bgr), options)]
             request = make_request(images, boxes, bgr, box_format)
-            fields = vars(self._spaced(parts.fit_request(request, options))).values()
-        return [Prediction(*each) for each in zip(*(field.split(request.counts) for field in fields), strict=True)]
+            fits = self._spaced(parts.fit_request(request, options))
+        return [fits.rows(slice(*ends)) for ends in pairwise(accumulate(request.counts, initial=0))]
 
     def trace(self, images: Any, boxes: Any = None) -> list[dict[str, Tensor]]:
         """For each image, ``{stage: (n, K, C, 2)}`` in running order: what each stage kept.
@@ -183,7 +181,9 @@ class Landmarker(nn.Module):
         options = Search(min_size, threshold, max_count, None, rotation)
         with self._computing(may_wait=False) as parts:
             if images.dtype == torch.uint8 and self.in_core():  # predict would stretch floats to their full range
-                return pad_rows(map(as_batch, self.predict(list(images), **vars(options))), parts.method, max_count)
+                return pad_rows(
+                    (each.rows(None) for each in self.predict(list(images), **vars(options))), parts.method, max_count
+                )
             return self._spaced(search_padded(parts.method, parts.locator, in_range(images), options))
 
     def save(self, path: PathLike) -> None:
@@ -298,7 +298,7 @@ def _pipeline(model: Landmarker) -> Pipeline:
 
 
 def as_arrays(found: Prediction[Tensor]) -> Prediction[np.ndarray]:
-    return Prediction(*(field.cpu().numpy() for field in vars(found).values()))
+    return found.each(lambda field: field.cpu().numpy())
 
 
 def run_stages(model: Landmarker, images: Any, boxes: Any = None) -> list[dict[str, Step]]:

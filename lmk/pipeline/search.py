@@ -42,9 +42,9 @@ def search_each(method: Method, locator: Locator, images: Iterable[Tensor], opti
     device, ((first, options), *others) = method.mean.device, locator.attempts(options)
     for run in runs_of_frames(images, lambda image: _frames_at_once(image, device)):
         found, poses = _FrameSearch(method, first, stacked(run, device), options, None).run()
-        fields = [field.cpu() for field in vars(found).values()]
-        for number, (image, there) in enumerate(zip(run, ~fields[1][..., 0].isnan(), strict=True)):
-            finds = Finds(Prediction(*(field[number, there] for field in fields)), poses[number][: int(there.sum())])
+        found = found.each(Tensor.cpu)
+        for number, (image, there) in enumerate(zip(run, ~found.boxes[..., 0].isnan(), strict=True)):
+            finds = Finds(found.rows((number, there)), poses[number][: int(there.sum())])
             for other, freer in others:
                 finds = finds if len(finds.poses.boxes) else next(search_each(method, other, [image], freer))
             yield finds
@@ -59,27 +59,23 @@ def search_padded(method: Method, locator: Locator, frames: Tensor, options: Sea
     nothing = frames.new_empty(0, dtype=torch.float32)
     never_waits = method.never_waits and method.takes(Poses(nothing, nothing)) and not locator.decides
     if frames.device.type == "cpu" or not never_waits:
-        found = (each.found for each in search_each(method, locator, frames, options))
-        return pad_rows(map(as_batch, found), method, options.max_count)
+        found = (each.found.rows(None) for each in search_each(method, locator, frames, options))
+        return pad_rows(found, method, options.max_count)
     most, parts = 2 * int(options.max_count) + _SPARE_PROPOSALS, frames.split(_frames_at_once(frames, frames.device))
     found = (_FrameSearch(method, locator, part, options, most).run().found for part in parts if len(part))
     return pad_rows(found, method, options.max_count)
 
 
-def as_batch(found: Prediction[Tensor]) -> Prediction[Tensor]:
-    return Prediction(*(field[None] for field in vars(found).values()))
-
-
 def pad_rows(parts: Iterable[Prediction[Tensor]], method: Method, rows: int) -> Prediction[Tensor]:
     """Join batches of frames on the method's device, with NaN after each frame's instances."""
-    mean = method.mean
-    nothing = prediction(method.nothing(0), mean.new_empty(0, 4))
-    fields = [[mean.new_empty(0, rows, *field.shape[1:])] for field in vars(nothing).values()]
-    for part in parts:
-        for field, values in zip(fields, vars(part).values(), strict=True):
-            margins = [0, 0] * (values.ndim - 2) + [0, rows - values.shape[1]]
-            field.append(functional.pad(values.to(mean.device), margins, value=torch.nan))
-    return Prediction(*map(torch.cat, fields))
+
+    def padded(field: Tensor) -> Tensor:
+        margins = [0, 0] * (field.ndim - 2) + [0, rows - field.shape[1]]
+        return functional.pad(field.to(method.mean.device), margins, value=torch.nan)
+
+    nothing = prediction(method.nothing(0), method.mean.new_empty(0, 4))
+    nothing = nothing.each(lambda field: field.new_empty(0, rows, *field.shape[1:]))
+    return Prediction.joined([nothing, *(part.each(padded) for part in parts)], torch.cat)
 
 
 def _frames_at_once(image: Tensor, device: torch.device) -> int:

@@ -44,7 +44,7 @@ def detected_without_the_host(model, frames, **options):
         simulation.no_host = True
         found = moved.detect(there, **options)
         simulation.no_host = False
-        return lmk.Prediction(*(field.cpu() for field in vars(found).values()))
+        return found.each(torch.Tensor.cpu)
 
 
 @pytest.mark.parametrize("floats", [False, True])
@@ -54,7 +54,7 @@ def test_it_gives_what_predict_does_in_rows_of_one_length(bundled, frames, float
     found = copy.deepcopy(bundled).to(device).detect(given, max_count=3, min_size=32, rotation="any")
     assert [len(each.boxes) for each in expected] == [2, 0, 1] and found.points.shape == (3, 3, 68, 2)
     assert all(field.device == given.device for field in vars(found).values())
-    assert_padded(lmk.Prediction(*(field.cpu() for field in vars(found).values())), expected, 0.2)
+    assert_padded(found.each(torch.Tensor.cpu), expected, 0.2)
 
 
 def test_a_convolutional_locator_never_touches_the_host(bundled, frames, monkeypatch):
@@ -120,5 +120,5 @@ def test_it_replays_as_a_cuda_graph(bundled, frames):
         found = model.detect(given, max_count=2, min_size=32)
     given.copy_(frames)
     graph.replay()
-    found = lmk.Prediction(*(field.cpu() for field in vars(found).values()))
+    found = found.each(torch.Tensor.cpu)
     assert_padded(found, bundled.predict(list(frames), min_size=32), 0.2)

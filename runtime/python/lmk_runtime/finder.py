@@ -41,8 +41,8 @@ class Answers:
     def results(self, tracks: int, count: int) -> tuple[Found, np.ndarray]:
         """The first instances of the core's list, and their ids."""
         rows = self._instances(tracks, count)
-        answers = [vars(each).values() for each in self._given or [core.Buffers(0, self._landmarks).found]]
-        found = Prediction(*(np.concatenate(field)[rows["tag"]] for field in zip(*answers, strict=True)))
+        answers = self._given or [core.Buffers(0, self._landmarks).found]
+        found = Prediction.joined(answers, np.concatenate).rows(rows["tag"])
         return replace(found, points=rows["shown"].copy(), boxes=rows["box"].copy()), rows["id"].copy()
 
     def _answer(self, _: object, question: int, instances: int, count: int) -> bool:

@@ -180,7 +180,7 @@ def find(model: Model, image: View, options: bytes, capacity: int = _USUAL_COUNT
         raise core.failure(status, error)
     if count.value > capacity:
         return find(model, image, options, count.value)
-    return Prediction(*[field[: count.value].copy() for field in vars(out.found).values()])
+    return out.found.each(lambda field: field[: count.value].copy())
 
 
 def fit(
@@ -243,10 +243,8 @@ def fit_each(
         shares = counts[len(results) : len(results) + len(batch)]
         index = np.arange(len(batch), dtype=np.int32).repeat(shares)
         found = fit(model, batch, index.tobytes(), boxes[done : done + len(index)], split=split)
-        done, start, fields = done + len(index), 0, vars(found).values()
-        for count in shares:
-            rows = slice(start, start := start + count)
-            results.append(Prediction(*[field[rows] for field in fields]))
+        done, start = done + len(index), 0
+        results += [found.rows(slice(start, start := start + count)) for count in shares]
     return results
 
 

@@ -120,7 +120,7 @@ class BaseTracker(Generic[Array]):
                 out, ids = core.Buffers(count.value, landmarks), np.empty(count.value, np.int64)
                 library.lmk_tracker_results(self._handle, out.results(), core.address(ids))
                 found = out.found
-        return Tracked(*map(self._wrap, (*vars(found).values(), ids)))
+        return Tracked(**vars(found), ids=ids).each(self._wrap)
 
     def _wrap(self, values: np.ndarray) -> Array:
         raise NotImplementedError

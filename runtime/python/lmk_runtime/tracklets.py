@@ -4,7 +4,7 @@ import heapq
 import math
 import operator
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -123,10 +123,10 @@ def rows_of_tracks(found: Tracked, tracks: dict[int, int]) -> dict[int, int]:
 
 def with_tracks(found: Tracked, rows: dict[int, int]) -> Tracked:
     """These rows alone, with their tracks for ids."""
-    kept = {name: value[list(rows.values())] for name, value in vars(found).items() if value is not None}
+    kept = found.rows(list(rows.values()))
     for row, track in enumerate(rows):
-        kept["ids"][row] = track
-    return replace(found, **kept)
+        kept.ids[row] = track
+    return kept
 
 
 def join_tracks(frames: Iterable[Tracked], individuals: int) -> list[Tracked]:

@@ -136,7 +136,7 @@ def test_a_search_with_a_convolutional_locator(both, photo, landmarks, rotation)
     (found,), (expected,) = (model.predict(photo[:150, 20:], **options) for model in (ours, reference))
     assert len(found.boxes) == len(expected.boxes) > 3
     order = np.abs(found.boxes - expected.boxes[:, None].numpy()).sum(2).argmin(1)  # scores that nearly tie may swap
-    assert_same(type(found)(*(field[order] for field in vars(found).values())), expected, 5e-3)
+    assert_same(found.rows(order), expected, 5e-3)
 
 
 @pytest.mark.parametrize(("landmarks", "confidence", "locator"), [(2, "neural", None), (5, None, [6, 6])])

@@ -117,7 +117,7 @@ class NetworkModel:
         height, width = image[1].shape[:2]
         if self._scales is None:
             found = self._in_boxes(image, np.array([[0, 0, width, height]], np.float32) - 0.5)
-            return _rows(found, found.scores >= search.threshold)
+            return found.rows(found.scores >= search.threshold)
         pictures = self._scales.pictures(height, width)
         peaks = [self._peaks(image, np.array([[-0.5, -0.5, step]]), down, across, 0) for step, down, across in pictures]
         poses, scores = (np.concatenate(each, 1)[0] for each in zip(*peaks, strict=True))
@@ -129,7 +129,7 @@ class NetworkModel:
         order = np.argsort(-found.scores, kind="stable")
         order = order[((found.scores >= search.threshold) & (_sides(found.boxes) >= (search.min_size or 0)))[order]]
         order = order[~self._scales.repeats(found.points[order], found.boxes[order], np.arange(len(order)))]
-        return _rows(found, order[: self._scales.kept(search.max_count)])
+        return found.rows(order[: self._scales.kept(search.max_count)])
 
     def _in_boxes(self, image: core.View, boxes: np.ndarray) -> Found:
         centres, sides = _centres(boxes), _sides(boxes)
@@ -160,7 +160,7 @@ class NetworkModel:
             return found
         rows, better = np.arange(count), found.scores[count:] > found.scores[doubted]
         rows[doubted[better]] = count + better.nonzero()[0]
-        return _rows(found, rows)
+        return found.rows(rows)
 
     def _peaks(self, image: core.View, windows: np.ndarray, height: int, width: int, focus: float) -> list[np.ndarray]:
         given = {"windows": windows.astype(np.float32), "focus": np.array([focus], np.float32)}
@@ -215,7 +215,3 @@ def _centres(boxes: np.ndarray) -> np.ndarray:
 
 def _sides(boxes: np.ndarray) -> np.ndarray:
     return np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1))
-
-
-def _rows(found: Found, rows: np.ndarray) -> Found:
-    return Prediction(*(field[rows] for field in vars(found).values()))
