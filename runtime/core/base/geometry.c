@@ -4,21 +4,27 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
+typedef double Point __attribute__((vector_size(16)));
+
+static Point point_at(const float *shape, int k) { return (Point){shape[2 * k], shape[2 * k + 1]}; }
+
+/* One pass, whose sums are taken around the first known points so that little cancels. */
 Similarity lmk_fit_similarity(const float *source, const float *target, int count) {
-    double u = 0, v = 0, x = 0, y = 0, known = 0;
-    for (int k = 0; k < count; k++) {
+    int first = 0, known = 0;
+    while (first < count && isnan(source[2 * first] + target[2 * first])) first++;
+    if (first >= count) return (Similarity){NAN, NAN, NAN, NAN};
+    Point from_origin = point_at(source, first), to_origin = point_at(target, first);
+    Point from = {0}, to = {0}, along = {0}, across = {0}, squares = {0};
+    for (int k = first; k < count; k++) {
         if (isnan(source[2 * k] + target[2 * k])) continue;
-        known++, u += source[2 * k], v += source[2 * k + 1];
-        x += target[2 * k], y += target[2 * k + 1];
+        Point p = point_at(source, k) - from_origin, q = point_at(target, k) - to_origin;
+        known++, from += p, to += q, along += p * q, across += p * (Point){q[1], q[0]}, squares += p * p;
     }
-    u /= known, v /= known, x /= known, y /= known;
-    double a = 0, b = 0, spread = 0;
-    for (int k = 0; k < count; k++) {
-        double du = source[2 * k] - u, dv = source[2 * k + 1] - v, dx = target[2 * k] - x, dy = target[2 * k + 1] - y;
-        if (!isnan(du + dx)) a += du * dx + dv * dy, b += du * dy - dv * dx, spread += du * du + dv * dv;
-    }
-    a /= spread, b /= spread;
-    return (Similarity){a, b, x - a * u + b * v, y - b * u - a * v};
+    Point centre = from / (double)known;
+    along -= centre * to, across -= centre * (Point){to[1], to[0]}, squares -= centre * from;
+    double spread = squares[0] + squares[1], a = (along[0] + along[1]) / spread, b = (across[0] - across[1]) / spread;
+    from = from_origin + centre, to = to_origin + to / (double)known;
+    return (Similarity){a, b, to[0] - a * from[0] + b * from[1], to[1] - b * from[0] - a * from[1]};
 }
 
 Similarity lmk_compose(Similarity outer, Similarity inner) {

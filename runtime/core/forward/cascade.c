@@ -105,9 +105,9 @@ static void describe(const lmk_model *model, const Stage *stage, Scratch *scratc
     double pixel = stage->patch / PATCH, scale = size / cascade->extent, middle = (size - 1) / 2.0;
     float along = (float)(frame.a * scale * pixel), across = (float)(frame.b * scale * pixel),
           gain = (float)(1 / pixel);
+    float *restrict spots = scratch->spots;
     for (int i = 0; i < stage->head.point_count; i++)
-        for (int axis = 0; axis < 2; axis++)
-            scratch->spots[2 * i + axis] = estimate->shape[2 * stage->head.points[i] + axis] * gain;
+        STORE(spots + 2 * i, LOAD(f32x2, estimate->shape + 2 * stage->head.points[i]) * gain);
     HogTask task = {
         .crop = estimate->pyramid + level_start(cascade->size, stage->level),
         .size = size,
@@ -121,11 +121,12 @@ static void describe(const lmk_model *model, const Stage *stage, Scratch *scratc
 }
 
 static void find_offsets(const Cascade *cascade, const Scratch *scratch, int n) {
-    float *offsets = batch_row(scratch->head.offsets, n), *shape = scratch->estimates[n].shape;
-    for (int i = 0; i < 2 * cascade->landmarks; i++) offsets[i] = shape[i] - cascade->mean[i];
+    float *offsets = batch_row(scratch->head.offsets, n);
+    const float *shape = scratch->estimates[n].shape, *mean = cascade->mean;
+    for (int i = 0, count = 2 * cascade->landmarks; i < count; i++) offsets[i] = shape[i] - mean[i];
 }
 
-/* Waiting for weights takes longer than multiplying by them, so they are fetched while the descriptors are computed. */
+/* A lone instance may wait longer for weights than it multiplies, so they are fetched while the HOG computes. */
 static void aim_prefetcher(const Cascade *cascade, const Stage *stage, Prefetcher *weights) {
     enum { REACH = 768 << 10 }; /* bytes, which a second cache holds beside the crop */
     if (weights->next < stage->memory) weights->next = stage->memory;
@@ -137,7 +138,7 @@ static void take_turn(const lmk_model *model, int turn, Scratch *scratch) {
     const Cascade *cascade = &model->cascade;
     const Stage *stage = &cascade->stages[max_int(turn, 0)];
     int landmarks = cascade->landmarks;
-    aim_prefetcher(cascade, stage, &scratch->weights);
+    if (scratch->head.count == 1) aim_prefetcher(cascade, stage, &scratch->weights);
     for (int n = 0; n < scratch->head.count; n++) {
         Estimate *estimate = &scratch->estimates[n];
         if (cascade->aligns && turn > -cascade->restarts) align(cascade, estimate);
@@ -149,7 +150,8 @@ static void take_turn(const lmk_model *model, int turn, Scratch *scratch) {
     for (int n = 0; n < scratch->head.count; n++) {
         Estimate *estimate = &scratch->estimates[n];
         const float *moves = batch_row(scratch->head.outputs, n);
-        for (int i = 0; i < 2 * landmarks; i++) estimate->shape[i] += moves[i];
+        float *shape = estimate->shape;
+        for (int i = 0; i < 2 * landmarks; i++) shape[i] += moves[i];
         if (turn > 0) estimate->path += lmk_mean_length(moves, landmarks) * lmk_scale_of(estimate->frame);
     }
 }

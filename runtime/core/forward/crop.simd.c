@@ -17,6 +17,18 @@ typedef struct {
     int lowest, end; /* the pixels that any of them reads */
 } Taps;
 
+INLINE int32_t share_of(double passed) {
+    return (int32_t)(((uint32_t)(int)within(passed + 0.5, 0, 32768) ^ 0x8000) * 0x10001);
+}
+
+INLINE void fixed_shares(const int32_t *restrict firsts, double start, double step, double gain, int size, int fixed,
+                         int32_t *restrict shares) {
+    for (int i = 0; i < size; i++) {
+        double passed = (firsts[i] - (start + step * i)) * gain;
+        UNROLL for (int j = 0; j < fixed; j++) shares[fixed * (size_t)i + j] = share_of(passed += gain);
+    }
+}
+
 /* Either each has FEW_STEPS or fewer, or the squares tile the axis and have fewer than `length` in all. */
 static void find_taps(Taps *taps, double edge, double step, int size, int length) {
     edge = within(edge, -1e12, 1e12), step = within(step, 0, 1e12);
@@ -24,15 +36,17 @@ static void find_taps(Taps *taps, double edge, double step, int size, int length
     int fixed = span <= FEW_STEPS && length > FEW_STEPS ? 1 + (span > 1) + (span > 2) : 0, count = 0;
     int32_t *restrict firsts = taps->first, *restrict starts = taps->starts, *restrict shares = taps->shares;
     for (int i = 0; i < size; i++) firsts[i] = (int)within(start + step * i, 0, length - 1 - fixed);
-    int last = 0;
-    for (int i = 0; i < size; i++) {
+    for (int i = 0; i <= size; i++) starts[i] = fixed * i;
+    if (fixed == 1) fixed_shares(firsts, start, step, gain, size, 1, shares);
+    else if (fixed == 2) fixed_shares(firsts, start, step, gain, size, 2, shares);
+    else if (fixed) fixed_shares(firsts, start, step, gain, size, FEW_STEPS, shares);
+    int last = firsts[size - 1] + fixed;
+    for (int i = 0; !fixed && i < size; starts[++i] = count) {
         double low = start + step * i, passed = (firsts[i] - low) * gain;
-        last = fixed ? firsts[i] + fixed : (int)within(step > 1 ? start + step * (i + 1) : low + 1, 0, length - 1);
-        starts[i] = count;
-        for (int pixel = firsts[i]; pixel < last; pixel++)
-            shares[count++] = (int32_t)(((uint32_t)(int)within((passed += gain) + 0.5, 0, 32768) ^ 0x8000) * 0x10001);
+        last = (int)within(step > 1 ? start + step * (i + 1) : low + 1, 0, length - 1);
+        for (int pixel = firsts[i]; pixel < last; pixel++) shares[count++] = share_of(passed += gain);
     }
-    starts[size] = count, taps->fixed = fixed, taps->lowest = firsts[0], taps->end = last + 1;
+    taps->fixed = fixed, taps->lowest = firsts[0], taps->end = last + 1;
 }
 
 INLINE i16x16 add_step(i16x16 mean, i16x16 from, i16x16 to, int32_t share) {

@@ -19,24 +19,30 @@ INLINE f32x8 gelu(f32x8 x) {
 }
 
 /* Each sampling point also moves its own landmark. */
-static void add_direct(const Head *head, const float *seen, float *outputs) {
-    int padded = round_up(head->local.outputs, INPUT_STEP);
+static void add_direct(const Head *head, const float *seen, float *restrict outputs) {
+    size_t width = (size_t)head->local.outputs, padded = (size_t)round_up(head->local.outputs, INPUT_STEP);
     const float *weights = head->direct_weights;
-    for (int i = 0; i < head->point_count; i++, seen += head->local.outputs, weights += 2 * padded) {
+    for (int i = 0; i < head->point_count; i++, seen += width, weights += 2 * padded) {
         f32x8 x = {0}, y = {0};
-        for (int j = 0; j < padded; j += LANES)
-            x += load(seen + j) * load(weights + j), y += load(seen + j) * load(weights + padded + j);
-        outputs[2 * head->points[i]] += sum_of_lanes(x) + head->direct_biases[2 * i];
-        outputs[2 * head->points[i] + 1] += sum_of_lanes(y) + head->direct_biases[2 * i + 1];
+        for (size_t j = 0; j < padded; j += INPUT_STEP) {
+            UNROLL for (size_t k = j; k < j + INPUT_STEP; k += LANES) x += load(seen + k) * load(weights + k),
+                y += load(seen + k) * load(weights + padded + k);
+        }
+        f32x8 both = SHUFFLE(x, y, 0, 1, 2, 3, 8, 9, 10, 11) + SHUFFLE(x, y, 4, 5, 6, 7, 12, 13, 14, 15);
+        f32x4 halves = SHUFFLE(both, both, 0, 4, 1, 5) + SHUFFLE(both, both, 2, 6, 3, 7);
+        f32x2 move = SHUFFLE(halves, halves, 0, 1) + SHUFFLE(halves, halves, 2, 3);
+        float *point = outputs + 2 * head->points[i];
+        STORE(point, LOAD(f32x2, point) + (move + LOAD(f32x2, head->direct_biases + 2 * i)));
     }
 }
 
 static void apply_neural(const Head *head, const HeadTask *task) {
     int seen = head->point_count * head->local.outputs, width = head->wide.outputs, count = task->count;
+    int coordinates = 2 * task->landmarks;
     for (int n = 0; n < count; n++) {
         float *joined = batch_row(task->joined, n), *offsets = batch_row(task->offsets, n);
         for (int i = 0; i < seen; i += LANES) store(joined + i, maximum(load(joined + i), splat(0)));
-        for (int i = 0; i < 2 * task->landmarks; i++) joined[seen + i] = offsets[i] * OFFSET_GAIN;
+        for (int i = 0; i < coordinates; i++) joined[seen + i] = offsets[i] * OFFSET_GAIN;
         memset(joined + head->wide.inputs, 0, INPUT_STEP * sizeof *joined); /* the direct layer may read this far */
     }
     dense(&head->wide, task, task->joined, task->hidden);
