@@ -17,6 +17,7 @@ const STATUSES = {
 };
 const GREY = 0;
 const RGB = 1;
+const RGBA = 3;
 const UINT8 = 0;
 const FLOAT32 = 1;
 const ANY_ROTATION = 1;
@@ -35,6 +36,15 @@ async function compile() {
     const need = "it needs WebAssembly with SIMD, and 'wasm-unsafe-eval' in a Content-Security-Policy";
     throw failure("LMK_UNSUPPORTED", `lmk.wasm is damaged, or cannot run here; ${need}`, { cause });
   }
+}
+
+/**
+ * A fourth channel that is 0 throughout is only padding, as in a screen capture.
+ * @param {ArrayLike<number>} samples
+ */
+function hasAlpha(samples) {
+  for (let at = 3; at < samples.length; at += 4) if (samples[at]) return true;
+  return false;
 }
 
 /** An instance of the library. WebAssembly's memory never shrinks, so each model has its own, and takes it away. */
@@ -136,7 +146,7 @@ export class WasmCore {
    * @param {ReturnType<typeof checkedImage>} image
    */
   writeImage({ data, width, height, channels }) {
-    const [colour, channelStride] = channels === 1 ? [GREY, 0] : [RGB, 1];
+    const [colour, channelStride] = channels === 1 ? [GREY, 0] : [channels === 4 && hasAlpha(data) ? RGBA : RGB, 1];
     const size = data.BYTES_PER_ELEMENT;
     const strides = [width * channels, channels, channelStride].map((samples) => samples * size);
     const bytes = this.writeBytes(new Uint8Array(data.buffer, data.byteOffset, data.byteLength));

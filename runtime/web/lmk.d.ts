@@ -15,7 +15,7 @@ export interface Pixels {
   readonly data: Uint8Array | Uint8ClampedArray | ImageData["data"];
   readonly width: number;
   readonly height: number;
-  /** 4 for RGBA, which is the default, 3 for RGB, or 1 for grey. Alpha is ignored. */
+  /** 4 for RGBA, which is the default, 3 for RGB, or 1 for grey. What is transparent counts as white. */
   readonly channels?: 1 | 3 | 4;
 }
 

@@ -7,18 +7,14 @@
 #include "base/memory.h"
 #include "forward/arguments.h"
 #include "forward/face_templates.h"
+#include "forward/pixels.h"
 
 enum { MAX_SIZE = 4096, MOST_SAMPLES = 2048 /* along a crop's side */ };
 
 static void add_pixel(const lmk_image *image, int x, int y, int channels, float weight, float *sums) {
     if (x < 0 || y < 0 || x >= image->width || y >= image->height) return;
     const uint8_t *pixel = (const uint8_t *)image->pixels + y * image->row_stride + x * image->pixel_stride;
-    for (int channel = 0; channel < channels; channel++) {
-        const uint8_t *place = pixel + channel * image->channel_stride;
-        float value = *place;
-        if (image->type == LMK_FLOAT32) memcpy(&value, place, sizeof value);
-        sums[channel] += weight * value;
-    }
+    for (int channel = 0; channel < channels; channel++) sums[channel] += weight * shown_value(image, pixel, channel);
 }
 
 static void add_sample(const lmk_image *image, double x, double y, int channels, float *sums) {

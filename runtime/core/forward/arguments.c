@@ -9,7 +9,7 @@ lmk_status lmk_check_image(const lmk_image *image, lmk_error *error) {
     if (image->width < 1 || image->height < 1 || image->width > MAX_SIDE || image->height > MAX_SIDE)
         return lmk_fail(error, LMK_BAD_ARGUMENT, "an image is %d x %d pixels; give sides from 1 to %d", image->width,
                         image->height, MAX_SIDE);
-    if ((uint32_t)image->type > LMK_FLOAT32 || (uint32_t)image->colour > LMK_BGR)
+    if ((uint32_t)image->type > LMK_FLOAT32 || (uint32_t)image->colour > LMK_BGRA)
         return lmk_fail(error, LMK_BAD_ARGUMENT, "an image's type is no lmk_type, or its colour no lmk_colour");
     return LMK_OK;
 }

@@ -55,7 +55,7 @@ INLINE i16x16 add_step(i16x16 mean, i16x16 from, i16x16 to, int32_t share) {
 
 /* The last few rows that were read, since neighbouring crop rows share some. */
 typedef struct {
-    const lmk_image *image;
+    const lmk_image *image, *with_alpha; /* the first is its colours alone, and the second NULL if it has no alpha */
     int left, count, padded;
     int held[HELD_ROWS];
     int16_t *grey;
@@ -63,8 +63,10 @@ typedef struct {
 
 INLINE const i16x16 *grey_row(Rows *rows, unsigned y) {
     int16_t *grey = rows->grey + y % HELD_ROWS * rows->padded;
-    if (rows->held[y % HELD_ROWS] != (int)y)
+    if (rows->held[y % HELD_ROWS] != (int)y) {
         read_grey(rows->image, rows->held[y % HELD_ROWS] = (int)y, rows->left, rows->count, grey);
+        if (rows->with_alpha) lay_on_white(rows->with_alpha, (int)y, rows->left, rows->count, grey);
+    }
     return (const i16x16 *)grey;
 }
 
@@ -133,9 +135,9 @@ INLINE void average_across(const i16x16 *columns, Taps across, size_t width, int
 }
 
 bool SIMD(lmk_crop)(const lmk_image *given, Window window, int width, int height, int16_t *crop, Buffer *scratch) {
-    lmk_image image = with_rising_channels(*given);
+    lmk_image image = with_rising_channels(without_alpha(*given));
     Taps across, down;
-    Rows rows = {.image = &image, .held = {-1, -1, -1, -1}};
+    Rows rows = {.image = &image, .with_alpha = has_alpha(given) ? given : NULL, .held = {-1, -1, -1, -1}};
     int16_t *band;
     i16x16 *columns;
     int widest = round_up(image.width, SHORT_LANES);

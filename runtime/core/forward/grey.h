@@ -4,6 +4,7 @@
 
 #include "base/vector.h"
 #include "forward/crop.h"
+#include "forward/pixels.h"
 
 enum { RED = 9798, GREEN = 19235, BLUE = 3735, LUMA_TOTAL = 1 << 15 };
 
@@ -142,6 +143,18 @@ static void read_grey(const lmk_image *image, int y, int left, int count, int16_
     else if (!bytes && stride == 4) read_vectors(red, FLOAT_PLANES, bgr ? -plane : plane, false, ahead, count, grey);
     else if (bytes) read_singly(image, row, true, true, count, grey);
     else read_singly(image, row, false, true, count, grey);
+}
+
+/* Of a row that `read_grey` has read. Most rows of RGBA bytes are opaque, which takes little time to see. */
+static void lay_on_white(const lmk_image *image, int y, int left, int count, int16_t *grey) {
+    const uint8_t *row = (const uint8_t *)image->pixels + y * image->row_stride + left * image->pixel_stride;
+    if (image->type == LMK_UINT8 && image->pixel_stride == 4 && image->channel_stride == 1) {
+        uint32_t common = UINT32_MAX;
+        for (int x = 0; x < count; x++) common &= LOAD(uint32_t, row + 4 * x);
+        if (common >> 24 == 255) return;
+    }
+    for (int x = 0; x < count; x++)
+        grey[x] = (int16_t)(WHITE - (WHITE - grey[x]) * opacity_of(image, row + x * image->pixel_stride) + 0.5f);
 }
 
 #endif

@@ -61,7 +61,8 @@ LMK_API const char *lmk_model_cpu(const lmk_model *model);      /* "avx2", "avx5
 /* ---- Images are read where they lie. */
 
 typedef enum { LMK_UINT8 = 0, LMK_FLOAT32 = 1 /* from 0 to 1 */ } lmk_type;
-typedef enum { LMK_GREY = 0, LMK_RGB = 1, LMK_BGR = 2 } lmk_colour;
+/* With alpha, the picture is laid on white. Where a fourth channel is only padding, use LMK_RGB or LMK_BGR. */
+typedef enum { LMK_GREY = 0, LMK_RGB = 1, LMK_BGR = 2, LMK_RGBA = 3, LMK_BGRA = 4 } lmk_colour;
 
 /* Strides are in bytes, and may be negative. For W x H pixels of uint8, the three strides are:
  *     grey            W, 1, 0            RGBA or BGRA    4 W, 4, 1
@@ -156,8 +157,8 @@ typedef enum {
 /* One instance's crop, of `size` pixels from 1 to 4,096. Outside the image is black.
  *
  * Your own template is `places`, (place_count, 2), in the crop: one for each of the points, with NaN for those to
- * ignore, or for a face the five of ArcFace. `crop` becomes (size, size, channels), with the image's type and colours,
- * and `transform` the 2 x 3 map from the image to the crop. Either may be NULL.
+ * ignore, or for a face the five of ArcFace. `crop` becomes (size, size, channels), with the image's type and colours
+ * but no alpha, and `transform` the 2 x 3 map from the image to the crop. Either may be NULL.
  */
 LMK_API lmk_status lmk_align(const lmk_image *image, const float *points, int32_t point_count, lmk_template kind,
                              const float *places, int32_t place_count, int32_t size, void *crop, float *transform,

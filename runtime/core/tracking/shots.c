@@ -1,7 +1,8 @@
 #include "tracking/shots.h"
 
 #include <math.h>
-#include <string.h>
+
+#include "forward/pixels.h"
 
 enum { SAMPLES = 4, SIDE = SAMPLES * THUMBNAIL_SIDE };   /* along a cell, and along the image */
 static const float LEAST_CHANGE = 0.02f, CHANGE = 0.25f; /* of a cell: of white, and of the pictures' deviation */
@@ -9,13 +10,12 @@ static const float ALIKE = 0.6f;                         /* a correlation */
 
 Thumbnail lmk_thumbnail(const lmk_image *image) {
     Thumbnail small = {0};
-    const char *green = (const char *)image->pixels + (image->colour == LMK_GREY ? 0 : image->channel_stride);
+    int green = image->colour != LMK_GREY;
     for (int i = 0; i < SIDE * SIDE; i++) {
         ptrdiff_t y = (2 * (i / SIDE) + 1) * image->height / (2 * SIDE),
                   x = (2 * (i % SIDE) + 1) * image->width / (2 * SIDE);
-        const char *pixel = green + y * image->row_stride + x * image->pixel_stride;
-        float value = *(const uint8_t *)pixel / 255.0f;
-        if (image->type == LMK_FLOAT32) memcpy(&value, pixel, sizeof value);
+        const uint8_t *pixel = (const uint8_t *)image->pixels + y * image->row_stride + x * image->pixel_stride;
+        float value = shown_value(image, pixel, green) / white_of(image);
         small.cells[i / SIDE / SAMPLES * THUMBNAIL_SIDE + i % SIDE / SAMPLES] += value / (SAMPLES * SAMPLES);
     }
     return small;

@@ -51,18 +51,19 @@ typedef struct {
     uint8_t *memory;
 } Noise;
 
-enum { LAYOUTS = 8 };
+enum { LAYOUTS = 10 };
 
 static Noise new_noise(int width, int height, int layout, uint32_t seed) {
     static const struct {
         int type, colour, pixel, channel; /* strides in values; a channel's of 0 is a whole plane */
     } layouts[LAYOUTS] = {{LMK_UINT8, LMK_RGB, 3, 1},    {LMK_UINT8, LMK_BGR, 4, 1},  {LMK_UINT8, LMK_GREY, 1, 0},
                           {LMK_UINT8, LMK_RGB, 1, 0},    {LMK_UINT8, LMK_RGB, 3, -1}, {LMK_FLOAT32, LMK_RGB, 3, 1},
-                          {LMK_FLOAT32, LMK_GREY, 1, 0}, {LMK_FLOAT32, LMK_BGR, 1, 0}};
+                          {LMK_FLOAT32, LMK_GREY, 1, 0}, {LMK_FLOAT32, LMK_BGR, 1, 0}, {LMK_UINT8, LMK_RGBA, 4, 1},
+                          {LMK_FLOAT32, LMK_BGRA, 1, 0}};
     int type = layouts[layout].type, colour = layouts[layout].colour, pixel = layouts[layout].pixel;
     int unit = type == LMK_UINT8 ? 1 : 4, row = width * pixel;
     int channel = layouts[layout].channel ? layouts[layout].channel : row * height;
-    int values = row * height - pixel + 1 + (colour == LMK_GREY ? 0 : 2 * abs(channel));
+    int values = row * height - pixel + 1 + (colour == LMK_GREY ? 0 : (colour < LMK_RGBA ? 2 : 3) * abs(channel));
     uint8_t *memory = malloc((size_t)values * unit);
     for (int i = 0; i < values; i++) {
         float value = (float)(next_random(&seed) % 256);

@@ -117,6 +117,17 @@ def test_every_layout_of_an_image_gives_the_same_bits(photo):
     np.testing.assert_allclose(points(photo / np.float32(255))[0], points(photo)[0], atol=0.01)
 
 
+def test_alpha_is_laid_on_white_as_the_image_reader_lays_it(photo):
+    model, (height, width) = lmk_runtime.load("face68-fast"), photo.shape[:2]
+    rgba = np.dstack([photo, np.tile(np.linspace(-300, 900, width).clip(0, 255).astype(np.uint8), (height, 1))])
+    rgba[rgba[..., 3] == 0] = 0
+    expected, ignored = (model.predict(each, BOXES[0])[0].points for each in (rgba, rgba[..., :3]))
+    assert np.abs(ignored - expected).mean() > 0.2
+    for pixels, colour in (rgba, 3), (rgba[..., [2, 1, 0, 3]], 4), (rgba / np.float32(255), 3):
+        image = core.pack_image(core.address(pixels), width, height, pixels.dtype != np.uint8, colour, *pixels.strides)
+        assert np.abs(fit(model, [(image, pixels)], bytes(4), BOXES[:1]).points - expected).mean() < 0.03
+
+
 @pytest.mark.parametrize("levels", [[20], [8, 12], [3, 4, 5, 6, 7, 8]])  # enough that no two scores tie
 def test_a_search_with_any_number_of_levels(both, photo, levels):
     document, tensors = random_model(len(levels), "projected", 5, None, levels, size=32)

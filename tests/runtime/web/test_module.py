@@ -45,8 +45,7 @@ def run(node, dist, tmp_path):
 
 
 def rgba(image):
-    """Alpha is noise, which nothing may heed."""
-    return np.dstack([image, np.random.default_rng(0).integers(0, 256, image.shape[:2], np.uint8)])
+    return np.dstack([image, np.full(image.shape[:2], 255, np.uint8)])
 
 
 def group(portrait):
@@ -74,6 +73,18 @@ def test_the_bundled_models_agree_with_the_native_library_and_the_tensor_ops(run
     for model in lmk_runtime.load(name), lmk.load(name, "cpu"):
         assert_same(in_boxes, model.predict(portrait, BOXES)[0])
         assert_same(searched, model.predict(picture)[0])
+
+
+def test_raw_pixels_are_laid_on_white_unless_their_alpha_is_padding(run, portrait):
+    cut_out, padded = rgba(portrait), rgba(portrait) * np.uint8([1, 1, 1, 0])
+    cut_out[:, :190] = cut_out[300:] = 0
+    cut_out[:200, 300:, 3] = 100
+    expression = "images.map((image) => model.predict(image, { boxes: given }))"
+    found, model = run("face68-open.safetensors", [cut_out, padded], expression, BOXES), lmk_runtime.load("face68-open")
+    on_white, ignored, whole = (model.predict(each, BOXES)[0] for each in (cut_out, cut_out[..., :3], portrait))
+    gap = np.abs(np.array([each["points"] for each in found[0]]) - on_white.points).mean()
+    assert gap < 0.05 and np.abs(ignored.points - on_white.points).mean() > 0.3
+    assert_same(found[1], whole)
 
 
 def test_a_curve_is_named_and_spaced_as_in_the_native_library(run, portrait, tmp_path):
