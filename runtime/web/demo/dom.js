@@ -26,3 +26,8 @@ export function element(tag, ...children) {
 export function setText(id, text) {
   if (byId(id).textContent !== text) byId(id).textContent = text;
 }
+
+/** Work that blocks the page waits for this, so that its busy sign shows. */
+export function painted() {
+  return new Promise((resolve) => (document.hidden ? resolve(0) : requestAnimationFrame(() => setTimeout(resolve))));
+}
