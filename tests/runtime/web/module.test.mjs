@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { cpSync, readFileSync, renameSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 
 const { DIST, OWN_MODELS } = process.env;
@@ -30,10 +30,15 @@ async function watched(context) {
   return [loaded, new WeakRef(memory)];
 }
 
+/** Finalizers run in the order of their collections, so those of the first round have run once the second's has. */
 async function collectGarbage() {
-  await sleep(1);
-  globalThis.gc();
-  await sleep(1);
+  for (let round = 0; round < 2; round++) {
+    const watch = { done: false, registry: new FinalizationRegistry(() => (watch.done = true)) };
+    watch.registry.register({}, null);
+    await nextTurn();
+    globalThis.gc();
+    while (!watch.done) await nextTurn();
+  }
 }
 
 test("every kind of source gives the same model", async () => {

@@ -49,7 +49,9 @@ def browser(folder):
 
 @pytest.fixture(scope="module")
 def tab(browser):
-    return browser.new_page()
+    tab = browser.new_page()
+    tab.on("filechooser", lambda _: None)  # Playwright starts to intercept them in the background, so start early
+    return tab
 
 
 @pytest.fixture
@@ -350,14 +352,14 @@ def test_by_keyboard_alone_at_a_phone_s_width(page, portrait, tmp_path):
 
 def test_nothing_leaves_the_page(page, site, folder, tmp_path):
     address, requests = site
-    page.wait_for_load_state("networkidle")
     requests.clear()
     sent = []
     page.on("request", record := lambda request: sent.append(request.url))
     choose_photo(page, folder / "portrait.png")
     download(page, "CSV", tmp_path)
     page.remove_listener("request", record)
-    assert not requests and not sent
+    paths = [path for _, path in requests] + sent
+    assert not [path for path in paths if not path.endswith("/demo/icon.svg")]  # a browser fetches that when it likes
 
     attempts = """async (other) => {
         const image = Object.assign(new Image(), { src: `${other}/image` });
