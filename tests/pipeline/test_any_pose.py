@@ -125,6 +125,14 @@ def test_a_picture_of_something_else_gives_nothing(request, fixture, new_faces):
     assert (result.missed, result.false_finds, result.failure_rate) == (1, 0, 0.5) and result.mean_error < 1.5
 
 
+@pytest.mark.parametrize("fixture", ["lined_up", "free"])
+def test_a_grainy_picture_from_another_camera_keeps_its_specimen(request, fixture):
+    data, rng = specimens(4, 6), np.random.default_rng(0)
+    images = [(0.5 * each + 60 + rng.normal(0, 0.15 * each.std(), each.shape)).astype(np.uint8) for each in data.images]
+    result = lmk.evaluate(request.getfixturevalue(fixture), lmk.Annotations(images, data.points))
+    assert (result.missed, result.false_finds) == (0, 0) and result.mean_error < 2
+
+
 @pytest.mark.skipif("fork" not in get_all_start_methods(), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*multi-threaded, use of fork")
 def test_a_forked_model_searches(free, turned, request):

@@ -8,8 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from lmk.annotations.photos import rows_by_image
+from lmk.augment.clutter import clutter
 from lmk.augment.transfers import upload
-from lmk.features.constants import WHITE
+from lmk.features.constants import WHITE, gain
 from lmk.geometry import affine, box_side, compose, farthest_points, invert, is_mirrored, scale_of, with_mirror
 from lmk.locate.poses.locator import PoseSearch
 from lmk.locate.poses.procrustes import Superimposition, pose_distances
@@ -24,7 +25,12 @@ _WRONG = 0.17  # a pose that lies further than this from every labelled one
 _MOST_IMAGES, _LEAST_PYRAMIDS = 48, 12
 _PYRAMIDS_SHARE = 0.15  # of the memory
 _TRIED, _ON_SPECIMEN = 5, 0.4  # wrong poses tried for each that is kept, and the share of them that lie on a specimen
+_CLUTTERED, _CLUTTER_SIDE, _CLUTTER_SIZE = 24, 256, 64  # pictures, their side, and the usual size of a pose in them
+_GRAIN = 0.3  # the most, as a share of an image's deviation
+_CHANCES, _SAFE = 32, 0.5  # poses of each picture that reach the last stage; a share of a poor specimen's logit
 _RIDGE, _WEIGHT_DECAY, _ITERATIONS = 0.3, 1e-4, 40
+
+_Scene = tuple[ImagePyramid, torch.Size, Tensor]  # an image, its shape, and its specimens' frames
 
 
 def train_pose_search(
@@ -42,13 +48,18 @@ def train_pose_search(
         for number in range(max(len(groups), min(_LEAST_PYRAMIDS, 2 * len(groups)))):
             group = torch.tensor(groups[number % len(groups)])
             image, truth = next(examples.decoded(group[:1])), poses.frames[group]
+            if number % 3 == 2:
+                image = _grainy(image, generator)
             fill = int(torch.randint(WHITE, [], generator=generator)) if (number + number // len(groups)) % 2 else None
             scenes.append((ImagePyramid.of(image, float(scale_of(truth).min()), run.device, fill), image.shape, truth))
             if sum(level.nbytes for each, *_ in scenes for level in each.levels) > _PYRAMIDS_SHARE * run.memory:
                 break
+        pictures = clutter(_CLUTTERED, _CLUTTER_SIDE, generator)[:, None]
+        empty = [ImagePyramid.of(each, _CLUTTER_SIZE, run.device) for each in pictures]
         for number in range(len(PATCHES)):
             run.observer(Progress("training the pose search", number, len(PATCHES)))
-            search.stages.append(_fit_stage(search, scenes, max(samples // len(scenes), 8), generator))
+            search.stages.append(_fit_stage(search, scenes, empty, max(samples // len(scenes), 8), generator))
+        _allow_for_chance(search, scenes, empty, generator)
         run.observer(Progress("training the pose search", len(PATCHES), len(PATCHES)))
         return search.state_dict()
 
@@ -71,7 +82,11 @@ def _freedom(examples: Examples, poses: Superimposition) -> Freedom:
 
 
 def _fit_stage(
-    search: PoseSearch, scenes: list[tuple[ImagePyramid, torch.Size, Tensor]], count: int, generator: torch.Generator
+    search: PoseSearch,
+    scenes: list[_Scene],
+    empty: list[ImagePyramid],
+    count: int,
+    generator: torch.Generator,
 ) -> PoseStage:
     number, device = len(search.stages), search.shape.device
     points, right, wrong, corrections = upload(_sampling_points(search.shape.cpu(), number), device), [], [], []
@@ -81,6 +96,9 @@ def _fit_stage(
         right.append(image.describe(frames, points, PATCHES[number]))
         corrections.append(invert(jitter))
         frames = _wrong_poses(search, image, (width, height), truth, count, generator)
+        wrong.append(image.describe(frames, points, PATCHES[number]))
+    for image in empty:
+        frames = _false_finds(search, image, max(count * len(scenes) // (2 * len(empty)), 4), generator)
         wrong.append(image.describe(frames, points, PATCHES[number]))
     back, inputs = upload(torch.cat(corrections), device), torch.cat(right)
     targets = torch.cat([back[:, 0, :1] - 1, back[:, 1, :1], back[..., 2]], 1)
@@ -131,6 +149,36 @@ def _wrong_poses(
         frames, logits = search.stages[number](image, frames)
     wrong = pose_distances(search.shape, frames, truth).amin(1) > _WRONG
     return frames[wrong][logits[wrong].argsort(descending=True)[:count]]
+
+
+def _allow_for_chance(
+    search: PoseSearch, scenes: list[_Scene], empty: list[ImagePyramid], generator: torch.Generator
+) -> None:
+    """Among so many poses, some match a plain object by chance. Lower the logits as far as is safe."""
+    last, device = len(PATCHES) - 1, search.shape.device
+    false = [search.advance(last, image, _false_finds(search, image, _CHANCES, generator)).logits for image in empty]
+    true = [search.advance(last, image, upload(truth, device)).logits for image, _, truth in scenes]
+    search.get_buffer(f"stages.{last}.bias")[0] -= (
+        torch.cat(false).max().minimum(_SAFE * torch.cat(true).quantile(0.25)).clamp(min=0)
+    )
+
+
+def _false_finds(search: PoseSearch, image: ImagePyramid, count: int, generator: torch.Generator) -> Tensor:
+    """The poses in a picture of clutter that the stages so far like best."""
+    x, y, roll, size = torch.rand(4, count * _TRIED ** len(search.stages), generator=generator) * 2 - 1
+    frames = _CLUTTER_SIZE * _similarities(x, y, roll, size, _CLUTTER_SIDE / _CLUTTER_SIZE / 2, math.pi, 0.4)
+    frames[..., 2] += _CLUTTER_SIDE / 2
+    frames = upload(frames, search.shape.device)
+    for stage in search.stages:
+        frames = stage(image, frames).best(len(frames) // _TRIED).frames
+    return frames
+
+
+def _grainy(image: Tensor, generator: torch.Generator) -> Tensor:
+    """As another camera might give it, from 0 to 1."""
+    grey = image.float().mean(0, keepdim=True) * (gain(image.dtype) / WHITE)
+    deviation = _GRAIN * torch.rand([], generator=generator) * grey.std()
+    return (grey + deviation * torch.randn(grey.shape, generator=generator)).clamp(0, 1)
 
 
 def _logistic_regression(right: Tensor, wrong: Tensor) -> tuple[Tensor, Tensor]:

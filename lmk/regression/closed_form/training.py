@@ -21,7 +21,8 @@ from lmk.regression.closed_form.interpolation import MOST_READ, SAMPLED_DIMENSIO
 from lmk.regression.closed_form.linear import fit_linear, linear_bytes
 from lmk.regression.closed_form.paper import fit_sdm, fit_sparse, paper_bytes, refit_sdm, refit_sparse
 from lmk.regression.closed_form.plans import Plan
-from lmk.regression.closed_form.samples import Fit, Samples, Solver, StageDiagnostics, thinned
+from lmk.regression.closed_form.samples import Batch, Fit, Samples, Solver, StageDiagnostics, thinned
+from lmk.regression.closed_form.template import MOST_INSTANCES, clutter_fits, fit_template, trial_fits
 from lmk.regression.heads import Head, InterpolatedHead
 from lmk.regression.settings import ClosedFormSettings, LinearSettings, PaperSettings, SdmSettings, SparseSettings
 from lmk.regression.uncertainty.calibration import UncertaintyCalibration, log_scales
@@ -241,9 +242,17 @@ class _ClosedFormTrainer(StageTrainer):
 
         head.bias += log_scales(errors[rows], expected(rows))
         from_boxes = torch.arange(len(self.examples.boxes), device=mean.device) * self._initial.per_image
-        matches = samples.collect(thinned(from_boxes), lambda batch: (batch.features * head.pattern).sum((1, 2)))
-        head.calibrate(matches, self.examples.boxed or self.examples.lined_up)
+        head.calibrate(*self._template(from_boxes), self.examples.boxed or self.examples.lined_up)
         return head, UncertaintyCalibration.tempering(expected(thinned(from_boxes))) if out_of_fold else None
+
+    def _template(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        def fits(batch: Batch) -> Tensor:
+            instances, truth = batch.rows // self._initial.per_image, self._truth[batch.rows]
+            trials = trial_fits(self._cascade, self._cache, instances, truth, self.examples.size, self.run.generator())
+            return torch.cat([batch.features[:, None], trials], 1)
+
+        own = self._samples.collect(rows[:: math.ceil(len(rows) / MOST_INSTANCES)], fits)
+        return fit_template(own[:, 0], own[:, 1:], clutter_fits(self._cascade, self.run.generator()))
 
     def _read(self, points: Tensor) -> Tensor:
         """Those of ``(…, K, 2)`` that the stages describe."""

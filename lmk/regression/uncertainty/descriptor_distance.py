@@ -6,15 +6,15 @@ import torch
 from torch import Tensor, nn
 
 _OWN, _WHOLE = 0.5, 1.0  # the exponents on a landmark's own distance, and on its instance's mean
-# A fit's likeness is 1 for the median instance, and up to about 0.5 on anything else.
+# A fit's likeness is 1 for the median instance, about 0 on a blank image, and up to about 0.3 on other things.
 _MARGIN, _SHARE, _FEW = 0.1, 0.15, 0.7  # below the least likeness: fixed, of its gap from 1, and over their number
-_STRICTEST, _LEAST_IF_STRICT = 0.7, 0.55
-_BLANK_MARGIN, _USUAL_LOGIT = 0.4, 6.0
+_STRICTEST, _LEAST_IF_STRICT, _NOTHING = 0.6, 0.5, 0.15
+_USUAL_LOGIT = 6.0
 _RIDGE, _SOFTENING = 0.1, 0.2  # on the slopes, where an instance weighs 1; added to an error, in its landmark's means
 
 
 class DescriptorDistance(nn.Module):
-    """A confidence head that needs no negatives: the distance from the mean descriptors, and a match to their pattern.
+    """A confidence head in closed form: the distance from the mean descriptors, and a match to a template.
 
     Args:
         usual: ``(S, 128)``, the mean descriptors at the last stage.
@@ -56,11 +56,6 @@ class DescriptorDistance(nn.Module):
         logits = (features * self.template).sum((1, 2)) + self.offset
         return torch.stack([logs, logits[:, None].expand_as(logs)], 2)
 
-    @property
-    def pattern(self) -> Tensor:
-        """What sets the usual descriptors apart from those of a texture with no direction."""
-        return self.usual - self.usual.mean(1, keepdim=True)
-
     def products(self, batches: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
         """``(S, 130, 130)``: the Gram matrices that ``fit_slopes`` takes.
 
@@ -81,8 +76,8 @@ class DescriptorDistance(nn.Module):
         ridge = _RIDGE * per_instance * torch.eye(self.usual.shape[1], device=products.device)
         self.slopes = torch.linalg.solve(centred[:, :-1, :-1] + ridge, centred[:, :-1, -1]).contiguous()
 
-    def calibrate(self, matches: Tensor, strict: bool) -> None:
-        """Make the template, from the ``(N,)`` products of the training instances' descriptors with the pattern.
+    def calibrate(self, pattern: Tensor, matches: Tensor, strict: bool) -> None:
+        """Make the template from a ``(S, 128)`` pattern, and its ``(N,)`` products with held-out fits' descriptors.
 
         Where they vary too much to be told from clutter, the score still tells them from a blank image.
 
@@ -90,9 +85,9 @@ class DescriptorDistance(nn.Module):
             strict: whether a low score loses nothing, since a search takes over or a given box keeps its points.
         """
         usual = matches.median().clamp(min=1e-6)
-        least = matches.min() / usual
-        least = least - _MARGIN - _SHARE * (1 - least) - _FEW / len(matches)
+        worst = matches.min() / usual - _FEW / len(matches)
+        least = (worst - _MARGIN - _SHARE * (1 - worst)).maximum(worst.clamp(max=_NOTHING))
         least = least.clamp(_LEAST_IF_STRICT if strict else None, _STRICTEST)
-        texture, gain = (_BLANK_MARGIN - least).clamp(min=0), _USUAL_LOGIT / (1 - least)
-        self.template = gain * (self.pattern / usual + texture / self.usual.sum().clamp(min=1e-6))
+        texture, gain = (_NOTHING - least).clamp(min=0), _USUAL_LOGIT / (1 - least)
+        self.template = gain * (pattern / usual + texture / self.usual.sum().clamp(min=1e-6))
         self.offset = -(gain * (least + texture))[None]
