@@ -110,7 +110,7 @@ class PoseSearch(Locator):
         """The distinct poses that are left in a ``(C, H, W)`` image, best first. There is always one."""
         height, width = image.shape[1:]
         levels = ImagePyramid.of(image, freedom.sizes(height, width)[0], self.shape.device)
-        parts = [self.stages[0](levels, frames) for frames in freedom.grid(height, width, self.shape.device)]
+        parts = [self.stages[0](levels, *columns) for columns in freedom.grid(height, width, self.shape.device)]
         poses = PoseCandidates(*map(torch.cat, zip(*parts, strict=True)))
         tried = len(poses.logits)
         for number in range(1, len(self.stages)):

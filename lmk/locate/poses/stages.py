@@ -17,13 +17,13 @@ from lmk.errors import require
 from lmk.features.constants import FEATURES, PATCH
 from lmk.features.crops import cut_each, pyramid
 from lmk.features.hog import hog
-from lmk.geometry import affine, compose, invert, scale_of, with_mirror
+from lmk.geometry import affine, compose, invert, scale_of, transform, with_mirror
 
 PATCHES = 0.6, 0.38, 0.24  # of each stage, in object units
 OUTPUTS = 5  # a logit, and the correction's cosine - 1, sine, x and y
 _PLACE_STEP, _ROLL_STEP, _SIZE_STEP = 0.16, math.radians(30), math.log(1.32)
 _LEVELS, _MOST_SIDE, _MARGIN = 7, 4096, 1.3
-_FRAMES_AT_ONCE = 1 << 16
+_POSES_AT_ONCE = 1 << 16
 _MOST_POSES = 2_000_000
 _SMALLEST = 12  # pixels
 
@@ -62,17 +62,20 @@ class Freedom:
         steps = round(self.roll_range / _ROLL_STEP)
         return [self.roll + step * _ROLL_STEP for step in range(-steps, steps + 1)][: round(math.tau / _ROLL_STEP)]
 
-    def grid(self, height: int, width: int, device: torch.device) -> Iterator[Tensor]:
-        """``(n, 2, 3)`` frames, some at a time."""
+    def grid(self, height: int, width: int, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
+        """Columns of poses, some at a time: ``(n, 2, 3)`` frames, and ``(n, m, 2)`` shifts in their object units."""
+        rolls, flips = torch.cartesian_prod(torch.tensor(self.rolls()), torch.arange(1.0 + self.mirrored)).to(device).T
         for size in self.sizes(height, width):
             counts = [math.ceil(length / (size * _PLACE_STEP)) for length in (width, height)]
-            steps = [(torch.arange(n) + 0.5) * (length / n) for n, length in zip(counts, (width, height), strict=True)]
-            places = torch.cartesian_prod(*steps).view(-1, 2).to(device)
-            rolls, flips = (
-                torch.cartesian_prod(torch.tensor(self.rolls()), torch.arange(1.0 + self.mirrored)).to(device).T
+            x, y = (
+                (torch.arange(n, device=device) + 0.5) * (length / n)
+                for n, length in zip(counts, (width, height), strict=True)
             )
-            turns = with_mirror(affine(size * rolls.cos(), places.new_zeros(len(rolls), 2), size * rolls.sin()), flips)
-            yield from (turns[:, None] + functional.pad(places[..., None], [2, 0])).flatten(0, 1).split(_FRAMES_AT_ONCE)
+            turns = with_mirror(affine(size * rolls.cos(), x.new_zeros(len(rolls), 2), size * rolls.sin()), flips)
+            shifts = transform(invert(turns), functional.pad(y[None, :, None], [1, 0]))
+            for some in x.split(max(_POSES_AT_ONCE // shifts[..., 0].numel(), 1)):
+                frames = turns + functional.pad(some[:, None, None, None], [2, 0, 0, 1])
+                yield frames.flatten(0, 1), shifts.repeat(len(some), 1, 1)
 
 
 class ImagePyramid(NamedTuple):
@@ -98,22 +101,22 @@ class ImagePyramid(NamedTuple):
     def describe(self, frames: Tensor, points: Tensor, patch: float) -> Tensor:
         """``(N, P * 128)``: HOG at ``(P, 2)`` points of each frame, from the level that suits its size."""
         features = frames.new_empty(len(frames), len(points) * FEATURES)
-        for rows, some in self.described(frames, points, patch):
+        for rows, some in self.described(frames, points.expand(len(frames), 1, -1, -1), patch):
             features[rows] = some
         return features
 
     def described(self, frames: Tensor, points: Tensor, patch: float) -> Iterator[tuple[Tensor, Tensor]]:
-        """The same, with their rows, as many at a time as stay in the cache."""
-        pixel, at_once = patch / PATCH, 4 * batch_size(frames.device)
+        """The same at ``(N, m, P, 2)`` points, with their rows, as many at a time as stay in the cache."""
+        pixel, at_once = patch / PATCH, max(4 * batch_size(frames.device) // points.shape[1], 1)
         frames = compose(self.to_level.expand(len(frames), -1, -1), frames)
         frames[..., :2] *= pixel
         numbers = (scale_of(frames).log2() - 0.5).floor().nan_to_num().clamp(0, _LEVELS - 1).long()
         frames /= 2 ** numbers[:, None, None]
         frames[..., 2] -= 0.5
-        places, index = (points / pixel).repeat(at_once, 1, 1), numbers.new_zeros(at_once)
+        places, index = (points / pixel).flatten(1, 2), numbers.new_zeros(at_once)
         for number in numbers.unique().cpu().tolist():
             for rows in (numbers == number).nonzero()[:, 0].split(at_once):
-                yield rows, hog(self.levels[number], index[: len(rows)], frames[rows], places[: len(rows)]).flatten(1)
+                yield rows, hog(self.levels[number], index[: len(rows)], frames[rows], places[rows]).flatten(1)
 
 
 class PoseCandidates(NamedTuple):
@@ -145,9 +148,14 @@ class PoseStage(nn.Module):
         for name, tensor in {"points": points, "weight": weight, "bias": bias}.items():
             self.register_buffer(name, tensor.contiguous())
 
-    def forward(self, image: ImagePyramid, frames: Tensor) -> PoseCandidates:
-        outputs, weight = frames.new_empty(len(frames), OUTPUTS), self.weight.T.contiguous()
-        for rows, features in image.described(frames, self.points, self.patch):
-            outputs[rows] = (weight @ features.T).T + self.bias  # thrice as fast as the product the other way round
+    def forward(self, image: ImagePyramid, frames: Tensor, shifts: Tensor | None = None) -> PoseCandidates:
+        """With ``(N, m, 2)`` shifts in object units, each frame stands for m poses, which share their gradients."""
+        shifts = frames.new_zeros(len(frames), 1, 2) if shifts is None else shifts
+        outputs, weight = frames.new_empty(*shifts.shape[:2], OUTPUTS), self.weight.T.contiguous()
+        for rows, features in image.described(frames, shifts[:, :, None] + self.points, self.patch):
+            products = weight @ features.view(-1, weight.shape[1]).T  # thrice as fast as the other way round
+            outputs[rows] = products.T.unflatten(0, (len(rows), -1))
+        outputs = outputs.flatten(0, 1) + self.bias
         moves = outputs[:, 1:].clamp(-0.35, 0.35)
-        return PoseCandidates(compose(frames, affine(1 + moves[:, 0], moves[:, 2:], moves[:, 1])), outputs[:, 0])
+        corrections = affine(1 + moves[:, 0], moves[:, 2:] + shifts.flatten(0, 1), moves[:, 1])
+        return PoseCandidates(compose(frames.repeat_interleave(shifts.shape[1], 0), corrections), outputs[:, 0])
