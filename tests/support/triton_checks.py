@@ -46,6 +46,8 @@ def parity():
             for twins, examples in harder_examples().items():
                 fault = disagreement(twins.kernel, twins.reference, examples, twins.tolerance, DEVICE)
                 assert fault is None, f"{twins.name}: {fault}"
+            with mock.patch("lmk.regression.kernels.heads_triton._SMALL_BATCH", 0):
+                assert CASCADE.check_kernel(DEVICE) is None
         wild_values_stay_in_bounds()
         a_model_replays_its_graph_on_new_batches()
 

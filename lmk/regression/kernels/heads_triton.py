@@ -13,7 +13,8 @@ from lmk.regression.kernels.packing import PackedHead, padded_count
 
 STATE = tl.constexpr(8)  # numbers for each instance, of which the first four are its frame's a, b, x and y
 GROUP = tl.constexpr(packing.GROUP)
-_COLUMNS = tl.constexpr(64)  # of a layer's outputs, at a time
+_COLUMNS = tl.constexpr(32)  # of a layer's outputs, at a time
+_SMALL_BATCH = 512  # instances. Their groups are too few for a GPU's multiprocessors, so programs share each layer
 
 
 def new_activations(head: PackedHead, count: int) -> Tensor:
@@ -44,12 +45,13 @@ def run_head(
         *(head.descriptor.patch / PATCH, size / extent, head.floor),
         num_warps=2,
     )
-    if head.depth:
-        groups = (each // packing.GROUP for each in (head.inputs, head.width, columns))
+    groups = [each // packing.GROUP for each in (head.inputs, head.width, columns)]
+    for layers in [range(n, n + 1) for n in range(head.depth)] if count <= _SMALL_BATCH else [range(head.depth)]:
+        tiles = triton.cdiv(head.width if layers.stop < head.depth else columns, _COLUMNS.value)
         launch(
             apply_layers,
-            (triton.cdiv(count, packing.GROUP),),
-            *(activations, head.weights, head.affine, outputs, count, head.depth, *groups),
+            (triton.cdiv(count, packing.GROUP), tiles if len(layers) == 1 else min(len(layers), 1)),
+            *(activations, head.weights, head.affine, outputs, count, head.depth, layers.start, layers.stop, *groups),
             STEP=product_step(torch.cuda.get_device_capability(crops.device) if crops.is_cuda else (9, 0)),
         )
     return outputs, skips
@@ -113,7 +115,7 @@ def project(
         tl.store(skip + 1, tl.sum(to_y, 0))
 
 
-@triton.jit(do_not_specialize=["count", "depth", "inputs", "width", "results"])
+@triton.jit(do_not_specialize=["count", "depth", "start", "stop", "inputs", "width", "results"])
 def apply_layers(
     activations: tl.tensor,
     weights: tl.tensor,
@@ -121,23 +123,27 @@ def apply_layers(
     outputs: tl.tensor,
     count: tl.tensor,
     depth: tl.tensor,
+    start: tl.tensor,
+    stop: tl.tensor,
     inputs: tl.tensor,
     width: tl.tensor,
     results: tl.tensor,
     STEP: tl.constexpr,
 ) -> None:
-    """A program takes 16 instances through every layer, by float16 products that sum in float32.
+    """A program takes 16 instances through some layers, by float16 products that sum in float32.
 
+    The programs along the second axis share out the columns. They cannot wait for each other, so they get one layer.
     Sizes and places are counted in groups of 16, which tells the compiler that loads are aligned.
     """
     instance = (tl.program_id(0) * GROUP + tl.arange(0, GROUP))[:, None]
     present = instance < count
     row = activations + instance.to(tl.int64) * (inputs + 2 * width) * GROUP
     source, reads, weights_done, columns_done = 0, inputs, 0, 0
-    for layer in range(depth):
+    for layer in range(stop):
         is_last = layer == depth - 1
         writes = tl.where(is_last, results, width)
-        for tile in range(tl.cdiv(writes * GROUP, _COLUMNS)):
+        tiles = tl.where(layer < start, 0, tl.cdiv(writes * GROUP, _COLUMNS))
+        for tile in range(tl.program_id(1), tiles, tl.num_programs(1)):
             column = tile * _COLUMNS + tl.arange(0, _COLUMNS)[None, :]
             inside = column < writes * GROUP
             total = tl.zeros((GROUP, _COLUMNS), tl.float32)
