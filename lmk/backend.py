@@ -14,6 +14,7 @@ from operator import attrgetter
 from typing import Literal
 
 import torch
+from torch.utils import deterministic
 
 from lmk.errors import LmkError, require, warn
 from lmk.machine import has_nvidia_driver
@@ -23,13 +24,30 @@ Kernels = Literal["core", "triton", "torch"]
 
 _CPU = torch.device("cpu")
 _chosen_kernels: ContextVar[Kernels | None] = ContextVar("kernels", default=None)
+
+
+class _Matmul:
+    precision = property(
+        lambda _: torch.get_float32_matmul_precision(), lambda _, x: torch.set_float32_matmul_precision(x)
+    )
+
+
+# PyTorch has older and newer switches for TF32. Where they disagree, reading the older raises, as in ``torch.export``.
 _SETTINGS: list[tuple[object, str, object]] = [
-    *((each, "fp32_precision", "ieee") for each in attrgetter("cuda.matmul", "cudnn.conv")(torch.backends)),
+    (_Matmul(), "precision", "highest"),
+    (torch.backends.cudnn, "allow_tf32", False),
+    *(
+        (each, "fp32_precision", "ieee")
+        for each in attrgetter("cuda.matmul", "cudnn.conv", "cudnn.rnn")(torch.backends)
+    ),
     *((each, "fp32_precision", "ieee") for each in attrgetter("mkldnn.matmul", "mkldnn.conv")(torch.backends)),
+    (torch.backends.cuda.matmul, "allow_fp16_accumulation", False),
+    (torch.backends.cudnn, "enabled", True),
     (torch.backends.cudnn, "deterministic", True),
     (torch.backends.cudnn, "benchmark", False),
+    (deterministic, "fill_uninitialized_memory", False),
 ]
-_settings_lock, _callers_settings = threading.Lock(), list[list[object]]()
+_settings_lock, _callers_settings = threading.Lock(), list[dict[tuple[object, str, object], object]]()
 
 # What has failed in this process, so that something slower runs in its place, and why.
 faults: dict[str, str] = {}
@@ -223,16 +241,31 @@ def full_precision(device: torch.device) -> Iterator[None]:
     TF32 or bfloat16 would swamp a Gram matrix's small eigenvalues, and round a picture's 15 bits to 11 or 8.
     """
     with _settings_lock:  # they are the whole process's, so the last thread to leave restores them
-        _callers_settings.append([getattr(owner, name) for owner, name, _ in _SETTINGS])
-        for owner, name, value in _SETTINGS:
-            setattr(owner, name, value)
+        callers = {}
+        for setting in _SETTINGS:
+            with suppress(RuntimeError):
+                callers[setting] = getattr(*setting[:2])
+        _callers_settings.append(callers)
+        for setting in callers:
+            setattr(*setting)
     try:
-        with without_autocast(device):
+        with without_autocast(device), without_autocast(_CPU):  # some of a GPU's work is done on the host
             yield
     finally:
         with _settings_lock:
-            for (owner, name, _), value in zip(_SETTINGS, _callers_settings.pop(), strict=True):
+            for (owner, name, _), value in _callers_settings.pop().items():
                 setattr(owner, name, value)
+
+
+@contextmanager
+def repeatable_gradients(device: torch.device) -> Iterator[None]:
+    """A GPU otherwise sums the gradients of ``gather`` and its like in whatever order its threads arrive."""
+    callers = torch.get_deterministic_debug_mode()
+    torch.set_deterministic_debug_mode(callers or int(device.type == "cuda"))  # 1 warns where 2 would raise
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(callers)
 
 
 def fast_products(device: torch.device) -> AbstractContextManager[object]:

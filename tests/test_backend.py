@@ -79,11 +79,31 @@ def test_full_precision_overrules_the_callers_settings_until_the_last_thread_has
     assert settings() == (["tf32"] * 3, True, False)
 
 
-def test_training_gives_the_same_model_under_a_callers_bfloat16_products(model, faces, request):
-    set_precision(request, torch.backends.mkldnn.matmul, "bf16")
-    torch.testing.assert_close(
-        lmk.train(faces, device="cpu", overrides=QUICK).state_dict(), model.state_dict(), atol=0, rtol=0
+def test_pytorchs_older_switches_stay_readable_and_are_restored(request):
+    (
+        set_precision(request, torch.backends.mkldnn.matmul, "none"),
+        set_precision(request, torch.backends.cuda.matmul, "none"),
     )
+    request.addfinalizer(partial(torch.set_float32_matmul_precision, "highest"))
+    torch.set_float32_matmul_precision("medium")
+    with backend.full_precision(torch.device("cpu")):
+        assert not torch.backends.cuda.matmul.allow_tf32 and not torch.backends.cudnn.allow_tf32
+    assert torch.get_float32_matmul_precision() == "medium" and torch.backends.cudnn.allow_tf32
+
+
+def test_training_gives_the_same_model_under_a_callers_bfloat16_products_and_autocast(model, faces, request):
+    set_precision(request, torch.backends.mkldnn.matmul, "bf16")
+    with torch.autocast("cpu"):
+        again = lmk.train(faces, device="cpu", overrides=QUICK)
+    torch.testing.assert_close(again.state_dict(), model.state_dict(), atol=0, rtol=0)
+    assert again.origin == model.origin
+
+
+def test_the_hosts_share_of_a_gpus_work_ignores_autocast_and_its_gradients_are_repeatable():
+    gpu = torch.device("cuda")
+    with torch.autocast("cpu"), backend.full_precision(gpu), backend.repeatable_gradients(gpu):
+        assert (torch.eye(2) @ torch.eye(2)).dtype == torch.float32 and torch.are_deterministic_algorithms_enabled()
+    assert not torch.are_deterministic_algorithms_enabled()
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from lmk.backend import fast_products
+from lmk.backend import fast_products, repeatable_gradients
 from lmk.training.batching import Batcher
 from lmk.training.distributed import Distributed
 
@@ -70,7 +70,8 @@ def descend(
             with fast_products(inputs[0].device) if mixed_precision else nullcontext():
                 outputs = model(*inputs)
             part = loss(outputs, *(each[some] for each in step.targets)) * (len(inputs[0]) / len(step.inputs[0]))
-        return torch.autograd.grad(part, parameters)
+        with repeatable_gradients(part.device):
+            return torch.autograd.grad(part, parameters)
 
     for step in steps:
         size = len(step.inputs[0])

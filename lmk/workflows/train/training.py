@@ -19,7 +19,7 @@ from lmk.annotations.mirror_names import pairs_by_name
 from lmk.annotations.model_labels import is_model_labelled, teachers_terms, without_model_placed
 from lmk.annotations.photos import rows_by_image, source_photos
 from lmk.annotations.selection import require_images
-from lmk.backend import Device, resolve_device
+from lmk.backend import Device, full_precision, resolve_device
 from lmk.datasets.sets import SemiSupervised
 from lmk.errors import LmkError, require
 from lmk.geometry import box_side, box_to_image, invert, transform
@@ -160,14 +160,14 @@ def _train(
     examples = resuming.split_as_begun(job, examples)
     checkpoints = folder and resuming.prepare(folder, job, data, init.checksum if init else None)
 
-    with Board(folder) if folder else nullcontext() as board:
+    with Board(folder) if folder else nullcontext() as board, full_precision(device := resolve_device(job.device)):
 
         def observe(event: object) -> None:
             observer(event)
             if board:
                 board.observe(event, data.scheme)
 
-        run = Run(resolve_device(job.device), job.seed, job.memory * 2**30, observe, checkpoints, distributed)
+        run = Run(device, job.seed, job.memory * 2**30, observe, checkpoints, distributed)
         trainer = select_model if name == "auto" else model_kinds()[name].train
         trained = trainer(examples, settings, run, *[init] * bool(init))
         method, locator, rows, stages, selection, cross_validated = trained
