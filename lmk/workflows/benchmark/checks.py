@@ -55,7 +55,7 @@ def check_kernels(device: torch.device) -> Iterator[dict[str, Any]]:
 
 
 def check_model(name: str, device: torch.device) -> Iterator[dict[str, Any]]:
-    """It runs twice, since a GPU replays a graph from the second call on."""
+    """It runs several times, since a GPU replays a graph only from the second or third call on."""
     images, boxes = face_images(2, 128)
     model, reference = load(name, device), load(name, "cpu")
 
@@ -64,7 +64,8 @@ def check_model(name: str, device: torch.device) -> Iterator[dict[str, Any]]:
 
     fault = disagreement(model, reference, [(images, boxes), (images.flip(0), boxes.flip(0))], _PIXELS, device)
     yield _result(f"{name} from boxes", kernels_for(device), fault)
-    fault = disagreement(partial(detected, model), partial(detected, reference), [(images,)], 2 * _PIXELS, device)
+    batches = [(images,), (images,), (images.flip(0),)]
+    fault = disagreement(partial(detected, model), partial(detected, reference), batches, 2 * _PIXELS, device)
     yield _result(f"{name} from frames", kernels_for(device), fault)
 
 

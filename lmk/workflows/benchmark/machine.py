@@ -19,6 +19,7 @@ from lmk.backend import kernels_for
 KERNEL_NAMES = {"core": "C", "triton": "Triton", "torch": "tensor ops"}
 
 _MEASURED_SECONDS = 0.3  # a quick piece of work is repeated for this long
+_CAPTURES = 6  # a search's graph is captured anew until it has room enough
 
 
 class Cost(NamedTuple):
@@ -46,8 +47,10 @@ def measured_once(work: Callable[[], object], device: torch.device) -> Cost:
 
 
 def measured(work: Callable[[], object], device: torch.device) -> Cost:
-    """The median of calls that each wait for their result. The first may compile or capture, so it is not timed."""
+    """The median of calls that each wait for their result. The first few may compile or capture."""
     first = measured_once(work, device)
+    for _ in range(_CAPTURES * (device.type == "cuda")):
+        work()
     start, times = time.perf_counter(), [_timed(work, device)]
     while time.perf_counter() - start < _MEASURED_SECONDS:
         times.append(_timed(work, device))
