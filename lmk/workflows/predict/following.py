@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from lmk.errors import naming, warn
 from lmk.io import video
 from lmk.workflows.predict.journal import Entry, Journal
@@ -28,10 +30,22 @@ def followed(
         yield from ((entry, None) for entry in past)
         if finished:
             return
-    for frame in video.read_frames(path, last) if last and not every_frame else video.read_frames(path):
-        if last is None or frame.time > last:
+
+    def pixels_of(frame: video.Frame) -> np.ndarray:
+        return frame.pixels if predictor.colour else frame.grey
+
+    def is_new(frame: video.Frame) -> bool:
+        return last is None or frame.time > last
+
+    frames = video.read_frames(path, last) if last and not every_frame else video.read_frames(path)
+    for frame, searched in predictor.in_batches(frames, lambda each: pixels_of(each) if is_new(each) else None):
+        if is_new(frame):
             with naming(path):
-                found = tracker.update(frame.pixels if predictor.colour else frame.grey, time=frame.time)
+                found = (
+                    tracker.update_from(searched, frame.time)
+                    if searched
+                    else tracker.update(pixels_of(frame), time=frame.time)
+                )
             entry = Entry(count, frame.time, (frame.picture.height, frame.picture.width), found)
             journal.add(key, entry, tracker.state())
             count += 1

@@ -6,11 +6,12 @@ import os
 import sys
 import threading
 from collections import Counter, deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -27,8 +28,8 @@ from lmk.workflows.predict.face_measures import MEASURES, is_face68, measured
 from lmk.workflows.predict.journal import Journal, identity
 from lmk.workflows.predict.measurements import Measurer
 from lmk.workflows.predict.novelty import Novelty
-from lmk.workflows.predict.predictor import Predictor, open_predictor
-from lmk.workflows.predict.source_prediction import Outcome, Tracking, Trouble, no_instances, predict_source
+from lmk.workflows.predict.predictor import Predictor, Searched, open_predictor
+from lmk.workflows.predict.source_prediction import Outcome, Tracking, Trouble, no_instances, photo_of, predict_source
 from lmk.workflows.predict.sources import (
     Listing,
     Source,
@@ -48,6 +49,9 @@ _LEAST_CERTAIN = 10
 _HOLD_MEASURES = ".csv", ".json"
 _HOLD_ONE_VIDEO = ".nwb", ".h5", DEEPLABCUT
 _HOLD_FRAMES = *_HOLD_MEASURES, ".slp", *_HOLD_ONE_VIDEO
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -222,22 +226,33 @@ class _Run:
 
     def _outcomes(self) -> Generator[tuple[Source, Iterable[Outcome]], None, None]:
         """In order. Threads work ahead on the photos; videos and stacks, which may be long, wait for their turn."""
-        sources, threads = iter(self.listing.sources), min(usable_cores(), _THREADS)
-        pool, waiting = ThreadPoolExecutor(threads), deque[tuple[Source, Future[list[Outcome]] | None]]()
+        pool = ThreadPoolExecutor(threads := min(usable_cores(), _THREADS))
 
-        def work(source: Source) -> Generator[Outcome, None, None]:
-            return predict_source(self.predictor, source, self.drawings.get(source, []), self.tracking)
+        def ahead(task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+            waiting = deque[Future[Result]]()
+            for item in items:
+                waiting.append(pool.submit(task, item))
+                if len(waiting) == 2 * threads:
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
 
+        def read(source: Source) -> tuple[Source, np.ndarray | None]:
+            return source, photo_of(source, self.predictor.colour or bool(self.drawings))
+
+        def work(job: tuple[Source, Searched | None]) -> tuple[Source, Generator[Outcome, None, None], list[Outcome]]:
+            source, searched = job
+            rest = predict_source(self.predictor, source, self.drawings.get(source, []), self.tracking, searched)
+            return source, rest, [] if source.is_video or source.frames > 1 else list(rest)
+
+        jobs: Iterable[tuple[Source, Searched | None]] = ((source, None) for source in self.listing.sources)
+        if self.predictor.find_all:
+            photos = self.predictor.in_batches(ahead(read, self.listing.sources), lambda photo: photo[1])
+            jobs = ((source, searched) for (source, _), searched in photos)
         try:
-            while True:
-                while len(waiting) < 2 * threads and (source := next(sources, None)):
-                    long = source.is_video or source.frames > 1
-                    waiting.append((source, None if long else pool.submit(list, work(source))))
-                if not waiting:
-                    return
-                source, ahead = waiting.popleft()
-                with closing(work(source)) as lazily:
-                    yield source, ahead.result() if ahead else lazily
+            for source, rest, done in ahead(work, jobs):
+                with closing(rest):
+                    yield source, done or rest
         finally:
             pool.shutdown(cancel_futures=True)
 

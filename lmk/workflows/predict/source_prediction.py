@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from itertools import repeat
 from pathlib import Path
@@ -20,7 +20,7 @@ from lmk.workflows.predict.film import Film
 from lmk.workflows.predict.following import followed
 from lmk.workflows.predict.individuals import Roster
 from lmk.workflows.predict.journal import Entry, Journal
-from lmk.workflows.predict.predictor import Predictor
+from lmk.workflows.predict.predictor import Predictor, Searched
 from lmk.workflows.predict.sources import Source
 from lmk_runtime.core import Buffers
 from lmk_runtime.images import ImageFile
@@ -48,14 +48,14 @@ Outcome = Instances | Progress | Trouble
 
 
 def predict_source(
-    predictor: Predictor, source: Source, drawings: list[Path], tracking: Tracking
+    predictor: Predictor, source: Source, drawings: list[Path], tracking: Tracking, searched: Searched | None
 ) -> Generator[Outcome, None, None]:
     """Closing it early leaves a video's drawing whole, as far as it got."""
     try:
         if source.is_video:
             yield from _of_video(predictor, source, drawings, tracking)
         else:
-            yield from _of_image(predictor, source, drawings)
+            yield from _of_image(predictor, source, drawings, searched)
     except Exception as error:  # the other files' rows must still be written
         yield Trouble("unread", _named(source.path, error))
 
@@ -64,19 +64,35 @@ def no_instances(predictor: Predictor, source: Source) -> Instances:
     return _instances(source, None, Buffers(0, len(predictor.scheme)).found)
 
 
-def _of_image(predictor: Predictor, source: Source, drawings: list[Path]) -> Iterator[Outcome]:
-    """A stack's pages need not show one scene, so each is searched by itself."""
+def photo_of(source: Source, colour: bool) -> np.ndarray | None:
+    """None for a video, a stack, or a file with a fault, which ``predict_source`` will meet again."""
+    if not source.is_video and source.frames == 1:
+        with suppress(Exception), ImageFile(source.path) as file:
+            return file.read(0, colour)
+    return None
+
+
+def _of_image(
+    predictor: Predictor, source: Source, drawings: list[Path], searched: Searched | None
+) -> Iterator[Outcome]:
+    """A stack's pages need not show one scene, so none is tracked."""
+
+    def read(frame: int) -> np.ndarray | Trouble:
+        try:
+            return file.read(frame, predictor.colour or bool(drawings))
+        except LmkError as error:
+            return Trouble("unread", str(error))
+
     with ImageFile(source.path) as file:
         if math.isnan(source.scale):
             source = replace(source, scale=file.spacing())
-        for frame in range(source.frames):
-            try:
-                pixels = file.read(frame, predictor.colour or bool(drawings))
-            except LmkError as error:
-                yield Trouble("unread", str(error))
+        pages = predictor.in_batches(map(read, range(source.frames)), lambda x: None if isinstance(x, Trouble) else x)
+        for frame, (pixels, known) in enumerate([(searched.pixels, searched)] if searched else pages):
+            if isinstance(pixels, Trouble):
+                yield pixels
                 continue
             with naming(source.path):
-                found = predictor.find(pixels)
+                found = known.found if known else predictor.find(pixels)
             yield replace(_instances(source, pixels.shape[:2], found), frame=frame if source.frames > 1 else None)
             if drawings:
                 yield from _draw_picture(predictor, pixels, found, drawings[frame])

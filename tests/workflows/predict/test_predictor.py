@@ -1,10 +1,13 @@
+import csv
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
+from lmk.cli.main import main
 from lmk.pipeline import landmarker
 from lmk.workflows.predict import predictor
 from lmk_runtime.images import to_array
@@ -64,3 +67,30 @@ def test_what_the_core_does_not_run_goes_to_pytorch(pytorch_devices, monkeypatch
     monkeypatch.setenv("LMK_KERNELS", "torch")
     opened()
     assert pytorch_devices == ["cuda:1", *["cpu"] * 4]
+
+
+def test_on_a_device_photos_pages_and_frames_are_searched_in_batches(tmp_path, pytorch_devices, monkeypatch, capsys):
+    photo, batches, predict = Image.open(PORTRAIT).resize((96, 96)), [], landmarker.Landmarker.predict
+    pictures = [photo.rotate(3 * turn) for turn in range(5)]
+    for number, picture in enumerate(pictures):
+        picture.crop((0, 0, 96 - 8 * (number % 2), 96)).save(tmp_path / f"{number}.png")
+    (tmp_path / "2.png").write_bytes((tmp_path / "2.png").read_bytes()[:60])
+    pictures[0].save(tmp_path / "stack.tif", save_all=True, append_images=pictures[1:3])
+    write_video(tmp_path / "video.mp4", list(map(np.asarray, pictures)), "libx264")
+
+    def counted(model, images, *boxes, **options):
+        batches.append([each.shape[1] for each in images])
+        return predict(model, images, *boxes, **options)
+
+    def rows(device):
+        main(["predict", str(tmp_path), "--model", "face68-fast", "--device", device])
+        printed = capsys.readouterr()
+        assert "2.png" in printed.err
+        return list(csv.reader(printed.out.splitlines()))
+
+    monkeypatch.setenv("LMK_KERNELS", "torch")
+    monkeypatch.setattr(predictor, "_PICTURES_AT_ONCE", 4)
+    expected = rows("cpu")
+    monkeypatch.setattr(landmarker.Landmarker, "predict", counted)
+    assert rows("cuda") == expected and len(expected) == 1 + 4 + 3 + 5
+    assert batches == [[88, 88, 96], [96], [96] * 3, [96] * 4, [96]]
