@@ -22,6 +22,7 @@ from lmk.pipeline.method import ImageBatch
 from lmk.regression.kernels import cascade_triton
 from lmk.regression.kernels.packing import pack
 from lmk.workflows.benchmark.portrait import face_images, video_frame
+from tests.support.flies import fly_model
 from tests.support.simulated_device import DEVICE
 from tests.support.simulated_kernels import SimulatedKernels
 from tests.support.watched_interpreter import watched_interpreter
@@ -46,7 +47,15 @@ def count(name: str) -> None:
             "detect, 640 × 480, max_count=1": lambda: model.detect(frame, max_count=1),
         }.items():
             launches, _, waits = gpu.counted(work)
-            print(f"  {label}: {launches} launches, {waits} waits")
+            print(f"  {label}: {launches} launches in {gpu.calls} calls, {waits} waits")
+
+
+def count_flies() -> None:
+    with SimulatedKernels(interprets=False) as gpu:
+        model, frames = fly_model().to(DEVICE), torch.zeros(4, 1, 1024, 1024, dtype=torch.uint8, device=DEVICE)
+        launches, moved, waits = gpu.counted(lambda: model.detect(frames, max_count=2))
+    print(f"two flies\n  detect, 1024 × 1024: {launches} launches in {gpu.calls} calls, {waits} waits")
+    print(f"  whole tensors: {moved / len(frames) / 1e6:.0f} MB a frame")
 
 
 def interpret(name: str) -> None:
@@ -72,6 +81,7 @@ def main() -> None:
         print(name)
         count(name)
         interpret(name)
+    count_flies()
 
 
 if __name__ == "__main__":

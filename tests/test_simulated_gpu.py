@@ -4,6 +4,7 @@ Each step of training has an exact count of waits. The budgets of whole runs lea
 """
 
 import copy
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ import torch
 
 import lmk
 from lmk.augment.transfers import upload
-from tests.support.animals import QUICK_UNET, animals
+from lmk.workflows.benchmark.flies import fly_frames
 from tests.support.device_waits import WaitCounter
 from tests.support.samples import QUICK, QUICK_HYBRID, QUICK_NEURAL, QUICK_PRUNING
 from tests.support.simulated_device import DEVICE, SimulatedDevice, Violation
@@ -162,12 +163,15 @@ def test_heat_maps_and_the_pose_search_train_and_predict_on_the_device(quick_dee
         assert model.predict(data.images[0], max_count=1, threshold=0)[0].points.isfinite().all()
 
 
-def test_the_unet_and_its_locator_train_and_predict_on_the_device():
-    data, tiny = animals(4, 0), ["model.steps=4", "model.centres.steps=4", "model.augmentation.overlaid=1"]
-    with SimulatedDevice():
-        model = lmk.train(data, "unet", device=DEVICE, overrides=[*QUICK_UNET, *tiny])
+def test_the_unet_and_its_locator_train_on_the_device_in_mixed_precision_with_no_wait_in_a_step(counter, monkeypatch):
+    tiny, mixed = ["model.steps=4", "model.centres.steps=4", "model.augmentation.overlaid=1"], []
+    monkeypatch.setattr("lmk.training.descent.fast_products", lambda device: mixed.append(device) or nullcontext())
+    with counter:
+        data = fly_frames(3, 0)
+        model = lmk.train(data, "unet", device=DEVICE, overrides=tiny)
         assert all(each.device == DEVICE for each in model.state_dict().values())
         assert model.predict(data.images[0], data.boxes[:2])[0].points.isfinite().all()
+    assert counter.waits <= 500 and mixed == [DEVICE] * 8 and counter.steps["all of a U-Net's steps"] == [0] * 4
 
 
 def test_searching_and_tracking_on_the_device_match_the_cpu(neural_model, new_faces):

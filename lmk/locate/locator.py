@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,6 +15,13 @@ from lmk_runtime.options import Search
 
 TURNS, QUARTER_TURN = 4, math.pi / 2
 SLIGHT_ROLL = 0.35  # radians that a method makes up for by itself
+
+
+class Room(NamedTuple):
+    """How many proposals each frame of a batch may keep. With that fixed, no tensor's size depends on a picture."""
+
+    most: int
+    full: Tensor  # (B,), which is set for each frame that may have had more
 
 
 class Locator(Part):
@@ -37,6 +44,7 @@ class Locator(Part):
     whole_image: bool = False  # whether it was trained without boxes
     takes_boxes: ClassVar[bool] = True  # whether a caller's box is a pose, and not only a place to search
     follows: ClassVar[bool] = True  # whether a video's next frame may start from the last one's points
+    never_waits: ClassVar[bool] = False  # for the device, when it is given a Room
 
     def find(self, image: Tensor, options: Search) -> Poses:
         """The poses in an image, best first, on the model's device.
@@ -55,12 +63,8 @@ class Locator(Part):
     def serve(self, mean: Tensor) -> None:
         """It is told the ``(K, 2)`` mean shape of the method that will fit its poses."""
 
-    def find_in_frames(self, frames: Tensor, options: Search, most: int | None) -> Poses:
-        """``find`` for ``(B, 1|3, H, W)`` frames, in fields of ``(B, n, …)`` with NaN boxes as padding.
-
-        Args:
-            most: if the locator can, it keeps so many of each frame, so that nothing waits for the device.
-        """
+    def find_in_frames(self, frames: Tensor, options: Search, room: Room | None) -> Poses:
+        """``find`` for ``(B, 1|3, H, W)`` frames, in fields of ``(B, n, …)`` with NaN boxes as padding."""
         return stacked_poses([self.find(frame, options) for frame in frames])
 
     def in_boxes(self, images: Iterable[Tensor], boxes: Tensor, options: Search) -> Poses:
@@ -84,7 +88,7 @@ class Locator(Part):
         return poses.boxes
 
     def unique(self, points: Tensor, boxes: Tensor, order: Tensor, options: Search) -> Tensor:
-        """If it ``decides``: the ``order`` of one image's fits, with -1 for those that repeat an earlier one."""
+        """If it ``decides``: the ``(B, n)`` order of each frame's fits, with -1 for those that repeat a better."""
         return order
 
     def attempts(self, options: Search) -> list[tuple["Locator", Search]]:

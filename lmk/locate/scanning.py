@@ -14,7 +14,7 @@ from lmk.backend import kernels_for
 from lmk.errors import require
 from lmk.features.crops import cut, views_of
 from lmk.geometry import boxes_around, boxes_at, compose, quarter_turn, roll_of, scale_of, whole_image_box
-from lmk.locate.locator import QUARTER_TURN, TURNS, Locator
+from lmk.locate.locator import QUARTER_TURN, TURNS, Locator, Room
 from lmk.locate.suppression import suppress, take
 from lmk.parts.derived import Derived
 from lmk.parts.encoding import encode
@@ -50,11 +50,13 @@ class Proposals(NamedTuple):
         order = self.scores.argsort(dim=1, descending=True, stable=True)[:, :most]
         return Proposals(take(self.poses, order, 0), self.scores.gather(1, order))
 
-    def distinct(self, overlap: float, most: int | None) -> "Proposals":
+    def distinct(self, overlap: float, room: Room | None) -> "Proposals":
         """What NMS leaves of each frame, best first."""
         poses = self.poses.flatten(0, 1)
         boxes = boxes_around(poses[..., 2], scale_of(poses)).unflatten(0, self.scores.shape)
-        kept = suppress(boxes, self.scores, overlap, most)
+        kept = suppress(boxes, self.scores, overlap, room and room.most)
+        if room:
+            room.full.logical_or_(kept[:, -1] >= 0)
         return Proposals(take(self.poses, kept, 0), take(self.scores, kept, -torch.inf))
 
 
@@ -66,21 +68,21 @@ class Scanner(Locator):
         aspect: an upright box's width over its height.
     """
 
-    colour = False
+    colour, never_waits = False, True
 
     def __init__(self, side: float, aspect: float) -> None:
         super().__init__()
         require(side >= 4 and 0 < aspect < math.inf, "the locator's sizes are out of range")
         self.side, self.aspect = side, aspect
 
-    def find_in_frames(self, frames: Tensor, options: Search, most: int | None) -> Poses:
+    def find_in_frames(self, frames: Tensor, options: Search, room: Room | None) -> Poses:
         device, turns = frames.device, TURNS if options.rotation == "any" else 1
         shorter, longer = sorted(frames.shape[2:])
         smallest = min(smallest_side(frames, options, self.tells_roll), max(shorter, LEAST_SIZE))
         if kernels_for(device) == "core":
             poses, logits = (each[None] for each in propose_in_core(self, frames.squeeze(0), smallest, turns))
         else:
-            poses, logits = self.propose(frames, smallest, turns, most)
+            poses, logits = self.propose(frames, smallest, turns, room)
         poses, absent = poses.flatten(0, 1), logits.isneginf()
         boxes = boxes_at(poses, self.aspect if self.tells_roll else 1).unflatten(0, logits.shape)
         boxes, rolls = boxes.masked_fill(absent[..., None], torch.nan), roll_of(poses).view(logits.shape)
@@ -112,12 +114,10 @@ class Scanner(Locator):
         poses, scores = self.propose(image.to(next(self.buffers()).device)[None], smallest, turns, None)
         return Proposals(poses[0], scores[0])
 
-    def propose(self, frames: Tensor, smallest: float, turns: int, most: int | None) -> Proposals:
+    def propose(self, frames: Tensor, smallest: float, turns: int, room: Room | None) -> Proposals:
         """What ``forward`` gives, for a batch of ``(B, 1|3, H, W)`` frames on its device.
 
-        Args:
-            most: the proposals to keep of each frame and turn. With a number, no size depends on a value, so nothing
-                waits for the device. None keeps all.
+        The ``room`` is for each turn. Without one, it keeps all.
         """
         step, device = smallest / self.side, frames.device
         height, width = (round(side / step) for side in frames.shape[2:])
@@ -126,12 +126,12 @@ class Scanner(Locator):
         pictures = cut(frames, torch.arange(len(frames), device=device), windows, size)[:, :height, :width]
         to_image, parts = torch.tensor([[[step, 0, -0.5], [0, step, -0.5]]], dtype=torch.float32), []
         for turn in range(turns):
-            poses, scores = self.scan(pictures.rot90(turn, [1, 2]), most)
+            poses, scores = self.scan(pictures.rot90(turn, [1, 2]), room)
             back = constant(compose(to_image, quarter_turn(turn, width, height)).flatten().tolist(), device)
             parts.append(Proposals(compose(back.view(1, 2, 3), poses.flatten(0, 1)).view(poses.shape), scores))
         return Proposals.joined(parts)
 
-    def scan(self, pictures: Tensor, most: int | None) -> Proposals:
+    def scan(self, pictures: Tensor, room: Room | None) -> Proposals:
         """Best first, in each of ``(B, H, W)`` int16 pictures, measured from its top left edge."""
         raise NotImplementedError
 

@@ -9,7 +9,7 @@ from lmk.backend import is_capturing
 from lmk.features.crops import cut, cut_each
 from lmk.features.kernels.twins import Twins
 from lmk.parts.derived import Derived
-from lmk.pipeline.graphs import GraphedFunction
+from lmk.pipeline.graphs import GraphedFunction, keep_for_graph
 from lmk.pipeline.method import ImageBatch
 from lmk.regression.cascade import Cascade
 from lmk.regression.kernels.examples import cascade_examples
@@ -17,8 +17,6 @@ from lmk.regression.kernels.packing import PackedCascade, pack
 from lmk.shapes import ScoredShapes
 
 CASCADE = Twins("cascade", "lmk.regression.kernels.cascade_triton.fit", Cascade.fit, cascade_examples, 0.01)
-
-_in_callers_graphs: dict[int, PackedCascade] = {}  # such a graph reads them for as long as the caller likes
 
 
 class FusedCascade:
@@ -47,8 +45,7 @@ class FusedCascade:
             else:
                 cut_each(list(images.images), windows, crops.shape[1], crops)
 
-        if is_capturing(boxes.device):
-            _in_callers_graphs[id(self._packed)] = self._packed
+        keep_for_graph(self._packed, boxes.device)
         return self._kernels.unpacked(self._stages[scored and self._packed.confidence is not None](len(boxes), fill))
 
 

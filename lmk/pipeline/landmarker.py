@@ -166,9 +166,8 @@ class Landmarker(nn.Module):
     ) -> Prediction[Tensor]:
         """The tensor call without boxes: from frames to points, all on the model's device.
 
-        Each frame gets ``max_count`` rows, best first, and NaN in those that hold no instance. So that the host never
-        waits, a GPU does the same work for every frame, and that work grows with ``max_count``. The other options are
-        those of ``predict``.
+        Each frame gets ``max_count`` rows, best first, and NaN in those that hold no instance. The options and the
+        instances are those of ``predict``, except in a CUDA graph of your own: that keeps only the best proposals.
 
         Args:
             images: ``(B, 1|3, H, W)``, uint8, or floats from 0 to 1 or to 255.

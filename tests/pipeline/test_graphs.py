@@ -68,7 +68,7 @@ def test_another_stream_waits_for_the_last_one(cuda):
 def test_inside_a_callers_graph_nothing_is_captured_or_packed_and_the_weights_outlive_the_model(monkeypatch):
     kernels = pytest.importorskip("tests.support.simulated_kernels")
     model, device = lmk.load("face68-fast", "cpu"), kernels.DeviceTensor(torch.empty(0)).device
-    monkeypatch.setattr(fused, "_in_callers_graphs", kept := {})
+    monkeypatch.setattr(graphs, "_in_callers_graphs", kept := {})
     with kernels.SimulatedKernels(interprets=False) as gpu:
         model.to(device)
         batch = torch.empty(1, 1, 9, 9, dtype=torch.uint8, device=device), torch.empty(1, 4, device=device)

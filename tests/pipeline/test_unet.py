@@ -1,3 +1,4 @@
+import copy
 import csv
 import math
 import pickle
@@ -18,6 +19,8 @@ from lmk.workflows.export import export_onnx
 from tests.support.animals import NAMES, QUICK_CENTRES, QUICK_UNET, SCHEME, animals, arena, courtship
 from tests.support.manual import examples_of, run
 from tests.support.samples import ROOT
+from tests.support.simulated_device import DEVICE
+from tests.support.simulated_graphs import SimulatedGraphs
 from tests.support.specimens import specimens
 from tests.support.video_files import encode
 
@@ -43,6 +46,18 @@ def video(tmp_path_factory):
 def assert_same(found, expected, tolerance=0.02):
     for name, field in vars(expected).items():
         np.testing.assert_allclose(getattr(found, name), field, atol=tolerance, err_msg=name)
+
+
+def test_a_device_searches_a_batch_in_one_graph_and_finds_what_the_cpu_does(model, monkeypatch):
+    monkeypatch.setenv("LMK_KERNELS", "torch")
+    images, moved = [*animals(3, 1).images[::2], arena([], [])[0], *animals(2, 2, each=1).images], copy.deepcopy(model)
+    batches = images[:3], images[:3], images[3:]
+    with SimulatedGraphs() as gpu:
+        moved.to(DEVICE)
+        found = [each for batch in batches for each in moved.predict(batch)]
+    assert gpu.replays == 2 and [len(each.points) for each in found] == [2] * 6 + [0, 1, 1]
+    for each, expected in zip(found, model.predict([*images[:3], *images]), strict=True):
+        assert_same(each, expected)
 
 
 def test_it_finds_each_animal_and_tells_its_name_and_which_points_are_hidden(model):

@@ -27,6 +27,7 @@ _WHOLE_CALLS = {
     "a locator network's round": "lmk.locate.convolutional.learner:NetworkLearner.learn",
     "mining for it": "lmk.locate.convolutional.training:_NetworkTrainer._mine",
     "keeping its negatives": "lmk.locate.convolutional.training:_NetworkTrainer._keep_hardest",
+    "all of a U-Net's steps": "lmk.training.unet:descend",
     "boosting a landmark's level": "lmk.pruning.detector_training:boost",
     "oracle": "lmk.pruning.structured_svm:Risk.__call__",
     "bmrm": "lmk.pruning.training:bmrm",

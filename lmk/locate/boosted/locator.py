@@ -11,6 +11,7 @@ from lmk.errors import require
 from lmk.features.constants import WHITE
 from lmk.geometry import affine
 from lmk.locate.boosted.pyramid import MOST_WINDOWS, SAME_PLACE, levels, promising
+from lmk.locate.locator import Room
 from lmk.locate.scanning import Proposals, Scanner
 from lmk.training.run import Tensors, under
 
@@ -37,7 +38,7 @@ class BoostedLocator(Scanner):
         require(len(detectors.features) == 1, "its locator is not one cascade")
         return cls(detectors, description["side"], description["aspect"])
 
-    def scan(self, pictures: Tensor, most: int | None) -> Proposals:
+    def scan(self, pictures: Tensor, room: Room | None) -> Proposals:
         """A window in an odd row counts only next to a promising one. That nearly halves a kernel's work."""
         parts = [Proposals.none(len(pictures), pictures.device)]
         for level in levels(pictures.float() * (255 / WHITE), self.detectors.window):
@@ -49,4 +50,4 @@ class BoostedLocator(Scanner):
             centres = level.centres(places // level.columns, places % level.columns).flatten(0, 1)
             poses = affine(torch.full_like(centres[:, 0], self.side * level.scale), centres)
             parts.append(Proposals(poses.unflatten(0, best.shape), best))
-        return Proposals.joined(parts).distinct(SAME_PLACE, most)
+        return Proposals.joined(parts).distinct(SAME_PLACE, room)

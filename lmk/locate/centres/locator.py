@@ -9,10 +9,12 @@ import torch
 from torch import Tensor
 
 from lmk.features.constants import WHITE
-from lmk.features.crops import cut_each
+from lmk.features.crops import cut, cut_each
 from lmk.geometry import box_centre, box_side, scale_of
 from lmk.locate.centres.network import CentreUNet
-from lmk.locate.locator import Locator
+from lmk.locate.locator import Locator, Room
+from lmk.locate.scanning import constant
+from lmk.locate.suppression import take
 from lmk.shapes import Poses
 from lmk.training.run import Tensors
 from lmk_runtime.networks.centres import SIDE, WINDOW, Scales
@@ -25,6 +27,7 @@ class CentreLocator(Locator):
     """It scans every frame whole, at the sizes that it was trained on. A caller's box says only where to look."""
 
     part_type, decides, takes_boxes, follows, colour = "centres", True, False, False, False
+    never_waits = True
 
     def __init__(self, network: CentreUNet, scales: Scales) -> None:
         super().__init__()
@@ -49,18 +52,21 @@ class CentreLocator(Locator):
         poses = poses * windows[:, 2, None, None, None]
         return torch.cat([poses[..., :2], poses[..., 2:] + windows[:, None, :2, None]], 3), scores
 
-    def find(self, image: Tensor, options: Search) -> Poses:
-        peaks, device = [], self.network.body.grey.device
-        for step, height, width in self.scales.pictures(*image.shape[1:]):
-            windows = torch.tensor([[-0.5, -0.5, step]], dtype=torch.float32).to(device)
-            pictures = cut_each([image], windows, max(height, width))[:, :height, :width]
+    def find_in_frames(self, frames: Tensor, options: Search, room: Room | None) -> Poses:
+        peaks, index = [], torch.arange(len(frames), device=frames.device)
+        for step, height, width in self.scales.pictures(*frames.shape[2:]):
+            windows = constant([-0.5, -0.5, step], frames.device).expand(len(frames), 3)
+            pictures = cut(frames, index, windows, max(height, width))[:, :height, :width]
             peaks.append(self(pictures, windows, windows.new_zeros(1)))
-        poses, scores = (torch.cat(each, 1)[0] for each in zip(*peaks, strict=True))
-        rows = torch.tensor(self.scales.proposals(scores.cpu().tolist(), options.max_count), dtype=torch.long).to(
-            device
-        )
-        rows = rows[scale_of(poses[rows]) >= (options.min_size or 0)]
-        return self.as_poses(poses[rows], scores[rows])
+        maps, scores = (torch.cat(each, 1) for each in zip(*peaks, strict=True))
+        scores, order = scores.sort(stable=True, descending=True)
+        worth = self.scales.worth_fitting(scores, options.max_count)
+        if room:
+            room.full.logical_or_(worth[:, room.most :].any(1))
+        worth = worth[:, : room.most if room else int(worth.sum(1).max())]
+        maps = take(maps, order[:, : worth.shape[1]].masked_fill(~worth, -1), math.nan).flatten(0, 1)
+        maps = maps.masked_fill(scale_of(maps)[:, None, None] < (options.min_size or 0), math.nan)
+        return self.as_poses(maps, scores[:, : worth.shape[1]].flatten()).each(lambda x: x.unflatten(0, worth.shape))
 
     def in_boxes(self, images: Iterable[Tensor], boxes: Tensor, options: Search) -> Poses:
         """The peak at each box's centre, and the same turned by half a turn if its direction is in doubt."""
@@ -75,9 +81,9 @@ class CentreLocator(Locator):
         return tried
 
     def unique(self, points: Tensor, boxes: Tensor, order: Tensor, options: Search) -> Tensor:
-        there = order[order >= 0]
-        kept = there[~self.scales.repeats(points[there], boxes[there], torch.arange(len(there), device=there.device))]
-        return order.where(torch.isin(order, kept[: self.scales.kept(options.max_count)]), -1)
+        ranks = torch.arange(order.shape[1], device=order.device)
+        kept = (order >= 0) & ~self.scales.repeats(take(points, order, math.nan), take(boxes, order, math.nan), ranks)
+        return order.where(kept & (kept.cumsum(1) <= (self.scales.kept(options.max_count) or len(ranks))), -1)
 
     def as_poses(self, maps: Tensor, scores: Tensor) -> Poses:
         poses = replace(Poses.of(maps), scores=scores)

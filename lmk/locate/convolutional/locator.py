@@ -13,6 +13,7 @@ from lmk.errors import require
 from lmk.features.crops import halve_reference
 from lmk.geometry import affine, scale_of, transform
 from lmk.locate.convolutional.network import SIDE, WINDOW, Network, corrected
+from lmk.locate.locator import Room
 from lmk.locate.scanning import Proposals, Scanner, constant
 from lmk.training.run import Tensors, under
 
@@ -64,7 +65,7 @@ class ConvolutionalLocator(Scanner):
         other.framing = torch.cat([centre, framing[2:3] - math.log(scale), framing[3:]]).to(self.framing)
         return other
 
-    def scan(self, pictures: Tensor, most: int | None) -> Proposals:
+    def scan(self, pictures: Tensor, room: Room | None) -> Proposals:
         if min(pictures.shape[1:]) < _LEAST:
             return Proposals.none(len(pictures), pictures.device)
         levels = [pictures]
@@ -73,11 +74,11 @@ class ConvolutionalLocator(Scanner):
         levels = [level.float() for level in levels]
         with full_precision(pictures.device):
             windows, numbers = self._windows(levels)
-            found = self._find(levels, windows, self.thresholds[0] - _LENIENCE * numbers, most)
+            found = self._find(levels, windows, self.thresholds[0] - _LENIENCE * numbers, room)
             crowded = (found.scores > 0).sum(1, keepdim=True) >= _CROWD
-            if bool(crowded.any()) if most is None else most >= _CROWD:
+            if bool(crowded.any()) if room is None else room.most >= _CROWD:
                 least = self.thresholds[0] - _CROWD_LENIENCE * crowded
-                found = self._find(levels, windows, least - _LENIENCE * numbers, most)
+                found = self._find(levels, windows, least - _LENIENCE * numbers, room)
         return Proposals(corrected(found.poses.flatten(0, 1), self.framing[None]).view_as(found.poses), found.scores)
 
     def _windows(self, levels: list[Tensor]) -> tuple[Proposals, Tensor]:
@@ -93,14 +94,14 @@ class ConvolutionalLocator(Scanner):
             numbers.append(grid.new_full([len(poses[-1])], number))
         return _judged(torch.cat(poses).expand(len(grid), -1, -1, -1), torch.cat(outputs, 1)), torch.cat(numbers)
 
-    def _find(self, levels: list[Tensor], windows: Proposals, least: Tensor, most: int | None) -> Proposals:
+    def _find(self, levels: list[Tensor], windows: Proposals, least: Tensor, room: Room | None) -> Proposals:
         found = _above(windows, least).best(_MOST_WINDOWS)
         at_once = max(2 * batch_size(least.device) // len(found.scores), 1)
         for threshold in self.thresholds[1:]:
-            poses, scores = found.distinct(_SAME_WINDOW, most and most * _WINDOWS_A_PROPOSAL)
+            poses, scores = found.distinct(_SAME_WINDOW, room and Room(room.most * _WINDOWS_A_PROPOSAL, room.full))
             outputs = torch.cat([self._refined(levels, some) for some in poses.split(at_once, 1)], 1)
             found = _above(_judged(poses, outputs), torch.where(scores.isneginf(), torch.inf, threshold))
-        return found.distinct(_SAME_PLACE, most)
+        return found.distinct(_SAME_PLACE, room)
 
     def _refined(self, levels: list[Tensor], poses: Tensor) -> Tensor:
         """``(B, n, 5)``: the refinement network's outputs."""

@@ -1,5 +1,6 @@
 """The network that scores a window, and tells the pose of the instance in it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Self
 
@@ -16,6 +17,7 @@ OUTPUTS = 5  # a logit; and x, y, the logarithm of the side and the roll in radi
 MOST_ACTIVATION = 32767
 CHANNEL_STEP, MOST_CHANNELS, MOST_LAYERS = 16, 256, 8
 _MOST_CHANGE = 1.5  # of each of the pose's four outputs
+_LARGEST_STEP = 1024  # between the sizes that a GPU is given
 
 
 class Convolution(nn.Module):
@@ -84,10 +86,23 @@ class Network(nn.Module):
 
     def forward(self, pictures: Tensor) -> Tensor:
         """``(N, rows, columns, OUTPUTS)``, for the windows in ``(N, H, W)`` pictures that run from 0 to ``WHITE``."""
-        features = pictures[:, None].float()
+        features, stride = pictures.float(), math.prod(layer.stride for layer in self)
+        rows, columns = ((side - WINDOW) // stride + 1 for side in pictures.shape[1:])
+        if features.device.type != "cpu":
+            features = functional.pad(features, [n for size in pictures.shape[::-1] for n in (0, _padding(size))])
+        features = features[:, None]
         for layer in self:
             features = layer(features)
-        return apply_head(features, self.weight, self.bias, self.floor)
+        return apply_head(features[: len(pictures), :, :rows, :columns], self.weight, self.bias, self.floor)
+
+
+def _padding(size: int) -> int:
+    """cuDNN makes a plan for each new shape, which takes longer than the work. So it gets few shapes.
+
+    >>> [size + _padding(size) for size in (0, 1, 32, 33, 1025, 2049)]
+    [0, 1, 32, 64, 2048, 3072]
+    """
+    return -size % min(1 << (size - 1).bit_length(), _LARGEST_STEP)
 
 
 def apply_head(features: Tensor, weight: Tensor, bias: Tensor, floor: Tensor | float) -> Tensor:

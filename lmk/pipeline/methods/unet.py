@@ -17,7 +17,7 @@ from lmk.training.run import Tensors
 
 
 class UNetMethod(Method):
-    part_type, memory_factor, colour = "unet", 8, False
+    part_type, memory_factor, colour, never_waits = "unet", 8, False, True
 
     def __init__(self, reader: UNetReader, mean: Tensor, individuals: Sequence[str]) -> None:
         super().__init__()

@@ -55,29 +55,30 @@ class Scales:
         steps = (max(size / SIDE, max(height, width) / _MOST_SIDE) for size in sizes)
         return [(step, *(_padded(each / step) for each in (height, width))) for step in steps]  # type: ignore[misc]
 
-    def proposals(self, scores: list[float], max_count: int | None) -> list[int]:
-        """Which peaks to fit, best first. The very best is fitted however faint it is."""
-        order = sorted((row for row, score in enumerate(scores) if score >= LEAST_SCORE), key=lambda row: -scores[row])
-        most = _LONE_PROPOSALS if self.lone and not max_count else None
-        return order[:most] or [max(range(len(scores)), key=scores.__getitem__)]
+    def worth_fitting(self, scores: Any, max_count: int | None) -> Any:
+        """Which of the leading peaks, from ``(…, n)`` scores that are best first. The very best is, however faint."""
+        worth = scores[..., : _LONE_PROPOSALS if self.lone and not max_count else None] >= LEAST_SCORE
+        worth[..., 0] |= True
+        return worth
 
     def kept(self, max_count: int | None) -> int | None:
         return max_count or (1 if self.lone else None)
 
     def repeats(self, points: Any, boxes: Any, ranks: Any) -> Any:
-        """``(n,)``: which fits are of an instance that a better one has too. Two that touch differ in their points.
+        """``(…, n)``: which fits are of an instance that a better one has too. Two that touch differ in their points.
 
         At a size that training never showed, a part of an animal may pass for one, and so may a pair.
 
         Args:
             ranks: ``(n,)``, all different, and lower for the better.
         """
-        centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:3] - boxes[:, :1]
-        apart = ((centres[:, None] - centres) ** 2).sum(2) ** 0.5
-        same = (((points[:, None] - points) ** 2).sum(3) ** 0.5).mean(2) < _SAME_POINTS * sides
+        centres, sides = (boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:3] - boxes[..., :1]
+        apart, others = ((centres[..., None, :] - centres[..., None, :, :]) ** 2).sum(-1) ** 0.5, sides.mT
+        gaps = ((points[..., None, :, :] - points[..., None, :, :, :]) ** 2).sum(-1) ** 0.5
         odd = (sides * _LEVEL < min(self.sizes)) | (sides > _LEVEL * max(self.sizes))
-        inside = (_PART * sides < sides.T) & (apart < _WITHIN * sides.T) & (odd | odd.T)
-        return ((same | (apart < SAME_PLACE * sides) | inside | inside.T) & (ranks < ranks[:, None])).any(1)
+        inside = (_PART * sides < others) & (apart < _WITHIN * others) & (odd | odd.mT)
+        same = (gaps.mean(-1) < _SAME_POINTS * sides) | (apart < SAME_PLACE * sides)
+        return ((same | inside | inside.mT) & (ranks < ranks[:, None])).any(-1)
 
 
 def _padded(side: float) -> int:

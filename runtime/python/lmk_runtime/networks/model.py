@@ -121,7 +121,8 @@ class NetworkModel:
         pictures = self._scales.pictures(height, width)
         peaks = [self._peaks(image, np.array([[-0.5, -0.5, step]]), down, across, 0) for step, down, across in pictures]
         poses, scores = (np.concatenate(each, 1)[0] for each in zip(*peaks, strict=True))
-        rows = self._scales.proposals(scores.tolist(), search.max_count)
+        order = np.argsort(-scores, kind="stable")
+        rows = list(compress(order, self._scales.worth_fitting(scores[order], search.max_count)))
         if known is not None:
             gaps = np.linalg.norm(poses[rows, None, :, 2] - _centres(known), axis=2) / _sides(known)
             rows = list(compress(rows, ~(gaps < SAME_PLACE).any(1)))
