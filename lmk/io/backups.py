@@ -10,17 +10,17 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import partial
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from platformdirs import user_state_path
 
 from lmk.errors import first_of, warn
-from lmk.io.files import drafted, drafted_text, file_digest
+from lmk.io.files import drafted, file_digest
 
 SUFFIX = ".bak"  # which no reader takes
+_TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
 _DISOWNED = "-"  # before a note that takes an earlier one back
 
 
@@ -56,8 +56,11 @@ class Backups:
         self._notes: dict[Path, set[str]] = {}  # by folder
         self._number = 1  # the files of one output share theirs, where they can
 
-    def drafted_text(self, path: Path) -> AbstractContextManager[TextIO]:
-        return drafted_text(path, partial(self.before_replacing, path))
+    @contextmanager
+    def drafted_text(self, path: Path) -> Iterator[TextIO]:
+        """In UTF-8, with line ends as they are written."""
+        with drafted(path, self.before_replacing) as draft, draft.open("w", **_TEXT) as file:
+            yield file
 
     def before_replacing(self, path: Path, draft: Path) -> None:
         if path.is_file() and path.stat().st_size:
@@ -90,8 +93,8 @@ class Backups:
             if os.path.isfile(backup) and filecmp.cmp(backup, path, shallow=False):
                 return backup
             number += 1
-        with path.open("rb") as old, drafted(backup) as copy:
-            shutil.copyfileobj(old, copy)
+        with drafted(backup) as copy:
+            shutil.copyfile(path, copy)
         with suppress(OSError):  # its date and permissions, where the file system has them
             shutil.copystat(path, backup)
         self._number = self._number if self.made else number

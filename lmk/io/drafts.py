@@ -1,10 +1,9 @@
-"""Hidden files and folders that hold unfinished work, and the removal of those that a killed process has left.
+"""Hidden folders that hold unfinished work, and the removal of those that a killed process has left.
 
 A draft in use is locked, and the system lifts the lock when its process ends. Windows needs no lock, since it refuses
 to delete an open file.
 """
 
-import os
 import shutil
 import sys
 import uuid
@@ -16,63 +15,33 @@ from pathlib import Path
 if sys.platform != "win32":
     import fcntl
 
-_PATTERN = "." + "[0-9a-f]" * 32 + ".part"
-_LOCK_FILE = ".lock"  # in a folder
-
-
-@contextmanager
-def draft_file(folder: Path) -> Iterator[Path]:
-    """An empty file. It is removed at the end, unless it has been renamed."""
-    draft = _new_name(folder)
-    try:
-        with ExitStack() as held:
-            _create_locked(draft, held)
-            if sys.platform == "win32":  # it would refuse to rename the file too
-                held.close()
-            yield draft
-    finally:
-        draft.unlink(missing_ok=True)
+_LOCKS = "." + "[0-9a-f]" * 32 + ".part/.lock"
 
 
 @contextmanager
 def draft_folder(folder: Path) -> Iterator[Path]:
     """A folder that holds only a hidden lock. It is removed at the end, with whatever is still in it."""
-    draft = _new_name(folder)
+    _remove_abandoned(folder.absolute())
+    lock = folder / f".{uuid.uuid4().hex}.part/.lock"
     try:
         with ExitStack() as held:
-            _create_locked(draft / _LOCK_FILE, held)
-            yield draft
+            while not lock.exists():  # another process may take it for abandoned, in the instant before it is locked
+                lock.parent.mkdir(parents=True, exist_ok=True)
+                file = held.enter_context(lock.open("xb"))
+                if sys.platform != "win32":
+                    with suppress(OSError):  # on a file system with no locks, no draft is ever removed
+                        fcntl.flock(file, fcntl.LOCK_EX)
+            yield lock.parent
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
-
-
-def _new_name(folder: Path) -> Path:
-    _remove_abandoned(folder.absolute())
-    return folder / f".{uuid.uuid4().hex}.part"
-
-
-def _create_locked(path: Path, held: ExitStack) -> None:
-    while not path.exists():  # another process may take it for abandoned, in the instant before it is locked
-        path.parent.mkdir(parents=True, exist_ok=True)
-        file = held.enter_context(path.open("xb"))
-        if sys.platform != "win32":
-            with suppress(OSError):  # on a file system with no locks, no draft is ever removed
-                fcntl.flock(file, fcntl.LOCK_EX)
+        shutil.rmtree(lock.parent, ignore_errors=True)
 
 
 @lru_cache(maxsize=1024)  # listing a folder for each file that goes into it would take quadratic time
 def _remove_abandoned(folder: Path) -> None:
-    for draft in folder.glob(_PATTERN):
+    for lock in folder.glob(_LOCKS):
         with suppress(OSError):
-            if draft.is_dir():
-                _remove_unlocked(draft / _LOCK_FILE)
-                shutil.rmtree(draft)
-            else:
-                _remove_unlocked(draft)
-
-
-def _remove_unlocked(path: Path) -> None:
-    with ExitStack() as held:
-        if sys.platform != "win32":
-            fcntl.flock(held.enter_context(path.open("rb")), fcntl.LOCK_SH | fcntl.LOCK_NB)
-        os.remove(path)
+            with ExitStack() as held:
+                if sys.platform != "win32":
+                    fcntl.flock(held.enter_context(lock.open("rb")), fcntl.LOCK_SH | fcntl.LOCK_NB)
+                lock.unlink()
+            shutil.rmtree(lock.parent)

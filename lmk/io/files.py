@@ -7,27 +7,15 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, TextIO
+from typing import TYPE_CHECKING, Any
 
 from lmk.errors import LmkError, require
-from lmk.io.drafts import draft_file
-from lmk_runtime.paths import PathLike, as_path
+from lmk.io.drafts import draft_folder
+from lmk_runtime.paths import PathLike as PathLike
+from lmk_runtime.paths import as_path as as_path
 
 if TYPE_CHECKING:
     from PIL import Image
-
-__all__ = [
-    "PathLike",
-    "as_path",
-    "drafted",
-    "drafted_text",
-    "file_digest",
-    "require_writable",
-    "too_long",
-    "write_atomically",
-    "write_picture",
-    "writing",
-]
 
 _SHOWN = 100  # characters of a name that is too long
 
@@ -44,45 +32,38 @@ def require_writable(path: Path) -> None:
 
 
 @contextmanager
-def drafted(path: Path, before_replacing: Callable[[Path], None] | None = None) -> Iterator[BinaryIO]:
-    """A file beside ``path``, which takes its place if all goes well. Missing folders are made.
+def drafted(path: Path, before_replacing: Callable[[Path, Path], None] | None = None) -> Iterator[Path]:
+    """An empty file near ``path``, which takes its place if all goes well. Missing folders are made.
 
     Args:
-        before_replacing: is given the finished draft, while the old file is still there.
+        before_replacing: is given the path and the finished draft, while the old file is still there.
     """
     require_writable(path)
     require(not path.is_dir(), f"{path}: cannot write it, since it is a folder; choose another name")
-    with writing(path), draft_file(path.parent) as draft:
-        with draft.open("wb") as file:
-            yield file
-            file.flush()
+    with writing(path), draft_folder(path.parent) as folder:
+        (draft := folder / "draft").touch()
+        yield draft
+        with draft.open("r+b") as file:
             os.fsync(file.fileno())
         if before_replacing:
-            before_replacing(draft)
+            before_replacing(path, draft)
         draft.replace(path)
 
 
-@contextmanager
-def drafted_text(path: Path, before_replacing: Callable[[Path], None] | None = None) -> Iterator[TextIO]:
-    """In UTF-8, with line ends as they are written."""
-    with drafted(path, before_replacing) as file:
-        text = io.TextIOWrapper(file, "utf-8", "backslashreplace", "")
-        try:
-            yield text
-        finally:
-            text.detach()
-
-
 def write_atomically(path: Path, content: bytes) -> None:
-    with drafted(path) as file:
-        file.write(content)
+    with drafted(path) as draft:
+        draft.write_bytes(content)
+
+
+def encoded(picture: "Image.Image", file_format: str, **options: Any) -> bytes:
+    picture.save(content := io.BytesIO(), file_format, **options)
+    return content.getvalue()
 
 
 def write_picture(path: Path, picture: "Image.Image", **options: Any) -> None:
     """As PNG if the suffix says so, and else as JPEG, with Pillow's options for either."""
-    content = io.BytesIO()  # given a file, Pillow would not notice that a full disk took only part of a JPEG
-    picture.save(content, "PNG" if path.suffix.lower() == ".png" else "JPEG", **options)
-    write_atomically(path, content.getvalue())
+    # Given a file, Pillow would not notice that a full disk took only part of a JPEG.
+    write_atomically(path, encoded(picture, "PNG" if path.suffix.lower() == ".png" else "JPEG", **options))
 
 
 def file_digest(path: Path) -> str:

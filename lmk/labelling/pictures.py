@@ -4,7 +4,6 @@ The pixels come from the decoder that training uses, so a click means the same p
 each 2^L by 2^L of the image's.
 """
 
-import io
 import math
 import threading
 from collections import OrderedDict
@@ -17,6 +16,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from lmk.errors import require
+from lmk.io.files import encoded
 from lmk_runtime.images import ImageFile, is_dicom
 from lmk_runtime.images.pillow import quietly
 
@@ -74,14 +74,14 @@ class ShownImage:
         }
 
     def overview(self, window: DisplayWindow) -> bytes:
-        return _encoded(window.applied(self._level(self._top)), "JPEG", quality=92)
+        return encoded(window.applied(self._level(self._top)), "JPEG", quality=92)
 
     def tile(self, level: int, column: int, row: int, window: DisplayWindow) -> bytes:
         """Lossless, since the user places points by these pixels."""
         require(level <= self._top, f"this image has no level {level}")
         pixels = self._level(level)[row * TILE : (row + 1) * TILE, column * TILE : (column + 1) * TILE]
         require(pixels.size, "this tile lies outside the image")
-        return _encoded(window.applied(pixels), "PNG", compress_level=0)
+        return encoded(window.applied(pixels), "PNG", compress_level=0)
 
     def _level(self, level: int) -> np.ndarray:
         if level not in self._levels:  # asked before the lock too, so that the overview never waits for level 0
@@ -140,8 +140,3 @@ def reduced_jpeg(path: Path, factor: int) -> np.ndarray | None:
 
 def _grey_or_rgb(pixels: np.ndarray) -> np.ndarray:
     return pixels[..., 0] if pixels.shape[2] == 1 else pixels
-
-
-def _encoded(picture: Image.Image, kind: str, **options: int) -> bytes:
-    picture.save(buffer := io.BytesIO(), kind, **options)
-    return buffer.getvalue()

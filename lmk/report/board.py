@@ -1,6 +1,5 @@
 """A run's TensorBoard events."""
 
-import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
@@ -15,6 +14,7 @@ from torch import Tensor
 from torch.utils.tensorboard import FileWriter, SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
+from lmk.io.files import encoded
 from lmk.metrics import Evaluation, error_name, is_fraction
 from lmk.pruning.detector_training import LevelBoosted
 from lmk.pruning.training import ClassifierTrained
@@ -85,9 +85,9 @@ class Board:
         if isinstance(picture, Figure):
             (canvas := FigureCanvasAgg(picture)).draw()
             picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-        png = _encoded(picture, "PNG", compress_level=1)
+        png = encoded(picture, "PNG", compress_level=1)
         # TensorBoard's writer computes a checksum in pure Python, which takes a second for each large PNG.
-        shown = png if len(png) <= _LARGEST_PNG else _encoded(picture, "JPEG", quality=85, subsampling=0)
+        shown = png if len(png) <= _LARGEST_PNG else encoded(picture, "JPEG", quality=85, subsampling=0)
         image = {"height": picture.height, "width": picture.width, "encoded_image_string": shown}
         self._file.add_summary(Summary(value=[{"tag": tag, "image": image}]), step)
         return png
@@ -115,11 +115,6 @@ class Board:
     def _scalar(self, tag: str, value: float, description: str, step: int = 0) -> None:
         entry = {"tag": tag, "simple_value": value, "metadata": {"summary_description": description}}
         self._file.add_summary(Summary(value=[entry]), step)
-
-
-def _encoded(picture: Image.Image, file_format: str, **options: int) -> bytes:
-    picture.save(file := io.BytesIO(), file_format, **options)
-    return file.getvalue()
 
 
 def _described(score: str, result: Evaluation) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from lmk.annotations.label_set import LabelSet, short_names
 from lmk.errors import LmkError, require
-from lmk.io.files import drafted
+from lmk.io.files import write_picture
 from lmk.report.tiles import GREEN, MOST_LABELLED, PINK, Tile, TileSheet, tile_size
 from lmk_runtime.images import to_array
 
@@ -33,5 +33,4 @@ def write_contact_sheet(path: Path, data: LabelSet, marks: Mapping[int, tuple[Se
         for k in dict.fromkeys([*doubtful[:MOST_LABELLED], *(fixed if len(fixed) <= MOST_LABELLED else ())]):
             tile.label(points[k], data.scheme.names[k], PINK if wrong[k] else GREEN)
         sheet.add(tile, names[row], remark)
-    with drafted(path) as file:
-        sheet.picture("Labels in green, and doubtful ones in pink").save(file, "PNG", compress_level=1)
+    write_picture(path, sheet.picture("Labels in green, and doubtful ones in pink"), compress_level=1)

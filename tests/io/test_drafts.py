@@ -1,14 +1,15 @@
 import subprocess
 import sys
 
-from lmk.io.drafts import draft_file, draft_folder
-from lmk.io.files import write_atomically
+from lmk.io.drafts import draft_folder
+from lmk.io.files import drafted, write_atomically
 
 WRITER = """
 import os, pathlib, sys
-from lmk.io.drafts import draft_file, draft_folder
+from lmk.io.drafts import draft_folder
+from lmk.io.files import drafted
 folder = pathlib.Path(sys.argv[1])
-with draft_file(folder), draft_folder(folder) as many:
+with drafted(folder / "one"), draft_folder(folder) as many:
     (many / "a.pts").touch()
     os._exit(0)
 """
@@ -25,7 +26,7 @@ def test_the_next_writer_removes_what_a_killed_one_left_and_nothing_else(tmp_pat
 
 
 def test_drafts_in_use_stay(tmp_path):
-    with draft_file(tmp_path) as file, draft_folder(tmp_path) as folder, file.open("wb"):
+    with drafted(tmp_path / "one") as file, draft_folder(tmp_path) as folder, file.open("wb"):
         subprocess.run([sys.executable, "-c", WRITER, tmp_path], check=True)
         assert file.exists() and folder.exists()
     assert not file.exists() and not folder.exists()

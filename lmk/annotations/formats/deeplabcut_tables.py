@@ -13,9 +13,10 @@ import numpy as np
 from lmk.annotations.formats.cells import Table, as_text, csv_line
 from lmk.annotations.formats.instances import Header, Instances, rounded
 from lmk.annotations.formats.records import NotAnnotations
-from lmk.annotations.formats.tracks import drafted_by_name, recordings, require_package
+from lmk.annotations.formats.tracks import recordings, require_package
 from lmk.errors import LmkError, require
 from lmk.io.backups import Backups
+from lmk.io.files import drafted
 
 _KEY = "df_with_missing"
 _LEVELS = "scorer", "individuals", "bodyparts", "coords"
@@ -37,7 +38,7 @@ def write_h5(images: Iterable[Instances], header: Header, path: Path, backups: B
 
     index, columns, values = _frame(images, header, path)
     table = pandas.DataFrame(values, index, pandas.MultiIndex.from_tuples(columns, names=_levels(columns)))
-    with warnings.catch_warnings(action="ignore"), drafted_by_name(path, backups) as draft:
+    with warnings.catch_warnings(action="ignore"), drafted(path, backups.before_replacing) as draft:
         table.to_hdf(draft, key=_KEY, mode="w")
 
 

@@ -12,9 +12,10 @@ import numpy as np
 
 from lmk.annotations.formats.instances import Header, Instances
 from lmk.annotations.formats.sleap import edges_of
-from lmk.annotations.formats.tracks import drafted_by_name, recordings
+from lmk.annotations.formats.tracks import recordings
 from lmk.errors import require
 from lmk.io.backups import Backups
+from lmk.io.files import drafted
 
 _FRAME = "Pixels from the top left. (0, 0) is the centre of the first pixel."
 _CONFIDENCE = "The point's visibility, lowered by its expected error. It is NaN for a point that a person placed."
@@ -43,7 +44,7 @@ def write(images: Iterable[Instances], header: Header, path: Path, backups: Back
         confidence = values[:, track, node, 2]
         return PoseEstimationSeries(name=nodes[node], data=data, timestamps=clock, confidence=confidence, **about)
 
-    with warnings.catch_warnings(action="ignore"), drafted_by_name(path, backups) as draft:
+    with warnings.catch_warnings(action="ignore"), drafted(path, backups.before_replacing) as draft:
         for track, individual in enumerate(tracks):
             own = [series(0, track, values[:, track, 0, :2], times)]
             own += [series(node, track, values[:, track, node, :2], own[0]) for node in range(1, len(nodes))]

@@ -11,9 +11,10 @@ import numpy as np
 
 from lmk.annotations.formats.instances import Header, Instances
 from lmk.annotations.formats.records import Details, LabelFile, Record
-from lmk.annotations.formats.tracks import Recording, drafted_by_name, recordings, require_package
+from lmk.annotations.formats.tracks import Recording, recordings, require_package
 from lmk.errors import LmkError
 from lmk.io.backups import Backups
+from lmk.io.files import drafted
 from lmk.io.video import is_video
 from lmk.io.video.stills import cached_pictures, cached_stills
 from lmk.scheme import Scheme
@@ -101,7 +102,7 @@ def write(images: Iterable[Instances], header: Header, path: Path, backups: Back
                 made = sleap_io.Instance.from_numpy(xy, skeleton, track)
             instances[row.frame].append(made)
         frames += [sleap_io.LabeledFrame(videos[-1], number, each) for number, each in instances.items()]
-    with drafted_by_name(path, backups) as draft:
+    with drafted(path, backups.before_replacing) as draft:
         sleap_io.save_slp(sleap_io.Labels(frames, videos, [skeleton], list(tracks.values())), str(draft), verbose=False)
 
 

@@ -1,10 +1,7 @@
 """What the formats of animal tracking share: instances by frame and track, with a likelihood for each point."""
 
-import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -13,9 +10,6 @@ import numpy as np
 
 from lmk.annotations.formats.instances import Header, Instances
 from lmk.errors import require
-from lmk.io.backups import Backups
-from lmk.io.drafts import draft_folder
-from lmk.io.files import drafted, writing
 
 _PACKAGES = {".slp": "sleap_io", ".nwb": "ndx_pose", ".h5": "tables"}
 _TOLERANCE, _LEAST_TOLERANCE = 0.08, 5  # of an instance's span, and in pixels: the error that halves a likelihood
@@ -94,12 +88,3 @@ def require_package(path: Path) -> None:
     """Before any work is done."""
     package = _PACKAGES.get(path.suffix.lower())
     require(not package or find_spec(package), f'{path}: this format needs an extra; run: pip install "lmk[sleap]"')
-
-
-@contextmanager
-def drafted_by_name(path: Path, backups: Backups) -> Iterator[Path]:
-    """For libraries that open their files themselves."""
-    with writing(path), draft_folder(path.parent) as folder:
-        yield (draft := folder / f"draft{path.suffix.lower()}")
-        with draft.open("rb") as source, drafted(path, partial(backups.before_replacing, path)) as file:
-            shutil.copyfileobj(source, file)

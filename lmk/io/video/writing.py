@@ -55,7 +55,7 @@ def frame_writer(path: Path) -> Iterator[Callable[[Frame, Iterable[Overlay]], No
         container.mux(container.streams.video[0].encode(picture))
 
     # FFmpeg opens the draft itself, since PyAV would hide the cause if writing to a file object failed.
-    with drafted(path) as draft, av.open(f"file:{draft.name}", "w", format="mp4") as container:
+    with drafted(path) as draft, av.open(f"file:{draft}", "w", format="mp4") as container:
         container.metadata["comment"] = MARK
         yield write
         for stream in container.streams.video:

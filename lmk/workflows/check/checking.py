@@ -14,7 +14,7 @@ from lmk.annotations.outliers import FEWEST_INSTANCES, FEWEST_POINTS, Fault, Lab
 from lmk.annotations.photos import rows_by_image
 from lmk.annotations.upside_down import UPSIDE_DOWN, is_upside_down
 from lmk.errors import counted
-from lmk.io.files import drafted
+from lmk.io.files import write_picture
 from lmk.report.contact_sheet import write_contact_sheet
 from lmk.report.shape_space import ShapeSpace
 
@@ -55,8 +55,7 @@ def check(found: LoadedAnnotations, sheet: Path) -> Iterator[str]:
     yield f"\nThe contact sheet is {sheet}"
     if space := ShapeSpace.of(data.points * [1, -1 if found.y_up else 1]):
         picture = space.picture(data.scheme, short_names(data), [each.row for each in outliers])
-        with drafted(shapes := sheet.with_stem(f"{sheet.stem}-shapes")) as file:
-            picture.save(file, "PNG", compress_level=1)
+        write_picture(shapes := sheet.with_stem(f"{sheet.stem}-shapes"), picture, compress_level=1)
         yield f"The aligned shapes and their principal components are in {shapes}"
 
 
