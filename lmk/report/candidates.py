@@ -3,15 +3,16 @@
 from collections.abc import Mapping, Sequence
 
 import torch
-from matplotlib import colormaps
 from matplotlib.figure import Figure
+from PIL import Image
 from torch import Tensor
 
 from lmk.annotations.annotations import Annotations
-from lmk.io.images import to_tensor
 from lmk.metrics import CandidateStatistics, Evaluation
-from lmk.report import charts, overlays
+from lmk.report import charts
 from lmk.report.tables import aligned
+from lmk.report.tiles import Tile, TileSheet, tile_size
+from lmk_runtime.images import to_array
 
 _SAMPLES = 4
 
@@ -36,22 +37,21 @@ def rms_curves(results: Mapping[str, Evaluation], title: str) -> Figure:
     return figure
 
 
-def shrinking(data: Annotations, stages: Mapping[str, Tensor]) -> Figure:
-    """Each stage's ``(N, K, C, 2)`` candidates on a few instances, in a colour for each landmark."""
+def shrinking(data: Annotations, stages: Mapping[str, Tensor]) -> Image.Image:
+    """Each stage's ``(N, K, C, 2)`` candidates on a few instances."""
     rows = torch.linspace(0, len(data) - 1, min(len(data), _SAMPLES)).long().tolist()
-    figure = Figure((2.8 * len(rows), 3 * len(stages)), layout="constrained")
-    panels = figure.subplots(len(stages), len(rows), squeeze=False)
-    for column, row in enumerate(rows):
-        image, widest = to_tensor(data.images[row]), next(iter(stages.values()))[row].flatten(0, 1)
-        for axes, (stage, candidates) in zip(panels[:, column], stages.items(), strict=True):
-            overlays.show_around(axes, image, torch.cat([widest, data.points[row]]))
+    widest = torch.cat([next(iter(stages.values()))[rows].flatten(1, 2), data.points[rows]], 1)
+    sheet, size = TileSheet(len(stages)), tile_size(widest)
+    for row, shown in zip(rows, widest, strict=True):
+        image = to_array(data.images[row])
+        for stage, candidates in stages.items():
+            tile = Tile(image, shown, size)
             for landmark, points in enumerate(candidates[row]):
-                colour = colormaps["hsv"](landmark * 0.382 % 1)
-                axes.plot(*points.T.numpy(), "s", color=colour, markersize=1.8, markeredgewidth=0)
-            axes.plot(*data.points[row].T.numpy(), "+", color="white", markersize=4, markeredgewidth=0.7)
+                tile.specks(points, f"hsv({landmark * 137 % 360},100%,100%)")
+            tile.dots(data.points[row], "white")
             count = float(candidates[row, ..., 0].isfinite().sum(1).float().mean())
-            axes.set_title(f"{stage}: {count:.0f} candidates a landmark", fontsize=9)
-    return figure
+            sheet.add(tile, f"{stage}: {count:.0f} candidates a landmark", "")
+    return sheet.picture("Each landmark's candidates in a colour, and the labels in white")
 
 
 def score_against_deviation(shapes: Tensor, stage: str) -> Figure:

@@ -1,12 +1,10 @@
 """Predictions drawn on their images."""
 
 import torch
-from matplotlib.axes import Axes
 from PIL import Image
 from torch import Tensor
 
 from lmk.annotations.annotations import Annotations
-from lmk.geometry import bounding_boxes, box_centre
 from lmk.metrics import slid
 from lmk.report.accuracy import Accuracy
 from lmk.report.tables import with_pixels
@@ -14,7 +12,6 @@ from lmk.report.tiles import GREEN, MOST_LABELLED, PINK, Tile, TileSheet, tile_s
 from lmk_runtime.images import to_array
 
 _CASES, _WORST_POINTS = 6, 8
-_MOST_SHOWN = 400
 
 
 def extreme_cases(data: Annotations, points: Tensor, accuracy: Accuracy, worst: bool) -> Image.Image:
@@ -41,25 +38,3 @@ def extreme_cases(data: Annotations, points: Tensor, accuracy: Accuracy, worst: 
         error = with_pixels(float(errors[row]), accuracy.result.normaliser, float(pixels[row]))
         sheet.add(tile, accuracy.names[row], error if errors[row].isfinite() else "not found")
     return sheet.picture(f"{'Worst' if worst else 'Best'} cases: labels in pink, joined to the predictions in green")
-
-
-def _surroundings(points: Tensor) -> tuple[float, float, float]:
-    """The centre, and half the side, of a square around ``(P, 2)`` points."""
-    box = bounding_boxes(points[None])
-    x, y = box_centre(box)[0].tolist()
-    return x, y, max(0.65 * float((box[0, 2:] - box[0, :2]).max()), 24)
-
-
-def show_around(axes: Axes, image: Tensor, points: Tensor) -> None:
-    """Show the part of an image that holds these ``(P, 2)`` points, in its own coordinates."""
-    x, y, half = _surroundings(points)
-    # Only what shows, and thinned, since matplotlib would resample the whole of a large photo in floats.
-    step = max(int(2 * half / _MOST_SHOWN), 1)
-    left, top = max(int(x - half), 0), max(int(y - half), 0)
-    shown = image[:, top : max(int(y + half) + 2, 0) : step, left : max(int(x + half) + 2, 0) : step].cpu()
-    if shown.numel():
-        left_edge, top_edge = left - step / 2, top - step / 2
-        edges = (left_edge, left_edge + step * shown.shape[2], top_edge + step * shown.shape[1], top_edge)
-        axes.imshow(shown.expand(3, -1, -1).permute(1, 2, 0).numpy(), extent=edges)
-    axes.set(xlim=(x - half, x + half), ylim=(y + half, y - half), aspect="equal")
-    axes.set_axis_off()

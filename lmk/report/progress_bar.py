@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from functools import cache
 from time import monotonic
 from typing import Any
 
@@ -16,25 +17,18 @@ _LINE_EVERY = 30  # seconds
 def progress_bar() -> Iterator[Observer]:
     """An observer that shows each task's progress. A total of 0 is an unknown one."""
     with ExitStack() as stack:
-        show = _Bars(stack) if sys.stderr.isatty() else _Lines()
+        display = cache(lambda: stack.enter_context(_display()))
+        bar = cache(lambda task: display().add_task(task, total=None))
+        print_line = None if sys.stderr.isatty() else _Lines()
 
         def observe(event: object) -> None:
             if isinstance(event, Progress) and (event.total or event.done) > 1:
-                show(event)
+                if print_line:
+                    print_line(event)
+                else:
+                    display().update(bar(event.task), completed=event.done, total=event.total or None)
 
         yield observe
-
-
-class _Bars:
-    def __init__(self, stack: ExitStack) -> None:
-        self._stack, self._tasks = stack, dict[str, Any]()
-        self._display: Any = None
-
-    def __call__(self, event: Progress) -> None:
-        self._display = self._display or self._stack.enter_context(_display())
-        if event.task not in self._tasks:
-            self._tasks[event.task] = self._display.add_task(event.task, total=None)
-        self._display.update(self._tasks[event.task], completed=event.done, total=event.total or None)
 
 
 class _Lines:

@@ -9,6 +9,8 @@ from lmk.report.agreement import Rows, table
 from lmk.report.tables import aligned, error_heading, in_units, with_pixels
 
 _IN_BRIEF = 3  # instances of a list
+_FURTHER_COLUMNS = {name: (name.replace("_", " "), "d") for name in ("missed", "false_finds", "missed_points")}
+_FURTHER_COLUMNS |= {"id_switches": ("id switches", "d"), "oks_map": ("OKS mAP", ".3f")}
 _FEW, _LISTED = 5, 12  # validation instances; landmarks of a long scheme
 
 
@@ -69,14 +71,9 @@ def _table(splits: Mapping[str, SplitReport]) -> str:
         failures = in_units(result.threshold, result.normaliser), f"{result.failure_rate:.1%}", f"{result.auc:.3f}"
         cells = [*averages, result.normaliser, result.boxes, *failures]
         rows.append([split, str(result.count), *(cell.replace(" scale_units", "") for cell in cells)])  # too wide
-    for name in "missed", "false_finds", "missed_points":
-        counts = [result.summary().get(name) for result in results.values()]
-        if any(counts) or (name != "missed_points" and 0 in counts):
-            for row, cell in zip(rows, [name.replace("_", " "), *counts], strict=True):
-                row.append("" if cell is None else str(cell))
-    for name, title, style in ("id_switches", "id switches", "d"), ("oks_map", "OKS mAP", ".3f"):
-        values = [getattr(result, name) for result in results.values()]
-        if any(each is not None for each in values):
+    for name, (title, style) in _FURTHER_COLUMNS.items():
+        values = [result.summary().get(name) for result in results.values()]
+        if any(values) or (name != "missed_points" and 0 in values):
             for row, cell in zip(rows, [title, *("" if x is None else format(x, style) for x in values)], strict=True):
                 row.append(cell)
     flattered = any(result.boxes == "labels" for result in results.values())

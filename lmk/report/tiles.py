@@ -16,7 +16,7 @@ from lmk.morphometry import known_median
 PINK, GREEN = "#ff7fb0", "#26ff6e"
 MOST_LABELLED = 30  # the names of more points would hide the image
 
-_COLUMNS, _WIDTH, _GAP = 3, 560, 8  # pixels, as are the sizes below
+_WIDTH, _GAP = 560, 8  # pixels, as are the sizes below
 _LETTERS, _LINE, _REMARK_LINES = 15, 20, 2
 _DOT, _DIGITS, _LONGEST_LABEL = 3.2, 13, 190
 _FINER = 2  # a tile is drawn this much larger, to smooth its edges
@@ -99,19 +99,19 @@ class Tile:
 
 
 class TileSheet:
-    def __init__(self) -> None:
-        self._tiles: list[tuple[Image.Image, str, list[str]]] = []
+    def __init__(self, columns: int = 3) -> None:
+        self._columns, self._tiles = columns, list[tuple[Image.Image, str, list[str]]]()
 
     def add(self, tile: Tile, name: str, remark: str) -> None:
         picture = tile.picture()
         self._tiles.append((picture, name, _wrapped(remark, picture.width, _REMARK_LINES)))
 
     def picture(self, heading: str) -> Image.Image:
-        each = self._tiles[0][0].width
-        width = max(min(len(self._tiles), _COLUMNS), 2) * (each + _GAP) + _GAP
+        each, columns = self._tiles[0][0].width, self._columns
+        width = max(min(len(self._tiles), columns), 2) * (each + _GAP) + _GAP
         titles = _LINE * (1 + max(len(remark) for _, _, remark in self._tiles)) + _GAP
         step = titles + self._tiles[0][0].height + _GAP
-        foot = 2 * _LINE + math.ceil(len(self._tiles) / _COLUMNS) * step
+        foot = 2 * _LINE + math.ceil(len(self._tiles) / columns) * step
         sheet = Image.new("RGB", (width, foot + _GAP), "white")
         pen = ImageDraw.Draw(sheet)
 
@@ -121,7 +121,7 @@ class TileSheet:
 
         write([heading], width / 2, _GAP)
         for place, (tile, name, remark) in enumerate(self._tiles):
-            left, top = _GAP + place % _COLUMNS * (each + _GAP), 2 * _LINE + place // _COLUMNS * step
+            left, top = _GAP + place % columns * (each + _GAP), 2 * _LINE + place // columns * step
             write([_shortened(name, each - 2 * _GAP), *remark], left + each / 2, top + _GAP // 2)
             sheet.paste(tile, (left, top + titles))
         return sheet

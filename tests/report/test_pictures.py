@@ -9,24 +9,19 @@ from PIL import ImageColor
 import lmk
 from lmk.metrics import Normaliser
 from lmk.progress import Progress
-from lmk.report import charts, comparison, overlays, tiles
+from lmk.report import candidates, charts, comparison, overlays, tiles
 from lmk.report.progress_bar import progress_bar
 from lmk.report.shape_space import ShapeSpace
 from lmk.workflows.evaluate.scoring import Scored
 
 
-@pytest.mark.parametrize("side", [60, 3000])
-def test_an_overlay_shows_pixels_where_their_coordinates_say(side):
-    image = np.zeros((side, side), np.uint8)
-    image[side // 2 :, side // 3 :] = 255
-    data = lmk.Annotations([image], [[[side * 0.2, side * 0.3], [side * 0.6, side * 0.7]]])
-    overlays.show_around(axes := Figure().subplots(), torch.from_numpy(image)[None], data.points[0])
-    shown = axes.images[0]
-    (left, right, bottom, top), white = shown.get_extent(), np.asarray(shown.get_array())[..., 0] > 0
-    step = (right - left) / white.shape[1]
-    assert bottom > top
-    assert left + white[-1].argmax() * step == pytest.approx(side // 3 - 0.5, abs=step / 2)
-    assert top + white[:, -1].argmax() * step == pytest.approx(side // 2 - 0.5, abs=step / 2)
+def test_each_stage_shows_its_own_candidates_around_the_label():
+    data = lmk.Annotations([np.zeros((60, 60), np.uint8)], [[[30.0, 30.0]]])
+    wide = torch.tensor([[[[10.0, 30], [50, 30], [30, 10], [30, 50]]]])
+    picture = np.asarray(candidates.shrinking(data, {"s1": wide, "s2": wide[:, :, :1]})).astype(int)
+    first, second = (coloured(half, "red") for half in np.array_split(picture, 2, 1))
+    assert np.ptp(first, 0).min() > 300 and np.ptp(second, 0).max() < 5
+    assert second.mean(0) == pytest.approx([first[:, 0].min(), first[:, 1].mean()], abs=8)
 
 
 def worst_cases(data, predicted):
