@@ -7,48 +7,54 @@ import webbrowser
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lmk.cli.parser import Parser
 from lmk.errors import LmkError, counted, require, warn
 from lmk.io.files import as_path
-
-if TYPE_CHECKING:
-    from lmk.labelling.project import LabelProject
 
 _YES_OR_NO = argparse.BooleanOptionalAction  # so that --no-y-up takes --y-up back
 
 
 def run(arguments: Sequence[str]) -> int:
     options = _parse(arguments)
+    from lmk.annotations.store.listing import list_folder
+    from lmk.io.video import is_video
+    from lmk.labelling.importing import import_labels
+    from lmk.labelling.project import LabelProject, work_folder
+    from lmk.labelling.schedule import TrainingChoice, is_due
+    from lmk.labelling.server import LabelServer, sole_use
+    from lmk.labelling.source import label_files, options_to_open
+    from lmk.labelling.watcher import FolderWatcher
+    from lmk_runtime.images import is_image_file
+
     folder, source = as_path(options.folder), options.labels and as_path(options.labels)
     require(os.path.exists(folder), f"{folder}: no such folder; check the path")
     if not folder.is_dir():
         require(source is None, f"{folder}: with --labels, give the folder of the images")
-        folder, source = _beside(folder)
+        # An image or a video stands for its folder.
+        folder, source = folder.parent, None if is_video(folder) or is_image_file(folder) else folder
     require(source is None or os.path.exists(source), f"{source}: no such file or folder; check the path")
     described = (options.y_up, options.predicted, options.curves) != (None,) * 3
     require(source or not described, "--curves, --y-up and --predicted describe --labels; give that too")
 
-    from lmk.annotations.store.listing import list_folder
-    from lmk.labelling.project import LabelProject, work_folder
-    from lmk.labelling.schedule import TrainingChoice, is_due
-    from lmk.labelling.server import LabelServer, sole_use
-    from lmk.labelling.source import label_files
-    from lmk.labelling.watcher import FolderWatcher
-
     contents = list_folder(folder.resolve(), set())
     links = "; links to folders, or out of it, are not followed" * bool(contents.unlisted)
     require(contents.images or contents.videos, f"{folder}: no images or videos here{links}; give a folder with some")
+
+    def open_labels(file: Path) -> None:
+        if reading := options_to_open(project, file, options.y_up, options.predicted, options.curves):
+            for note in import_labels(project, file, **reading):
+                warn(note)
+
     work = work_folder(folder, options.output and as_path(options.output))
     with sole_use(work):
         project = LabelProject.open(folder, work)
         if source:
-            _open_labels(project, source, options)
+            open_labels(source)
         contents, opened = FolderWatcher(project).look(), project.store.get("source")
         if label_files(contents) and not project.store.get("landmarks") and opened is None:
             with suppress(LmkError):  # none, several or a faulty one: the page offers each, and says what is wrong
-                _open_labels(project, project.folder, options)
+                open_labels(project.folder)
         server = LabelServer(project, options.port)
         print(f"Label at {server.address}")
         found = [
@@ -78,20 +84,3 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     options = parser.parse_args(arguments)
     require(0 <= (options.port or 0) < 2**16, f"--port {options.port}: give a number from 0 to 65535")
     return options
-
-
-def _beside(file: Path) -> tuple[Path, Path | None]:
-    """The folder, and the file if it is one of labels. An image or a video stands for its folder."""
-    from lmk.io.video import is_video
-    from lmk_runtime.images import is_image_file
-
-    return file.parent, None if is_video(file) or is_image_file(file) else file
-
-
-def _open_labels(project: "LabelProject", source: Path, options: argparse.Namespace) -> None:
-    from lmk.labelling.importing import import_labels
-    from lmk.labelling.source import options_to_open
-
-    if reading := options_to_open(project, source, options.y_up, options.predicted, options.curves):
-        for note in import_labels(project, source, **reading):
-            warn(note)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from typing import TYPE_CHECKING
 
 from lmk.cli.parser import Parser, expanded
@@ -53,24 +54,12 @@ def run(arguments: Sequence[str]) -> int:
         from lmk.workflows.predict.prediction import PredictJob, run_prediction
 
     search = Search(options.min_size, options.threshold, options.max_count, options.locator, options.rotation)
-    model = options.model, options.device, bool(options.imports)
-    outputs = options.output, options.draw
-    job = PredictJob(
-        expanded(options.paths),
-        *model,
-        *outputs,
-        search,
-        options.smoothing,
-        options.measure,
-        options.individuals,
-        options.format,
-        options.pixel_size,
-        options.scheme,
-    )
+    options.paths, options.extended, options.search = expanded(options.paths), bool(options.imports), search
+    job = PredictJob(**{field.name: getattr(options, field.name) for field in fields(PredictJob)})
     with stop_requests() as stop, progress_bar() as observer:
         tally = run_prediction(job, observer, stop)
     sys.stdout.flush()
-    places = " and ".join(place for place in outputs if place)
+    places = " and ".join(place for place in (job.output, job.draw) if place)
     print(*_summary(tally, places, stop.is_set()), sep="\n", file=sys.stderr)
     return stop.status if stop.is_set() else 1 if tally.unread or tally.undrawn else 0
 

@@ -6,7 +6,6 @@ each 2^L by 2^L of the image's.
 
 import math
 import threading
-from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +23,7 @@ TILE = 512
 
 _OVERVIEW = 2048  # pixels, at most, on its longer side
 _DECODERS = ThreadPoolExecutor(2)  # the allocator keeps a whole image's memory for each thread that has decoded one
-_KEPT = 3  # pictures; one of 24 megapixels takes up to 400 MB if it is in deep colour
+KEPT = 3  # pictures; one of 24 megapixels takes up to 400 MB if it is in deep colour
 _CLIPPED = 0.1  # per cent at each end of a deep image's range, so that a hot pixel or a lead marker does not dim it
 
 
@@ -99,23 +98,6 @@ class ShownImage:
         if full.dtype == np.uint8:
             return np.atleast_3d(np.asarray(Image.fromarray(_grey_or_rgb(full)).reduce(2**level)))
         return np.dstack([np.asarray(Image.fromarray(plane).reduce(2**level)) for plane in full.transpose(2, 0, 1)])
-
-
-class ShownImageCache:
-    """The last few pictures."""
-
-    def __init__(self) -> None:
-        self._pyramids, self._lock = OrderedDict[tuple[Path, str], ShownImage](), threading.Lock()
-
-    def get(self, path: Path, fingerprint: str) -> ShownImage:
-        key = path, fingerprint
-        pyramid = self._pyramids.get(key) or ShownImage(path)
-        with self._lock:
-            pyramid = self._pyramids.setdefault(key, pyramid)
-            self._pyramids.move_to_end(key)
-            if len(self._pyramids) > _KEPT:
-                self._pyramids.popitem(last=False)
-        return pyramid
 
 
 def _first_frame(path: Path) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The page's files, and the requests that it makes. An image is asked for by its number, never by a path."""
 
 import mimetypes
+from functools import lru_cache
 from typing import Any
 
 from flask import Flask, Response, request
@@ -12,7 +13,7 @@ from lmk.labelling.frames import FrameTaker
 from lmk.labelling.guard import with_security_headers
 from lmk.labelling.importing import import_labels, take_back
 from lmk.labelling.landmarks import set_landmarks
-from lmk.labelling.pictures import DisplayWindow, ShownImageCache
+from lmk.labelling.pictures import KEPT, DisplayWindow, ShownImage
 from lmk.labelling.project import LabelProject, PictureGone
 from lmk.labelling.questions import GivenAnswer, answer_question
 from lmk.labelling.source import label_files, source_summary
@@ -87,7 +88,7 @@ def _add_project_routes(
 
 
 def _add_image_routes(app: Flask, project: LabelProject) -> None:
-    pyramids, answers = ShownImageCache(), dict[int, GivenAnswer]()
+    pyramids, answers = lru_cache(KEPT)(lambda path, _fingerprint: ShownImage(path)), dict[int, GivenAnswer]()
 
     @app.post(f"{_IMAGE}/open")
     def open_image(image: int) -> Reply:
@@ -96,7 +97,7 @@ def _add_image_routes(app: Flask, project: LabelProject) -> None:
         size = None
         try:
             path, fingerprint = project.picture_of(image)
-            pyramid = pyramids.get(path, fingerprint)
+            pyramid = pyramids(path, fingerprint)
             reply["frames"], size = pyramid.frames, pyramid.size
             reply["picture"] = pyramid.describe() | {"version": fingerprint.encode().hex()}
         except PictureGone as error:
@@ -128,11 +129,11 @@ def _add_image_routes(app: Flask, project: LabelProject) -> None:
 
     @app.get(f"{_IMAGE}/overview")
     def overview(image: int) -> Response:
-        return Response(pyramids.get(*project.picture_of(image)).overview(_window()), 200, _KEEP, "image/jpeg")
+        return Response(pyramids(*project.picture_of(image)).overview(_window()), 200, _KEEP, "image/jpeg")
 
     @app.get(f"{_IMAGE}/tiles/<int:level>/<int:column>/<int:row>")
     def tile(image: int, level: int, column: int, row: int) -> Response:
-        content = pyramids.get(*project.picture_of(image)).tile(level, column, row, _window())
+        content = pyramids(*project.picture_of(image)).tile(level, column, row, _window())
         return Response(content, mimetype="image/png")
 
 
