@@ -65,7 +65,7 @@ def main() -> None:
         folder = Path(scratch)
         given = [options.labels.resolve()] if options.labels else []
         for source in [*given, *(made_up(folder, count) for count in options.counts)]:
-            images = read_leniently(source, False, False, None).labels.images
+            images = read_leniently(source).labels.images
             (folder / "images.txt").write_text("\n".join(map(str, images)))
             peer = cpu_seconds(options.rounds, folder, PEER, "images.txt")
             jobs: dict[str, list[object]] = {

@@ -3,56 +3,34 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from lmk.errors import LmkError
-from lmk.registry import register
+from lmk.errors import LmkError as LmkError
+from lmk.registry import register as register
 
 if TYPE_CHECKING:
-    from lmk.annotations.annotations import Annotations
-    from lmk.annotations.reading import read_annotations
-    from lmk.annotations.writing import write_annotations
-    from lmk.datasets.sets import DataSet
-    from lmk.locate.locator import Locator
-    from lmk.metrics import Evaluation
-    from lmk.pipeline.alignment import align
-    from lmk.pipeline.faces import eye_openness, five_points, head_pose
-    from lmk.pipeline.landmarker import Landmarker, Prediction, load
-    from lmk.pipeline.method import Method
-    from lmk.pipeline.tracker import Tracker
-    from lmk.scheme import Scheme
-    from lmk.shapes import Poses, ScoredShapes
-    from lmk.workflows.evaluate.scoring import evaluate
-    from lmk.workflows.train.training import train
-    from lmk_runtime.measuring import measure
-    from lmk_runtime.tracklets import join_tracks
+    from lmk.annotations.annotations import Annotations as Annotations
+    from lmk.annotations.reading import read_annotations as read_annotations
+    from lmk.annotations.writing import write_annotations as write_annotations
+    from lmk.datasets.sets import DataSet as DataSet
+    from lmk.locate.locator import Locator as Locator
+    from lmk.metrics import Evaluation as Evaluation
+    from lmk.pipeline.alignment import align as align
+    from lmk.pipeline.faces import eye_openness as eye_openness
+    from lmk.pipeline.faces import five_points as five_points
+    from lmk.pipeline.faces import head_pose as head_pose
+    from lmk.pipeline.landmarker import Landmarker as Landmarker
+    from lmk.pipeline.landmarker import Prediction as Prediction
+    from lmk.pipeline.landmarker import load as load
+    from lmk.pipeline.method import Method as Method
+    from lmk.pipeline.tracker import Tracker as Tracker
+    from lmk.scheme import Scheme as Scheme
+    from lmk.shapes import Poses as Poses
+    from lmk.shapes import ScoredShapes as ScoredShapes
+    from lmk.workflows.evaluate.scoring import evaluate as evaluate
+    from lmk.workflows.train.training import train as train
+    from lmk_runtime.measuring import measure as measure
+    from lmk_runtime.tracklets import join_tracks as join_tracks
 
 __version__ = "0.1.0"
-
-__all__ = [
-    "Annotations",
-    "DataSet",
-    "Evaluation",
-    "Landmarker",
-    "LmkError",
-    "Locator",
-    "Method",
-    "Poses",
-    "Prediction",
-    "Scheme",
-    "ScoredShapes",
-    "Tracker",
-    "align",
-    "evaluate",
-    "eye_openness",
-    "five_points",
-    "head_pose",
-    "join_tracks",
-    "load",
-    "measure",
-    "read_annotations",
-    "register",
-    "train",
-    "write_annotations",
-]
 
 # Imported at first use, so that predicting never pays for Hydra or matplotlib, nor `lmk --help` for torch.
 _HOMES = {
@@ -79,6 +57,7 @@ _HOMES = {
     "train": "lmk.workflows.train.training",
     "write_annotations": "lmk.annotations.writing",
 }
+__all__ = sorted([*_HOMES, "LmkError", "register"])
 
 
 def __getattr__(name: str) -> Any:

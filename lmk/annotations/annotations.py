@@ -15,9 +15,10 @@ from lmk.annotations.formats.records import Details
 from lmk.annotations.grouping import held_out
 from lmk.annotations.label_set import LabelSet
 from lmk.errors import require
-from lmk.io.images import ImageLike, is_one_image
+from lmk.io.images import ImageLike
 from lmk.scheme import Scheme
 from lmk_runtime.boxes import check_boxes
+from lmk_runtime.images import is_one_image
 
 
 class Annotations:
@@ -117,6 +118,12 @@ class Annotations:
         part.pixel_size = None if self.pixel_size is None else self.pixel_size[rows]
         part._origin = self._origin and self._origin[rows]
         return part
+
+    def with_points(self, points: Tensor, scheme: Scheme) -> "Annotations":
+        """The same instances, boxes and scales under another scheme, without what their file said besides."""
+        data = Annotations(self.images, points, self.boxes, scheme=scheme, pixel_size=self.pixel_size)
+        data.unit, data.box_source = self.unit, self.box_source
+        return data
 
     def split(self, test_share: float, *, seed: int = 0) -> tuple["Annotations", "Annotations"]:
         """A training set, and a test set with this share of the photos. A photo's instances and copies stay together.

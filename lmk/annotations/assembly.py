@@ -3,10 +3,8 @@
 import math
 import os
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,9 +19,6 @@ from lmk.annotations.landmark_names import count_fault, evened, one_spelling, sc
 from lmk.annotations.photos import rows_by_image
 from lmk.errors import LmkError, first_of, require
 from lmk_runtime.images import ImageFile
-
-if TYPE_CHECKING:
-    from lmk.annotations.annotations import Annotations
 
 _WHOLE_IMAGE = 2.5  # pixels: a box this near to the image's edges frames nothing
 _POINT_BOX = 2  # pixels: tools that derive boxes from points give one this small to a lone point
@@ -44,12 +39,6 @@ class LoadedAnnotations:
     notes: list[str]  # what was left out, or how something was read that could be meant otherwise
     repeated: list[str]  # images that seem to be labelled twice
     places: list[str]  # of each instance, in its file
-
-    @cached_property
-    def data(self) -> "Annotations":
-        from lmk.annotations.annotations import Annotations  # only those who want tensors wait for torch
-
-        return Annotations.of(self.labels)
 
 
 def assemble(

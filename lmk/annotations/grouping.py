@@ -12,11 +12,13 @@ import torch
 from torch import Tensor
 
 from lmk.annotations.copies import originals
+from lmk.annotations.formats.text import natural_order
 from lmk.annotations.photos import source_photos
 from lmk.annotations.sequences import find_sequences
 from lmk.annotations.thumbnails import Thumbnail, thumbnails
 from lmk.errors import require
-from lmk.io.images import ImageLike, is_path
+from lmk.io.images import ImageLike
+from lmk_runtime.images import is_path
 
 _SHORT = 0.1  # of the photos: a sequence of no more is kept whole
 _LEEWAY = 1 / 3  # of a stretch: how far its end moves, to fall between two shots
@@ -126,7 +128,7 @@ def _with_copies(images: Sequence[ImageLike], photos: np.ndarray) -> tuple[np.nd
 def in_name_order(images: Sequence[ImageLike]) -> list[int]:
     """Images in memory stay as they are."""
     rows = range(len(images))
-    return sorted(rows, key=lambda row: _natural(str(images[row]))) if all(map(is_path, images)) else list(rows)
+    return sorted(rows, key=lambda row: natural_order(str(images[row]))) if all(map(is_path, images)) else list(rows)
 
 
 def _series(image: ImageLike) -> tuple[Path, str] | None:
@@ -138,12 +140,3 @@ def _series(image: ImageLike) -> tuple[Path, str] | None:
     if not isinstance(image, str | os.PathLike):
         return None
     return Path(image).parent, re.sub(r"[0-9]+(?=[^0-9]*$)", "", Path(image).stem)
-
-
-def _natural(name: str) -> list[str | int]:
-    """So that img9 comes before img10.
-
-    >>> sorted(["img10.png", "img9.png"], key=_natural)
-    ['img9.png', 'img10.png']
-    """
-    return [int(part) if number % 2 else part for number, part in enumerate(re.split(r"([0-9]{1,18})", name))]

@@ -15,8 +15,8 @@ from lmk.annotations.image_finder import shared_folders
 from lmk.annotations.photos import rows_by_image
 from lmk.annotations.reading import read_annotations, require_even
 from lmk.errors import require
-from lmk.io.images import is_path
 from lmk.metrics import match_instances
+from lmk_runtime.images import is_path
 
 
 def read_predictions(path: Path, curves: bool = False) -> Annotations:
@@ -25,7 +25,7 @@ def read_predictions(path: Path, curves: bool = False) -> Annotations:
     if not files or any(file.suffix.lower() != ".pts" for file in files):
         return read_annotations(path, curves=curves)
     require_even(found := assemble(pts.read_without_images(files), False, False), skip=False)
-    return found.data
+    return Annotations.of(found.labels)
 
 
 def matched(

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -46,28 +46,20 @@ def read_annotations(
         exclude: the specimens to leave out, by their image's file name, with or without its suffix, or by their ID.
     """
     selection = Selection(exclude, skip_absent)
-    data = read_selected(path, y_up, curves, skip_uneven, scheme, images, selection)
+    data = read_selected(path, selection, skip_uneven, y_up=y_up, curves=curves, scheme=scheme, images=images)
     selection.require_matched()
     return data
 
 
-def read_selected(
-    path: PathLike | Sequence[PathLike],
-    y_up: bool,
-    curves: bool,
-    skip_uneven: bool,
-    scheme: Scheme | PathLike | None,
-    images: PathLike | None,
-    selection: Selection,
-) -> "Annotations":
-    """For a selection whose names may be in other files too."""
+def read_selected(path: Any, selection: Selection, skip_uneven: bool, **options: Any) -> "Annotations":
+    """For a selection whose names may be in other files too. The options are those of ``read_leniently``."""
     from lmk.annotations.annotations import Annotations  # the rest of this module needs no torch
 
     paths = list(path) if isinstance(path, list | tuple) else [path]
     require(paths, "the list of annotation files is empty; give one or more")
     parts = []
     for each in paths:
-        found = read_leniently(each, y_up, curves, scheme, images, selection)  # type: ignore[arg-type]
+        found = read_leniently(each, selection=selection, **options)
         require_even(found, skip_uneven)
         require(not found.faulty, first_of(found.faulty))
         needed = "no such image, and its height is needed, since y counts from the bottom"
@@ -81,9 +73,9 @@ def read_selected(
 
 def read_leniently(
     path: PathLike,
-    y_up: bool,
-    curves: bool,
-    scheme: Scheme | PathLike | None,
+    y_up: bool = False,
+    curves: bool = False,
+    scheme: Scheme | PathLike | None = None,
     images: PathLike | None = None,
     selection: Selection | None = None,
     keep_all: bool = False,

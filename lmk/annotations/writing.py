@@ -24,30 +24,7 @@ from lmk_runtime.images import is_path
 if TYPE_CHECKING:
     from lmk.annotations.annotations import Annotations
 
-_KEEPS = {
-    ".json": {"boxes", "names", "outlines", "occlusion", "categories", "coco", "SCALE", "individual", "sliders"},
-    ".yaml": {"boxes", "names", "mirror pairs", "occlusion", "categories", "sliders"},
-    ".csv": {"boxes", "names", "ID", "SCALE", "individual"},
-    ".tps": {"ID", "SCALE", "comments", "curves", "OUTLINES", "uneven", "sliders"},
-    ".xml": {"boxes", "names", "categories"},
-    ".pts": {"boxes"},
-    ".slp": {"names", "outlines", "mirror pairs", "individual", "video"},
-    ".nwb": {"names", "outlines", "individual", "video"},
-    ".h5": {"names", "individual"},
-}
 _NEEDS_BOXES = ".json", ".yaml", ".xml", ".pts"
-_IN_WORDS = {
-    "names": "the landmarks' names",
-    "sliders": "which points make which curve",
-    "ID": "each specimen's ID",
-    "SCALE": "each specimen's SCALE",
-    "occlusion": "which points are hidden (occluded)",
-    "OUTLINES": "each specimen's OUTLINES",
-    "coco": "COCO's ids, areas and other fields, such as segmentations and scores",
-    "uneven": "the points of specimens that have another count of them",
-    "individual": "the individuals' names",
-    "video": "the video: it names copies of the frames, in lmk's cache folder",
-}
 
 
 def write_annotations(data: "Annotations", path: PathLike) -> list[str]:
@@ -70,34 +47,12 @@ def write_annotations(data: "Annotations", path: PathLike) -> list[str]:
 
 def write_labels(data: LabelSet, path: Path, y_up: bool = False) -> list[str]:
     """``y_up`` says that y still counts from the bottom."""
-    suffix, details = output_format(path), data.details
+    suffix, details, given = output_format(path), data.details, np.isfinite(data.boxes).all(1)
     require(
         not y_up or suffix in (".csv", ".tps"), f"{path}: without the images, y cannot be turned downward; write CSV"
     )
-    given = np.isfinite(data.boxes).all(1)
-    boxed = bool(given.any())
-    held = {
-        "boxes": boxed,
-        "names": not data.scheme.is_numbered,
-        "outlines": data.scheme.outlines,
-        "mirror pairs": set(map(frozenset, data.scheme.mirror_pairs))
-        - set(map(frozenset, pairs_by_name(data.scheme.names))),
-        "video": any(each.video_frame for each in details),
-        "ID": any(each.specimen for each in details),
-        "SCALE": np.isfinite(data.scales).any(),
-        "occlusion": any(each.occluded for each in details),
-        "comments": any(each.comment for each in details),
-        "curves": any(each.curves for each in details),
-        "sliders": data.scheme.curves,
-        "OUTLINES": any(each.outlines for each in details),
-        "uneven": any(each.uneven for each in details),
-        "categories": any(each.category for each in details),
-        "coco": any(each.coco for each in details),
-        "individual": any(each.individual for each in details),
-    }
-    keeps = set(_KEEPS[suffix])
-    if held["coco"] and (suffix != ".json" or not coco.ids_can_stay(details)):  # a teacher's mark is among the entries
-        keeps -= {"coco"}
+    boxed, stated = bool(given.any()), {name for each in details for name, value in vars(each).items() if value}
+    if "coco" in stated and (suffix != ".json" or not coco.ids_can_stay(details)):  # a teacher's mark is in there
         data = replace(data, details=[replace(each, coco=None, model_placed=each.by_model) for each in details])
     data = _located(data)
     if suffix == ".tps":
@@ -107,16 +62,35 @@ def write_labels(data: LabelSet, path: Path, y_up: bool = False) -> list[str]:
         data = replace(data, boxes=np.where(given[:, None], data.boxes, made))
     if suffix in (".yaml", ".xml"):  # an image has one entry
         data = data[[row for rows in rows_by_image(data.images) for row in rows]]
+
     declared = [name for names in dict.fromkeys(each.categories for each in details) for name in names]
     categories = tuple(dict.fromkeys([*declared, *(each.category or DEFAULT_CATEGORY for each in details)]))
-    unit = data.unit if held["SCALE"] else None
-    header = Header(data.scheme, path.parent, boxed, bool(held["ID"]), unit, y_up=y_up, categories=categories)
-    header = replace(header, model_placed=any(each.by_model for each in details), individuals=bool(held["individual"]))
+    unit, scheme = data.unit if np.isfinite(data.scales).any() else None, data.scheme
+    header = Header(scheme, path.parent, boxed, "specimen" in stated, unit, y_up=y_up, categories=categories)
+    header = replace(header, model_placed=any(each.by_model for each in details), individuals="individual" in stated)
     write_instances(_by_image(data), header, path)
 
-    keeps -= {"boxes"} if suffix == ".pts" and not path.is_dir() else set()
-    keeps -= {"sliders"} if suffix == ".tps" and not tps.holds_curves(data.scheme) else set()
-    losses = [f"dropped {_IN_WORDS.get(what, what)}" for what, present in held.items() if present and what not in keeps]
+    unnamed_pairs = set(map(frozenset, scheme.mirror_pairs)) - set(map(frozenset, pairs_by_name(scheme.names)))
+    ids_went = "coco" in stated and not any(each.coco for each in data.details)
+    held = [  # what a format may drop, whether these labels have it, and the formats that keep it
+        ("boxes", boxed, ".json .yaml .csv .xml" + " .pts" * path.is_dir()),
+        ("the landmarks' names", not scheme.is_numbered, ".json .yaml .csv .xml .slp .nwb .h5"),
+        ("outlines", scheme.outlines, ".json .slp .nwb"),
+        ("mirror pairs", unnamed_pairs, ".yaml .slp"),
+        ("the video: it names copies of the frames, in lmk's cache folder", "video_frame" in stated, ".slp .nwb"),
+        ("each specimen's ID", "specimen" in stated, ".csv .tps"),
+        ("each specimen's SCALE", unit, ".json .csv .tps"),
+        ("which points are hidden (occluded)", "occluded" in stated, ".json .yaml"),
+        ("comments", "comment" in stated, ".tps"),
+        ("curves", "curves" in stated, ".tps"),
+        ("which points make which curve", scheme.curves, ".json .yaml" + " .tps" * tps.holds_curves(scheme)),
+        ("each specimen's OUTLINES", "outlines" in stated, ".tps"),
+        ("the points of specimens that have another count of them", "uneven" in stated, ".tps"),
+        ("categories", "category" in stated, ".json .yaml .xml"),
+        ("COCO's ids, areas and other fields, such as segmentations and scores", ids_went, ""),
+        ("the individuals' names", "individual" in stated, ".json .csv .slp .nwb .h5"),
+    ]
+    losses = [f"dropped {what}" for what, present, formats in held if present and suffix not in formats.split()]
     losses += ["made a box around the points of each instance that had none"] * makes_boxes
     fractional = suffix == ".xml" and any((each % 1 > 0).any() for each in (data.points, data.boxes + EDGE))
     return losses + ["rounded the coordinates to whole pixels"] * fractional

@@ -25,9 +25,7 @@ _BIOID_POINTS = [0, 1, 14, 2, 3, 9, 10, 11, 12]
 class Face9(ThreeHundredW):
     def training_split(self) -> Annotations:
         full = super().training_split()
-        data = Annotations(full.images, face9_from_68(full.points), full.boxes, scheme=FACE9)
-        data.box_source = full.box_source
-        return data
+        return full.with_points(face9_from_68(full.points), FACE9)
 
     def test_splits(self) -> dict[str, Annotations]:
         return {"lfw": read_lfw(self.folder("lfw")), "bioid": read_bioid(self.folder("bioid"))}

@@ -130,7 +130,8 @@ class Custom(SemiSupervised):
 
     def _read(self, paths: Any) -> Annotations:
         names = [str(path) for path in (paths if isinstance(paths, list) else [paths])]
-        data = read_selected(names, self.y_up, self.curves, self.skip_uneven, self.scheme, self.images, self._selection)
+        options = {"y_up": self.y_up, "curves": self.curves, "scheme": self.scheme, "images": self.images}
+        data = read_selected(names, self._selection, self.skip_uneven, **options)
         if self.pixel_size is not None:
             require(data.pixel_size is None, f"data.pixel_size: {names[0]} gives its own scales; leave this option out")
             data.pixel_size, data.unit = torch.full([len(data)], self.pixel_size), "mm"

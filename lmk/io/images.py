@@ -11,20 +11,7 @@ from torch import Tensor
 
 from lmk.errors import require
 from lmk_runtime import images as arrays
-from lmk_runtime.images import SUFFIXES, is_one_image, is_path, is_same_image, pixel_spacing
-
-__all__ = [
-    "SUFFIXES",
-    "ImageLike",
-    "image_size",
-    "is_one_image",
-    "is_path",
-    "is_same_image",
-    "pixel_spacing",
-    "to_picture",
-    "to_tensor",
-    "to_tensors",
-]
+from lmk_runtime.images import is_same_image
 
 ImageLike = arrays.ImageLike | Tensor
 

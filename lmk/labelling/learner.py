@@ -123,18 +123,11 @@ class BackgroundLearner:
                 break
         found = assemble(labels, y_up=False, curves=False)
         require(not found.faulty, f"{first_of(found.faulty)}, or skip it")
-        data = found.data
+        data = Annotations.of(found.labels)
         seen = data.points.isfinite().all(2).any(0).nonzero()[:, 0].tolist()
         if unseen := [name for at, (_, name) in enumerate(landmarks) if at not in seen]:
             warn(f"the model lacks the landmark {first_of(unseen)}, which is visible in no accepted image")
-            data = Annotations(
-                data.images,
-                data.points[:, seen],
-                data.boxes,
-                scheme=data.scheme.select(seen),
-                pixel_size=data.pixel_size,
-            )
-            data.unit, data.box_source = found.data.unit, found.data.box_source
+            data = data.with_points(data.points[:, seen], data.scheme.select(seen))
         columns = {str(each): seen.index(at) if at in seen else None for at, (each, _) in enumerate(landmarks)}
         return data, landmarks, columns
 

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from lmk.errors import require
-from lmk.io.images import ImageLike, is_one_image, to_tensors
+from lmk.io.images import ImageLike, to_tensors
 from lmk_runtime.boxes import boxes_of_image, boxes_of_images
+from lmk_runtime.images import is_one_image
 
 _DECODED_BYTES = 256 << 20
 

@@ -151,5 +151,5 @@ def test_the_lizard_jaw_with_its_points_out_of_order(data_root):
     path = data_root / "formats/tps/Sceloporine Maxilla Landmarks.TPS"
     if not path.is_file():
         pytest.skip(f"needs {path.name}")
-    (found,) = find_outliers(read_leniently(path, False, False, None).data.points)
+    (found,) = find_outliers(read_leniently(path).labels.points)
     assert found.row == 18 and found.is_conclusive and len(found.points) > 2

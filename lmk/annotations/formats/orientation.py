@@ -7,9 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from lmk_runtime.images import ImageFile
-
-# For each EXIF code: whether the viewer swaps the axes, then reverses x, and reverses y.
-_STEPS = {2: (0, 1, 0), 3: (0, 1, 1), 4: (0, 0, 1), 5: (1, 0, 0), 6: (1, 1, 0), 7: (1, 1, 1), 8: (1, 0, 1)}
+from lmk_runtime.images.arrays import ORIENTATIONS
 
 
 @dataclass(frozen=True)
@@ -25,8 +23,8 @@ class Orientation:
 
     @classmethod
     def of_file(cls, file: ImageFile) -> "Orientation":
-        swaps, across, down = _STEPS.get(file.orientation(), (0, 0, 0))
-        return cls(bool(swaps), (across, down), file.size())
+        swaps, across, down = ORIENTATIONS.get(file.orientation(), ORIENTATIONS[1])
+        return cls(swaps, (across, down), file.size())
 
     @property
     def turns(self) -> bool:

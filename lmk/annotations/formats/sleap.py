@@ -11,7 +11,7 @@ import numpy as np
 
 from lmk.annotations.formats.instances import Header, Instances
 from lmk.annotations.formats.records import Details, LabelFile, Record
-from lmk.annotations.formats.tracks import Recording, recordings, require_package
+from lmk.annotations.formats.tracks import recordings, require_package
 from lmk.errors import LmkError
 from lmk.io.backups import Backups
 from lmk.io.files import drafted
@@ -88,9 +88,13 @@ def _images(video: Any, numbers: list[int], labels: LabelFile, folder: Path | No
 def write(images: Iterable[Instances], header: Header, path: Path, backups: Backups) -> None:
     import sleap_io
 
-    skeleton, videos, frames, tracks = _skeleton(header.scheme), [], [], dict[str, Any]()
+    scheme, videos, frames, tracks = header.scheme, [], [], dict[str, Any]()
+    skeleton = sleap_io.Skeleton(list(scheme.names), name="skeleton")
+    skeleton.add_edges([(scheme.names[one], scheme.names[other]) for one, other in edges_of(scheme)])
+    skeleton.add_symmetries([(scheme.names[one], scheme.names[other]) for one, other in scheme.mirror_pairs])
     for recording in recordings(images, header):
-        videos.append(_video(recording))
+        files = [Path(os.path.abspath(each or "")).as_posix() for each in recording.photos or [recording.video]]
+        videos.append(sleap_io.Video(files if recording.photos else files[0], open_backend=bool(recording.photos)))
         instances: dict[int, list[Any]] = {number: [] for number in recording.times}
         for row in recording.rows:
             if row.track and row.track not in tracks:
@@ -108,19 +112,3 @@ def write(images: Iterable[Instances], header: Header, path: Path, backups: Back
 
 def edges_of(scheme: Scheme) -> list[tuple[int, int]]:
     return list(dict.fromkeys(edge for line in scheme.outlines for edge in pairwise(line)))
-
-
-def _skeleton(scheme: Scheme) -> Any:
-    import sleap_io
-
-    skeleton = sleap_io.Skeleton(list(scheme.names), name="skeleton")
-    skeleton.add_edges([(scheme.names[one], scheme.names[other]) for one, other in edges_of(scheme)])
-    skeleton.add_symmetries([(scheme.names[one], scheme.names[other]) for one, other in scheme.mirror_pairs])
-    return skeleton
-
-
-def _video(recording: Recording) -> Any:
-    import sleap_io
-
-    files = [Path(os.path.abspath(each or "")).as_posix() for each in recording.photos or [recording.video]]
-    return sleap_io.Video(files if recording.photos else files[0], open_backend=bool(recording.photos))

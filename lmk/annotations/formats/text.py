@@ -131,3 +131,12 @@ def plain_spaces(text: str) -> str:
 def match_key(name: str) -> str:
     """Equal for file names that differ only in case, in their kind of white space, or in how accents are stored."""
     return unicodedata.normalize("NFC", name).translate(_SPACES).casefold()
+
+
+def natural_order(name: str) -> list[str | int]:
+    """So that img9 comes before img10.
+
+    >>> sorted(["img10.png", "img9.png"], key=natural_order)
+    ['img9.png', 'img10.png']
+    """
+    return [int(part) if number % 2 else part for number, part in enumerate(re.split(r"([0-9]{1,18})", name))]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lmk.annotations.formats.records import CocoEntries, Details, Polylines
+from lmk.annotations.formats.records import CocoEntries, Details
 
 _STORED_ELSEWHERE = "size", "has_box", "model_placed", "video_frame"
 
@@ -15,18 +15,11 @@ def details_as_json(details: Details, landmarks: list[int]) -> dict[str, Any]:
 
 
 def details_from_json(fields: dict[str, Any], landmarks: list[int], coco: CocoEntries | None) -> Details:
-    return Details(
-        specimen=fields.get("specimen"),
-        comment=fields.get("comment"),
-        tps_image=fields.get("tps_image"),
-        occluded=tuple(landmarks.index(each) for each in fields.get("occluded", ()) if each in landmarks),
-        curves=_polylines(fields.get("curves", ())),
-        outlines=_polylines(fields.get("outlines", ())),
-        category=fields.get("category"),
-        categories=tuple(fields.get("categories", ())),
-        coco=coco,
-        individual=fields.get("individual"),
-    )
+    texts = {key: fields.get(key) for key in ("specimen", "comment", "tps_image", "category", "individual")}
+    lines = {key: tuple(tuple(map(tuple, line)) for line in fields.get(key, ())) for key in ("curves", "outlines")}
+    occluded = tuple(landmarks.index(each) for each in fields.get("occluded", ()) if each in landmarks)
+    given: dict[str, Any] = texts | lines
+    return Details(**given, occluded=occluded, categories=tuple(fields.get("categories", ())), coco=coco)
 
 
 class CocoNumbering:
@@ -45,7 +38,3 @@ class CocoNumbering:
         self._last += 1
         new = {"id": self._last, "category_id": self._stored["category"]}
         return CocoEntries(self._stored["document"], entry, new | (annotation or {}))
-
-
-def _polylines(lines: Any) -> Polylines:
-    return tuple(tuple((x, y) for x, y in line) for line in lines)

@@ -1,15 +1,13 @@
 """What a folder holds. No image is opened, so that thousands are listed at once."""
 
 import os
-import re
 from collections.abc import Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from lmk.annotations.formats.text import natural_order
 from lmk.io.video import is_video
 from lmk_runtime.images import SUFFIXES, is_image_file
-
-_DIGITS = re.compile("([0-9]+)")
 
 
 @dataclass
@@ -42,16 +40,9 @@ def list_folder(folder: Path, passed_over: Set[Path]) -> FolderContents:
                 found.videos.append(prefix + entry.name)
             else:
                 (found.images if is_image_file(file) else found.others).append(prefix + entry.name)
-    return FolderContents(*(sorted(names, key=natural_order) for names in vars(found).values()))
-
-
-def natural_order(name: str) -> tuple[list[str | int], str]:
-    """
-    >>> sorted(["wing10.jpg", "Wing2.jpg", "wing1.jpg"], key=natural_order)
-    ['wing1.jpg', 'Wing2.jpg', 'wing10.jpg']
-    """
-    parts = _DIGITS.split(name.casefold())
-    return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
+    for names in vars(found).values():
+        names.sort(key=lambda name: (natural_order(name.casefold()), name))
+    return found
 
 
 def _leads_to_a_file_in(folder: Path, link: str) -> bool:

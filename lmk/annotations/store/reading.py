@@ -31,7 +31,7 @@ _LEFT_OUT = {
 LeftOut = list[tuple[str, str]]  # images' names, and why
 
 
-def read_store(work: Path, with_model: bool = False) -> LabelFile:
+def read_store(work: Path) -> LabelFile:
     """For jobs that read it as they would a file."""
     store = LabelStore(work.resolve())
     with store.copy_in_memory() as tables:
@@ -41,7 +41,7 @@ def read_store(work: Path, with_model: bool = False) -> LabelFile:
         store.export_folder(folder) != folder
     )
     require(not changed, f"{first_of(changed)} has changed since its labels were copied into {work}; {cure}")
-    labels, _ = stored_labels(store, with_model)
+    labels, _ = stored_labels(store)
     require(labels.records, first_of(labels.notes) or f"{work}: no image is accepted yet; label some with lmk label")
     labels.notes += [f"{folder / source['paths'][0]}: {source['fault']}"] if source and "fault" in source else []
     return labels

@@ -14,11 +14,11 @@ from torch import Tensor
 from lmk.annotations.annotations import Annotations
 from lmk.annotations.photos import rows_by_image
 from lmk.geometry import bounding_boxes
-from lmk.io.images import is_path
 from lmk.io.video import read_frames
 from lmk.metrics import match_instances
 from lmk.pipeline.landmarker import Landmarker
 from lmk.pipeline.tracker import Tracker
+from lmk_runtime.images import is_path
 from lmk_runtime.results import Tracked
 
 _SIGMA = 0.025  # SLEAP's, for every landmark; it is COCO's for an eye

@@ -11,13 +11,13 @@ from torch import Tensor
 
 from lmk.annotations.annotations import Annotations
 from lmk.geometry import box_side, box_to_image, transform
-from lmk.io.images import is_path
 from lmk.metrics import LOCATOR, WHOLE_IMAGE, is_fraction
 from lmk.pipeline.landmarker import Landmarker
 from lmk.training.examples import Examples
 from lmk.workflows.evaluate.scoring import Scored, normaliser_for
 from lmk.workflows.predict.novelty import relative_errors
 from lmk.workflows.train.interval import mean_error_interval, most_missed
+from lmk_runtime.images import is_path
 
 _POOR, _POOR_BY_DISTANCE = 0.02, 0.08  # of the specimen's size; of a scheme's own distance, such as between the eyes
 _FEW, _SAMPLED = 100, 12  # instances

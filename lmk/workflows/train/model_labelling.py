@@ -18,7 +18,7 @@ from lmk.backend import Device
 from lmk.datasets.sets import SemiSupervised
 from lmk.errors import LmkError, first_of, require, warn
 from lmk.io.files import as_path
-from lmk.io.images import is_path, to_picture, to_tensor
+from lmk.io.images import to_picture, to_tensor
 from lmk.io.video import count_frames
 from lmk.io.video.stills import cached_stills
 from lmk.pipeline.landmarker import Landmarker, load
@@ -27,6 +27,7 @@ from lmk.scheme import Scheme
 from lmk.teachers import face_mesh
 from lmk.workflows.config.settings import TrainJob
 from lmk.workflows.predict.sources import list_sources
+from lmk_runtime.images import is_path
 
 LABELS_FILE = "model-labelled.json"
 TRAINED_TEACHERS = "unet", "deep"  # trained first, on the labels that there are

@@ -59,7 +59,7 @@ def test_a_row_of_totals_is_no_specimen_unless_an_image_is_called_so(saved, name
     if name == "wide.csv":
         assert len(lmk.read_annotations(saved(name, table.replace(".png", "")))) == 2
         saved("mean.png", "")
-        assert len(read_leniently(saved(name, table.replace("Total:", "mean")), False, False, None).data) == 3
+        assert len(read_leniently(saved(name, table.replace("Total:", "mean"))).labels) == 3
 
 
 def test_tps_scales_and_curves_and_a_table_whose_y_points_up(saved):
