@@ -9,10 +9,11 @@ import pytest
 from PIL import Image
 
 import lmk
+from lmk.errors import LmkWarning
 from lmk.labelling.landmarks import set_landmarks
 from lmk.labelling.project import LabelProject
 from lmk.labelling.watcher import FolderWatcher
-from tests.labelling.steps import cells_of, edit, name_landmarks, place, summaries, swap
+from tests.labelling.steps import cells_of, edit, name_landmarks, place, question, summaries, swap
 from tests.support.samples import ROOT
 
 
@@ -119,6 +120,27 @@ def test_a_store_of_format_1_opens_whole(tmp_path):
     FolderWatcher(project).look()
     assert cells_of(project, "w1.png") == answers["cells"]["w2.png"] | {"1/1": {"xy": [3.5, 3]}}
     assert cells_of(project, "w2.png") == answers["cells"]["w1.png"]
+
+
+def test_a_store_of_format_2_opens_whole(tmp_path):
+    stored = ROOT / "tests/labelling/stored_labels/v2"
+    answers, folder = json.loads((stored / "answers.json").read_text()), tmp_path / "wings"
+    shutil.copytree(stored / "wings", folder)
+    (folder / "renamed.png").rename(folder / "moved.png")  # only its stored fingerprint can tell
+    FolderWatcher(project := LabelProject.open(folder, folder / "lmk-labels")).look()
+    (folder / "moved.png").rename(folder / "renamed.png")
+    FolderWatcher(project).look()
+
+    with pytest.warns(LmkWarning, match="w5.png: it has changed"):
+        data = lmk.read_annotations(folder / "lmk-labels")
+    assert [image.relative_to(folder).as_posix() for image in data.images] == answers["images"]
+    assert data.points.nan_to_num(-1).tolist() == answers["points"] and list(data.scheme.names) == answers["names"]
+    assert [[name, list(points), *ends] for name, points, *ends in data.scheme.curves] == answers["curves"]
+    assert data.pixel_size.tolist() == answers["pixel_size"]
+    assert [each.specimen for each in data.details] == answers["ids"]
+    assert {name: each["status"] for name, each in summaries(project).items()} == answers["statuses"]
+    assert {name: cells_of(project, name) for name in summaries(project)} == answers["cells"]
+    assert question(project, "w5.png")["cells"] == answers["offered"]
 
 
 def test_the_migration_asks_about_an_image_of_another_size(tmp_path):
