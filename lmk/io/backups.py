@@ -9,7 +9,7 @@ import filecmp
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
@@ -72,11 +72,20 @@ class Backups:
         with suppress(OSError):
             _add_note(path.parent, _note(self._kind, path, file_digest(draft)))
 
-    def retire(self, path: Path) -> Path:
-        """Take a file out of use, and keep it under a backup's name."""
-        backup = self._back_up(path)
-        path.unlink()
-        return backup
+    def retire(self, labels: Iterable[Path], images: Iterable[Path]) -> None:
+        """Take files out of use, and keep them under backups' names. The warning counts only the labels."""
+        for files, made in (labels, self.made), (images, []):
+            for path in files:
+                made.append(self._back_up(path))
+                path.unlink()
+
+    def note_copies(self, folder: Path, names: Iterable[str]) -> None:
+        """Of images that lmk has put beside their labels. Their sizes stand in for digests, which would be slow."""
+        with suppress(OSError):
+            _add_note(folder, "\n".join(_copy_note(folder / name) for name in names))
+
+    def is_copy(self, path: Path) -> bool:
+        return path.is_file() and _copy_note(path) in self.notes_of(path.parent)
 
     def notes_of(self, folder: Path) -> set[str]:
         if folder not in self._notes:
@@ -114,3 +123,7 @@ def _add_note(folder: Path, line: str) -> None:
 
 def _note(kind: str, path: Path, digest: str) -> str:
     return hashlib.sha256(os.fsencode(f"{kind}/{path.name}/{digest}")).hexdigest()[:32]
+
+
+def _copy_note(path: Path) -> str:
+    return _note("copy", path, str(path.stat().st_size))

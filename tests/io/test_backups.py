@@ -113,3 +113,34 @@ def test_a_name_that_is_too_long_takes_one_short_line(name):
     with pytest.raises(lmk.LmkError, match="too long"), claim(name, overwrite=False):
         pass
     assert files() == {}
+
+
+def photos_with_points(folder, *names):
+    Path(folder).mkdir(exist_ok=True)
+    for name in names:
+        Image.new("L", (9, 9)).save(Path(folder, name))
+    images = [Path(folder, name) for name in names]
+    return lmk.Annotations(images, [[[1.0, 2.0], [5.0, 7.0]]] * len(names))
+
+
+@pytest.mark.parametrize("output", ["out", "out/data.yaml"])
+def test_a_second_export_reads_back_without_the_first_and_loses_nothing(output):
+    first = photos_with_points("in", "a.png", "b.png", "c.png")
+    lmk.write_annotations(lmk.Annotations(first.images, first.points, [[0, 0, 6, 8]] * 3), output)
+    Path("out/notes.csv").write_text("mine")
+    before = {path.name: path.read_bytes() for path in Path("out").rglob("*.*")}
+    assert said_by(lambda: lmk.write_annotations(photos_with_points("in", "a.png", "b.jpg"), output))
+
+    again = lmk.read_annotations(output)
+    assert [image.name for image in again.images] == ["a.png", "b.jpg"] and again.boxes is None
+    now = {path.name: path.read_bytes() for path in Path("out").rglob("*.*")}
+    gone = before.keys() - now.keys()
+    assert {"b.png", "c.png"} < gone and all(now[f"{name}.1.bak"] == before[name] for name in gone)
+    assert now["notes.csv"] == b"mine"
+
+
+def test_labels_beside_a_persons_own_photos_stay_and_are_named():
+    data = photos_with_points("mine", "a.png", "b.png")
+    lmk.write_annotations(data, "mine")
+    (message,) = said_by(lambda: lmk.write_annotations(data[:1], "mine"))
+    assert "b.pts is no part of this output" in message and len(lmk.read_annotations("mine")) == 2

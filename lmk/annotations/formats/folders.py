@@ -17,11 +17,13 @@ class FolderDraft:
 
     def __init__(self, folder: Path, draft: Path) -> None:
         self._folder, self._draft, self._stems, self._made = folder, draft, set[str](), set[str]()
+        self._names: set[str] = set()  # of all its files, also those that were there already
         self.labels: list[str] = []
         self.images: list[str] = []
 
     def write(self, name: str, text: str) -> None:
         self.labels.append(name)
+        self._names.add(match_key(name))
         self._put(name, text.encode("utf-8", "backslashreplace"))
 
     def copy(self, image: Path | None, within: str = "", stem: str | None = None) -> str:
@@ -33,6 +35,7 @@ class FolderDraft:
             stem = f"{wanted}_{len(self._stems)}" if stem == wanted else f"{stem}_"
         self._stems.add(match_key(stem))
         name, content = f"{within}{stem}{image.suffix}", image.read_bytes()
+        self._names.add(match_key(name))
         if os.path.exists(place := os.path.join(self._folder, name)):
             require(
                 Path(place).read_bytes() == content, f"{place}: another image has this name; choose an empty folder"
@@ -41,6 +44,11 @@ class FolderDraft:
             self.images.append(name)
             self._put(name, content)
         return stem
+
+    def others(self, within: str = "") -> list[Path]:
+        """What else lies there, and would be read with these files."""
+        names = sorted(name for name in os.listdir(self._folder / within) if not name.startswith("."))
+        return [self._folder / within / name for name in names if match_key(within + name) not in self._names]
 
     def _put(self, name: str, content: bytes) -> None:
         if (within := os.path.dirname(name)) not in self._made:

@@ -7,12 +7,13 @@ from pathlib import Path
 
 from lmk.annotations.formats.box_table import BOX_TABLE, COLUMNS, read_box_table
 from lmk.annotations.formats.cells import csv_line
-from lmk.annotations.formats.folders import drafted_folder
+from lmk.annotations.formats.folders import FolderDraft, drafted_folder
 from lmk.annotations.formats.instances import Header, Instances, rounded
 from lmk.annotations.formats.records import Details, LabelFile, Record, refuse_3d
 from lmk.annotations.formats.text import coordinate, match_key, number_fields, read_text
-from lmk.errors import require
+from lmk.errors import first_of, require, warn
 from lmk.io.backups import Backups
+from lmk.io.files import writing
 from lmk_runtime.images import is_image_file
 
 # After the version, and with no space, since other readers count the header's lines or its words.
@@ -89,6 +90,22 @@ def write(images: Iterable[Instances], header: Header, path: Path, backups: Back
                 boxes.append([f"./{stem}{instances.image.suffix}", *rounded(instances.some_boxes()[row])])
         if boxes and not lone:
             folder.write(BOX_TABLE, "".join(map(csv_line, [COLUMNS, *boxes])))
+    if not lone:
+        with writing(path):
+            _retire_earlier_export(folder, path, backups)
+
+
+def _retire_earlier_export(folder: FolderDraft, path: Path, backups: Backups) -> None:
+    """Its files are known by the images that lmk copied. A person's own photos stay, and so do their labels."""
+    backups.note_copies(path, folder.images)
+    others = folder.others()
+    copies = list(filter(backups.is_copy, others))
+    stems, labels = {copy.stem for copy in copies}, [file for file in others if file.suffix.lower() == ".pts"]
+    kept = [file for file in labels if file.stem not in stems]
+    boxes = [file for file in others if file.name == BOX_TABLE and not kept]
+    backups.retire([*(file for file in labels if file.stem in stems), *boxes], copies)
+    if kept:
+        warn(f"{first_of(kept)} is no part of this output, but will be read with it; if it is stale, move it away")
 
 
 def _by_stem(files: Iterable[Path]) -> dict[str, Path]:

@@ -183,12 +183,10 @@ def write(images: Iterable[Instances], header: Header, path: Path, backups: Back
     if outside:
         warn(f"YOLO refuses a point outside its image, so such points are written as missing: in {first_of(outside)}")
     # Whatever lies in a split's folders is part of it, and an image with no label file counts as background.
-    older = {file.stem: file for file in _label_files(path.parent / "labels" / split) if file.stem not in written}
     with writing(path.parent):
-        backups.made += map(backups.retire, older.values())
-        for image in sorted((path.parent / "images" / split).glob("*")):
-            if image.stem in older:
-                backups.retire(image)
+        older = [file for file in _label_files(path.parent / "labels" / split) if file.stem not in written]
+        stems, others = written | {file.stem for file in older}, folder.others(f"images/{split}/") if written else []
+        backups.retire(older, [image for image in others if image.stem in stems and image.suffix.lower() in SUFFIXES])
 
 
 def _line(points: list[list[float]], corners: np.ndarray, details: Details, header: Header) -> str:
