@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -44,17 +44,19 @@ class _Square(NamedTuple):
 
 
 class FaceMeshTeacher:
-    def __init__(self, wheel: Path | None = None, jaw_shares: Sequence[float] = JAW_SHARES) -> None:
+    """With ``irises``, its meshes have 478 vertices in place of 468, and finer eyes and lips."""
+
+    def __init__(
+        self, wheel: Path | None = None, jaw_shares: Sequence[float] = JAW_SHARES, irises: bool = False
+    ) -> None:
         self._jaw_shares = jaw_shares
         try:
-            from ai_edge_litert.interpreter import Interpreter
+            from lmk.teachers.networks import AttentionMesh, network_of
         except ImportError as error:
             raise LmkError('MediaPipe as a teacher needs an extra; run pip install ".[mediapipe]"') from error
-        self._detector, self._mesh = (
-            Interpreter(model_content=network, num_threads=torch.get_num_threads()) for network in read_networks(wheel)
-        )
-        self._detector.allocate_tensors()
-        self._mesh.allocate_tensors()
+        detector, plain, with_irises = read_networks(wheel)
+        self._detector = network_of(detector)
+        self._mesh = AttentionMesh(with_irises) if irises else network_of(plain)
 
     def __call__(self, picture: Image.Image) -> tuple[Tensor, Tensor, int]:
         """The ``(n, 68, 2)`` points of an RGB picture's faces, their boxes, and how many other faces were left out."""
@@ -82,7 +84,11 @@ class FaceMeshTeacher:
         coordinates and with depths, and the lesser logit that a face is there."""
         (left, top, right, bottom), reduced = box, cache(picture.reduce)
         square = _Square(complex(left + right + 1, top + bottom + 1) / 2, _MARGIN * max(right - left, bottom - top))
-        square = _square_around(self._vertices(reduced, square)[0])
+        return self.views_around(picture, self._vertices(reduced, square)[0])
+
+    def views_around(self, picture: Image.Image, near: np.ndarray) -> tuple[np.ndarray, float]:
+        """The same, framed by vertices that are nearly right."""
+        square, reduced = _square_around(near), cache(picture.reduce)
         views = [self._vertices(reduced, square, mirror) for mirror in (False, True)]
         vertices = [np.stack([flat.real - 0.5, flat.imag - 0.5, depths], 1) for flat, depths, _ in views]
         return np.stack(vertices).astype(np.float32), min(presence for _, _, presence in views)
@@ -97,7 +103,7 @@ class FaceMeshTeacher:
         cells = (np.arange(_SIZE // _STRIDE) + 0.5) * _STRIDE
         anchors, parts = (cells + 1j * cells[:, None]).ravel(), []
         for window in _windows(*reduced(1).size):
-            offsets, logits = _run(self._detector, _crop(reduced, window) / 127.5 - 1)
+            offsets, logits = map(np.ravel, self._detector(_crop(reduced, window) / 127.5 - 1))
             rows = np.flatnonzero(logits >= np.log(_LEAST_SCORE / (1 - _LEAST_SCORE)))
             centre, size, left_eye, right_eye = offsets.view(np.complex64).reshape(len(anchors), -1)[rows, :4].T
             side = np.maximum(size.real, size.imag) * window.across.real / _SIZE
@@ -126,10 +132,10 @@ class FaceMeshTeacher:
     ) -> tuple[np.ndarray, np.ndarray, float]:
         """The ``(468,)`` vertices, their depths in pixels, and the logit that a face is there."""
         crop = _crop(reduced, square)
-        values, presence = _run(self._mesh, (crop[:, ::-1] if mirror else crop) / 255)
+        values, presence = self._mesh((crop[:, ::-1] if mirror else crop) / 255)
         x, y, z = values.reshape(-1, 3).T
         vertices = _to_image((_SIZE - x if mirror else x) + 1j * y, square)
-        return vertices, z * abs(square.across) / _SIZE, float(presence[0])
+        return vertices, z * abs(square.across) / _SIZE, presence.item()
 
 
 def _windows(width: int, height: int) -> Iterator[_Square]:
@@ -163,9 +169,3 @@ def _crop(reduced: Callable[[int], Image.Image], square: _Square) -> np.ndarray:
     matrix = step.real, -step.imag, corner.real, step.imag, step.real, corner.imag
     crop = reduced(factor).transform((_SIZE, _SIZE), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
     return np.asarray(crop, np.float32)
-
-
-def _run(network: Any, pixels: np.ndarray) -> list[np.ndarray]:
-    network.set_tensor(network.get_input_details()[0]["index"], pixels[None])
-    network.invoke()
-    return [network.get_tensor(output["index"]).ravel() for output in network.get_output_details()]

@@ -1,4 +1,4 @@
-"""MediaPipe's two face networks, out of its wheel.
+"""MediaPipe's face networks, out of its wheel.
 
 No release of the package can serve: up to 0.10.21 it needs NumPy 1, and later ones hold no networks.
 """
@@ -23,6 +23,9 @@ _SHA256 = {
         "2c3728e6da56f21e21a320433396fb06d40d9088f2247c05e5635a688d45dfe1"
     ),
     "face_landmark/face_landmark.tflite": "1055cb9d4a9ca8b8c688902a3a5194311138ba256bcc94e336d8373a5f30c814",
+    "face_landmark/face_landmark_with_attention.tflite": (
+        "e06a804e0144f9929eda782122916b35d60c697c3c9344013ca2bbe76a6ce2b4"
+    ),
 }
 
 
@@ -31,7 +34,7 @@ def cached_wheel() -> Path:
 
 
 def read_networks(wheel: Path | None) -> list[bytes]:
-    """The detector and the mesh network. With no wheel, pip downloads one at first use."""
+    """The detector, the mesh network, and that with irises. With no wheel, pip downloads one at first use."""
     if wheel is None:
         wheel = cached_wheel()
         if not wheel.is_file():

@@ -5,6 +5,7 @@ import zipfile
 import numpy as np
 import pytest
 import torch
+from matplotlib import cbook
 from PIL import Image
 
 import lmk
@@ -86,3 +87,13 @@ def test_a_failed_download_names_its_cause_and_the_way_round(tmp_path, monkeypat
     with pytest.raises(lmk.LmkError, match=r"\(no route\); run `pip download mediapipe==0.10.21.*data.teacher"):
         mediapipe_files.read_networks(None)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_irises_lie_in_the_eyes_and_agree_with_their_mirror_image(teacher):
+    portrait = Image.open(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))
+    box = teacher(portrait)[1][0].tolist()
+    (plain, _), (fine, presence) = teacher.views(portrait, box), FaceMeshTeacher(irises=True).views(portrait, box)
+    assert fine.shape == (2, 478, 3) and presence > 0
+    assert np.linalg.norm(fine[0, :468] - plain[0], axis=1).mean() < 4  # the eyes' outer corners are 115 pixels apart
+    assert np.abs(fine[0, [468, 473], :2] - fine[1, [473, 468], :2]).max() < 1.5
+    assert np.abs(fine[0, [468, 473], :2] - plain[0, [[33, 133], [263, 362]], :2].mean(1)).max() < 4
