@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from lmk.errors import require
 from lmk.scheme import Scheme
 
 if TYPE_CHECKING:
@@ -62,6 +63,11 @@ FACE9 = Scheme(
 FACE9_CORNERS = [3, 4, 5, 6, 7, 8]
 
 _MOST_ASYMMETRY = 0.6
+
+
+def require_face68(count: int, key: str) -> None:
+    """The centres of the two irises may follow the 68."""
+    require(count in (68, 70), f"{key} is for faces of 68 points, not {count}; set it to 0")
 
 
 def face9_from_68(points: "Tensor") -> "Tensor":

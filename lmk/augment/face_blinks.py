@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lmk.annotations.face_schemes import require_face68
 from lmk.augment.transfers import upload
-from lmk.errors import require
 
 _UPPER, _LOWER = [[37, 38], [43, 44]], [[41, 40], [47, 46]]
 _CORNERS = [36, 42], [39, 45]
@@ -14,7 +14,7 @@ _LASHES = 0.08  # the width of their line, in eye widths. It moves with the lid,
 
 def shut_eyes(pictures: Tensor, points: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
     """Draw the upper lids of ``(n, S, S)`` faces down, most of them all the way. Their ``(n, 68, 2)`` pixels follow."""
-    require(points.shape[1] == 68, f"shut_eyes is for faces of 68 points, not {points.shape[1]}; set it to 0")
+    require_face68(points.shape[1], "shut_eyes")
     count, size, device = *pictures.shape[:2], pictures.device
     amount, skin, darkness, lift = torch.rand(4, count, 1, generator=generator)
     winks = torch.rand(count, 2, generator=generator) < 0.06

@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from lmk import core
+from lmk.annotations.face_schemes import require_face68
 from lmk.augment.face_coverings import draw_face_coverings
 from lmk.augment.painting import FIELDS, Fill, RoundedBox, blackened, paint
 from lmk.augment.transfers import upload
 from lmk.backend import kernels_for
-from lmk.errors import require
 from lmk.ranges import Share, Within
 
 _BLUR_REACH = 4  # pixels each way
@@ -173,7 +173,7 @@ def _draw_occluders(points: Tensor, side: float, generator: torch.Generator) -> 
 def _draw_boxes(points: Tensor, side: float, photometric: Photometric, generator: torch.Generator) -> Tensor:
     boxes = _draw_shadows(points, side, photometric.shadows, generator)[:, None]
     if photometric.face_coverings:
-        require(points.shape[1] == 68, f"face_coverings is for faces of 68 points, not {points.shape[1]}; set it to 0")
+        require_face68(points.shape[1], "face_coverings")
         covered = torch.rand(len(points), generator=generator) < photometric.face_coverings
         coverings = draw_face_coverings(points[covered], generator)
         all_coverings = torch.zeros(len(points), coverings.shape[1], FIELDS).index_put_((covered,), coverings)

@@ -16,8 +16,9 @@ from lmk.scheme import Scheme
 FORMAT_VERSION = 3
 KEY = "lmk"  # one key alone, since safetensors orders several at random, and equal models should be equal files
 
-_READ_BY_KERNELS = "cascade.", "pruner.", "convolutional.", "boosted.", "pose_search."
-_INTEGERS = {"codes": torch.int8, **dict.fromkeys(["features", "origins", "sampling_points", "nearest"], torch.long)}
+_READ_BY_KERNELS = "cascade.", "mesh.", "pruner.", "convolutional.", "boosted.", "pose_search."
+_INDICES = "features", "origins", "sampling_points", "nearest", "neighbours"
+_INTEGERS = {"codes": torch.int8, **dict.fromkeys(_INDICES, torch.long)}
 
 
 def encode(

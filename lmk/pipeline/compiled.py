@@ -11,6 +11,7 @@ from lmk.features.crops import views_of
 from lmk.locate.locator import Locator
 from lmk.parts.encoding import encode
 from lmk.pipeline.method import ImageBatch, Method
+from lmk.regression.mesh import Mesh
 from lmk.scheme import Curve, Scheme
 from lmk.shapes import ScoredShapes
 from lmk_runtime.core import library
@@ -33,11 +34,14 @@ class CompiledModel(Model):
     split = staticmethod(_take_turns)
 
     @classmethod
-    def of(cls, method: Method, locator: Locator | None = None, curves: Sequence[Curve] = ()) -> "CompiledModel | None":
+    def of(
+        cls, method: Method, locator: Locator | None = None, curves: Sequence[Curve] = (), mesh: Mesh | None = None
+    ) -> "CompiledModel | None":
         """None unless the core runs every part."""
         library()  # its absence is no reason to fall back
+        names = list(map(str, range(len(mesh.neighbours if mesh else method.mean))))
         try:
-            model = cls(encode([locator, method], Scheme(list(map(str, range(len(method.mean)))), curves=curves)))
+            model = cls(encode([locator, method, mesh], Scheme(names, curves=curves)))
         except LmkError:
             return None
         return None if model.lacks_search else model

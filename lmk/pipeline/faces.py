@@ -16,7 +16,8 @@ def head_pose(points: Any) -> Tensor:
     So rotating the image changes the roll alone, which runs from -180 to 180.
 
     Args:
-        points: ``(n, 68, 2)``, or ``(68, 2)`` for one face. Those that are NaN are left out.
+        points: ``(n, K, 2)``, or ``(K, 2)`` for one face, where K is 68 or 478.
+            Those that are NaN are left out.
     Returns:
         ``(n, 3)`` or ``(3,)``, NaN for a face with too few points.
     """
@@ -27,8 +28,8 @@ def eye_openness(points: Any, visibility: Any = None) -> Tensor:
     """The gap between the lids over the eye's width, as seen from the front: 0 when shut, and about 0.3 when open.
 
     Args:
-        points: ``(n, 68, 2)``, or ``(68, 2)`` for one face.
-        visibility: ``(n, 68)`` or ``(68,)``, as a prediction has it. It tells which eyes are covered.
+        points: ``(n, K, 2)``, or ``(K, 2)`` for one face, where K is 68 or 478.
+        visibility: ``(n, K)`` or ``(K,)``, as a prediction has it. It tells which eyes are covered.
     Returns:
         ``(n, 2)`` or ``(2,)``, for the eye on the image's left and then the other. NaN where a lid is, for a covered
         eye, and for the far eye past 60° of yaw.
@@ -40,7 +41,7 @@ def five_points(points: Any) -> Tensor:
     """ArcFace's points: the left and right eye's centre, the nose tip, and the left and right corner of the mouth.
 
     Args:
-        points: ``(n, K, 2)``, or ``(K, 2)`` for one face, where K is 68, 9 or 5.
+        points: ``(n, K, 2)``, or ``(K, 2)`` for one face, where K is 478, 68, 9 or 5.
     Returns:
         ``(n, 5, 2)`` or ``(5, 2)``. Left is the image's left.
     """

@@ -1,7 +1,7 @@
 """The model as users hold it."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import accumulate, pairwise
@@ -25,6 +25,7 @@ from lmk.pipeline.model_file import read_model
 from lmk.pipeline.onnx_graphs import OnnxGraphs
 from lmk.pipeline.pipeline import UPRIGHT, Pipeline
 from lmk.pipeline.search import pad_rows, search_padded
+from lmk.regression.mesh import Mesh
 from lmk.scheme import Scheme
 from lmk_runtime.curves import evenly_spaced
 from lmk_runtime.finder import Finder
@@ -33,6 +34,7 @@ from lmk_runtime.paths import find_model, model_file
 from lmk_runtime.results import Prediction
 
 _GIVEN_BOXES = Locator()
+_Finish = Callable[[Prediction[Tensor]], Prediction[Tensor]]
 
 
 class Landmarker(nn.Module):
@@ -46,13 +48,20 @@ class Landmarker(nn.Module):
 
     method: Method
     locator: Locator | None
+    mesh: Mesh | None
     _modules: WatchedModules
 
     def __init__(
-        self, method: Method, locator: Locator | None, scheme: Scheme, origin: dict[str, Any], terms: str | None
+        self,
+        method: Method,
+        locator: Locator | None,
+        scheme: Scheme,
+        origin: dict[str, Any],
+        terms: str | None,
+        mesh: Mesh | None = None,
     ) -> None:
         super().__init__()
-        vars(self)["_modules"] = WatchedModules(method=method, locator=locator)
+        vars(self)["_modules"] = WatchedModules(method=method, locator=locator, mesh=mesh)
         self.scheme, self.origin, self.terms = scheme, origin, terms
         self.eval()
 
@@ -64,6 +73,11 @@ class Landmarker(nn.Module):
     def has_locator(self) -> bool:
         """Whether it finds instances by itself, and so needs no boxes."""
         return self._own("locator") is not None
+
+    @property
+    def has_depths(self) -> bool:
+        """Whether its results have depths."""
+        return self._own("mesh") is not None
 
     @property
     def whole_image(self) -> bool:
@@ -116,11 +130,16 @@ class Landmarker(nn.Module):
             )
             return [each.each(torch.from_numpy) for each in found]
         options = Search(min_size, threshold, max_count, locator, rotation)
+        return self._found(images, boxes, options, self._finished, bgr, box_format)
+
+    def _found(
+        self, images: Any, boxes: Any, options: Search, finish: _Finish, bgr: bool = False, box_format: str = "xyxy"
+    ) -> list[Prediction[Tensor]]:
         with self._computing() as parts:
             if boxes is None:
-                return [self._spaced(each.found) for each in parts.search(listed(images, bgr), options)]
+                return [finish(each.found) for each in parts.search(listed(images, bgr), options)]
             request = make_request(images, boxes, bgr, box_format)
-            fits = self._spaced(parts.fit_request(request, options))
+            fits = finish(parts.fit_request(request, options))
         return [fits.rows(slice(*ends)) for ends in pairwise(accumulate(request.counts, initial=0))]
 
     def trace(self, images: Any, boxes: Any = None) -> list[dict[str, Tensor]]:
@@ -153,7 +172,7 @@ class Landmarker(nn.Module):
             return compiled.fit(ImageBatch(images, index), boxes).shapes
         with self._computing(may_wait=False) as parts:
             shapes = parts.fit(ImageBatch(images, index), boxes, UPRIGHT, scored=False).shapes
-            return evenly_spaced(shapes, self.scheme.curves, torch)
+            return mesh(shapes)[0] if (mesh := _mesh(self)) else evenly_spaced(shapes, self.scheme.curves, torch)
 
     def detect(
         self,
@@ -179,16 +198,16 @@ class Landmarker(nn.Module):
         require(self.has_locator, "this model has no locator; give it boxes, as in model(images, boxes)")
         options = Search(min_size, threshold, max_count, None, rotation)
         with self._computing(may_wait=False) as parts:
-            if images.dtype == torch.uint8 and self.in_core():  # predict would stretch floats to their full range
+            if len(images) and images.dtype == torch.uint8 and self.in_core():  # predict would stretch floats
                 return pad_rows(
                     (each.rows(None) for each in self.predict(list(images), **vars(options))), parts.method, max_count
                 )
-            return self._spaced(search_padded(parts.method, parts.locator, in_range(images), options))
+            return self._finished(search_padded(parts.method, parts.locator, in_range(images), options))
 
     def save(self, path: PathLike) -> None:
         """Write the model file, atomically. In a folder, it is named ``model.safetensors``."""
         locator, method = self._own("locator"), self._own("method")
-        parts = OnnxGraphs.of(method, locator), locator, method
+        parts = OnnxGraphs.of(method, locator), locator, method, self._own("mesh")
         write_atomically(model_file(path), encode(parts, self.scheme, self.origin, self.terms))
 
     def finder(self, search: Search) -> CompiledModel | Finder:
@@ -197,7 +216,7 @@ class Landmarker(nn.Module):
             return compiled
 
         def predict(frame: np.ndarray, boxes: np.ndarray | None = None) -> Prediction[np.ndarray]:
-            return as_arrays(self.predict(frame, boxes, **vars(search))[0])
+            return as_arrays(self._found(frame, boxes, search, self._spaced)[0])
 
         def follow(frame: np.ndarray, points: np.ndarray, boxes: np.ndarray) -> Prediction[np.ndarray]:
             with self._computing() as parts:
@@ -205,13 +224,24 @@ class Landmarker(nn.Module):
                 return as_arrays(self._spaced(found))
 
         locator = named_locator(search.locator) if search.locator else self._own("locator")
-        return Finder(predict if locator else None, predict, follow if (locator or _GIVEN_BOXES).follows else None)
+        finder = Finder(predict if locator else None, predict, follow if (locator or _GIVEN_BOXES).follows else None)
+        if not (mesh := self._own("mesh")):
+            return finder
+
+        def densify(found: Prediction[np.ndarray]) -> Prediction[np.ndarray]:
+            with self._computing():
+                return as_arrays(self._finished(found.each(torch.from_numpy)))
+
+        return replace(finder, fitted_points=len(mesh.mean), densify=densify)
 
     def in_core(self) -> CompiledModel | None:
         """Its twin in the compiled core, if it is on the CPU and the core runs all of it."""
         if self._modules.asked:
             self._check(may_wait=False)
         return _compiled(self) if kernels_for(_device(self)) == "core" else None
+
+    def _finished(self, found: Prediction[Tensor]) -> Prediction[Tensor]:
+        return mesh.densified(found) if (mesh := _mesh(self)) else self._spaced(found)
 
     def _spaced(self, found: Prediction[Tensor]) -> Prediction[Tensor]:
         points = evenly_spaced(found.points.flatten(0, -3), self.scheme.curves, torch)
@@ -284,16 +314,23 @@ def _snapshot(model: Landmarker) -> Snapshot:
 
 @Derived
 def _compiled(model: Landmarker) -> CompiledModel | None:
-    return CompiledModel.of(model._own("method"), model._own("locator"), model.scheme.curves)
+    return CompiledModel.of(model._own("method"), model._own("locator"), model.scheme.curves, model._own("mesh"))
 
 
 @Derived
 def _pipeline(model: Landmarker) -> Pipeline:
-    """After ``half()`` or ``double()``, of a copy of those weights in float32, as lmk computes."""
-    parts = nn.ModuleList([model._own("method"), model._own("locator") or _GIVEN_BOXES])
-    if any(each.is_floating_point() and each.dtype != torch.float32 for each in parts.state_dict().values()):
-        parts = copy.deepcopy(parts).float()
-    return Pipeline(*parts)
+    return Pipeline(*_in_float32(nn.ModuleList([model._own("method"), model._own("locator") or _GIVEN_BOXES])))
+
+
+@Derived
+def _mesh(model: Landmarker) -> Mesh | None:
+    return model._own("mesh") and _in_float32(model._own("mesh"))
+
+
+def _in_float32(part: Any) -> Any:
+    """After ``half()`` or ``double()``, a copy of those weights as lmk computes."""
+    differs = any(each.is_floating_point() and each.dtype != torch.float32 for each in part.state_dict().values())
+    return copy.deepcopy(part).float() if differs else part
 
 
 def as_arrays(found: Prediction[Tensor]) -> Prediction[np.ndarray]:
@@ -303,13 +340,24 @@ def as_arrays(found: Prediction[Tensor]) -> Prediction[np.ndarray]:
 def run_stages(model: Landmarker, images: Any, boxes: Any = None) -> list[dict[str, Step]]:
     """For each image, on the CPU: the points of a model that ended at each stage, and what that stage kept."""
     with model._computing() as parts:
-        return parts.trace(images, boxes)
+        traces = parts.trace(images, boxes)
+        if mesh := _mesh(model):
+            for steps in traces:
+                dense = {name: mesh(points.to(model.device))[0].cpu() for name, (points, _) in steps.items()}
+                steps.update({name: (points, points[:, :, None]) for name, points in dense.items()})
+        return traces
 
 
 def parts_of(model: Landmarker) -> Pipeline:
     """Its method and its locator in float32, for code that only reads them."""
     with model._computing() as parts:
         return parts
+
+
+def mesh_of(model: Landmarker) -> Mesh | None:
+    """Likewise. A model that has one has a method that places only its control points."""
+    with model._computing():
+        return _mesh(model)
 
 
 def load(source: PathLike, device: Device = None) -> Landmarker:

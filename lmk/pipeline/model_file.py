@@ -23,12 +23,13 @@ from lmk.pipeline.methods.unet import UNetMethod
 from lmk.pipeline.migrations import older_origin, older_parts
 from lmk.pipeline.onnx_graphs import OnnxGraphs
 from lmk.registry import Unregistered, registered
+from lmk.regression.mesh import Mesh
 from lmk.scheme import Scheme
 from lmk.training.run import Tensors, under
 from lmk_runtime.errors import damaged
 from lmk_runtime.paths import MODEL_FILE
 
-_KINDS: list[type[Part]] = [*LOCATORS, CascadeMethod, DeepMethod, PruningMethod, UNetMethod]
+_KINDS: list[type[Part]] = [*LOCATORS, CascadeMethod, DeepMethod, Mesh, PruningMethod, UNetMethod]
 _TYPES = {kind.part_type: kind for kind in _KINDS}
 
 
@@ -38,6 +39,7 @@ class Contents(NamedTuple):
     scheme: Scheme
     origin: dict[str, Any]
     terms: str | None
+    mesh: Mesh | None
 
 
 def read_model(path: Path) -> Contents:
@@ -77,7 +79,9 @@ def _build(document: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:
     else:
         entries = [(entry, under(f"{entry['type']}.", tensors)) for entry in document["parts"]]
         entries = [each for each in entries if each[0]["type"] != OnnxGraphs.part_type]
-    *before, (method, _) = [(_build_part(*entry), entry[0]) for entry in entries]
+    parts = [(_build_part(*entry), entry[0]) for entry in entries]
+    mesh = last if isinstance(last := parts[-1][0], Mesh) else None
+    *before, (method, _) = parts[:-1] if mesh else parts
     require(isinstance(method, Method), "its last part is no method")
     assert isinstance(method, Method)
     locator: Locator | None = None
@@ -91,10 +95,11 @@ def _build(document: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:
         else:
             raise LmkError("its parts are out of order")
     scheme = Scheme(**document["scheme"])
-    require(method.mean.shape == (len(scheme), 2), "its mean shape does not match its scheme")
+    require(method.mean.shape == (len(mesh.mean if mesh else scheme), 2), "its mean shape does not match its scheme")
+    require(not mesh or (len(mesh.neighbours), scheme.curves) == (len(scheme), ()), "its mesh is of another scheme")
     if locator:
         locator.serve(method.mean)
-    return Contents(method, locator, scheme, origin, document["terms"])
+    return Contents(method, locator, scheme, origin, document["terms"], mesh)
 
 
 def _build_part(entry: dict[str, Any], tensors: Tensors) -> Part:

@@ -78,7 +78,7 @@ def pad_rows(parts: Iterable[Prediction[Tensor]], method: Method, rows: int) -> 
 
     nothing = prediction(method.nothing(0), method.mean.new_empty(0, 4))
     nothing = nothing.each(lambda field: field.new_empty(0, rows, *field.shape[1:]))
-    return Prediction.joined([nothing, *(part.each(padded) for part in parts)], torch.cat)
+    return Prediction.joined([part.each(padded) for part in parts] or [nothing], torch.cat)
 
 
 def _search_frames(method: Method, locator: Locator, frames: Tensor, options: Search) -> Finds:

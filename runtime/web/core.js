@@ -6,6 +6,7 @@ import { inPackage, readBytes } from "./files.js";
 /** @import { Box, Instance, LmkError, TrackerOptions } from "./lmk.js" */
 /** @import { checkedImage } from "./checks.js" */
 /** @typedef {Record<string, (...values: number[]) => number>} Functions */
+/** @typedef {{ landmarks: number, hasDepths: boolean }} Layout of a model's results */
 
 /** @type {Record<number, LmkError["code"]>} */
 const STATUSES = {
@@ -173,32 +174,35 @@ export class WasmCore {
   /**
    * An lmk_results, with room for `count` instances.
    * @param {number} count
-   * @param {number} landmarks
+   * @param {Layout} layout
    */
-  allocateResults(count, landmarks) {
-    const sizes = [2 * landmarks, 4, 1, landmarks, landmarks];
+  allocateResults(count, { landmarks }) {
+    const sizes = [2 * landmarks, 4, 1, landmarks, landmarks, landmarks];
     return this.writeWords(...sizes.map((floats) => this.allocate(4 * count * floats)));
   }
 
   /**
    * @param {number} address of an lmk_results
    * @param {number} count
-   * @param {number} landmarks
+   * @param {Layout} layout
    * @returns {Instance[]}
    */
-  readResults(address, count, landmarks) {
+  readResults(address, count, { landmarks, hasDepths }) {
     const floats = new Float32Array(this.buffer);
-    const [points, boxes, scores, errors, seen] = new Uint32Array(this.buffer, address, 5).map((field) => field / 4);
+    const fields = new Uint32Array(this.buffer, address, 6);
+    const [points, boxes, scores, errors, seen, far] = fields.map((field) => field / 4);
     /** @type {Instance[]} */
     const instances = [];
     for (let row = 0; row < count; row++) {
       const box = /** @type {Box} */ ([0, 1, 2, 3].map((side) => floats[boxes + 4 * row + side]));
+      const depths = hasDepths ? [] : null;
       /** @type {Instance} */
-      const instance = { box, score: floats[scores + row], points: [], expectedErrors: [], visibility: [] };
+      const instance = { box, score: floats[scores + row], points: [], expectedErrors: [], visibility: [], depths };
       for (let k = row * landmarks; k < (row + 1) * landmarks; k++) {
         instance.points.push([floats[points + 2 * k], floats[points + 2 * k + 1]]);
         instance.expectedErrors.push(floats[errors + k]);
         instance.visibility.push(floats[seen + k]);
+        instance.depths?.push(floats[far + k]);
       }
       instances.push(instance);
     }

@@ -16,11 +16,11 @@ export function headPose(core, points) {
 
 /** @type {(core: WasmCore, points: unknown, visibility?: ArrayLike<number>) => ReturnType<Model["eyeOpenness"]>} */
 export function eyeOpenness(core, points, visibility) {
-  const seen = visibility === undefined ? Array(68).fill(1) : Array.from(visibility ?? []);
-  if (seen.length !== 68 || seen.some((each) => typeof each !== "number")) {
-    throw badArgument("visibility is a list of 68 numbers, one for each point");
-  }
-  const [left, right] = measure(core, "lmk_visible_eye_openness", points, 2, [seen]);
+  const [left, right] = measure(core, "lmk_visible_eye_openness", points, 2, (count) => {
+    const seen = visibility === undefined ? Array(count).fill(1) : Array.from(visibility ?? []);
+    if (seen.length === count && seen.every((each) => typeof each === "number")) return [seen];
+    throw badArgument(`visibility is a list of ${count} numbers, one for each point`);
+  });
   return [left, right];
 }
 
@@ -41,14 +41,21 @@ export function fivePoints(core, points) {
  * @param {string} name of the core's function
  * @param {unknown} points
  * @param {number} count of the numbers that it gives
- * @param {number[][]} more arrays that it takes after the points
+ * @param {(count: number) => number[][]} more the arrays that it takes after that many points
  */
-function measure(core, name, points, count, more = []) {
+function measure(core, name, points, count, more = () => []) {
   const face = checkedPoints(points, RULE);
-  if (face.length !== 68) throw badArgument(`this takes a face of 68 points, not ${face.length}`);
+  if (![478, 68].includes(face.length)) throw badArgument(`this takes a face of 478 or 68 points, not ${face.length}`);
   return core.scoped(() => {
     const address = core.allocate(4 * count);
-    core.c[name](core.writeFloats(face), ...more.map((each) => core.writeFloats([each])), 1, address);
+    const given = [face.flat(), ...more(face.length)].map((values) => {
+      const all = core.writeFloats([values]);
+      if (face.length === 68) return all;
+      const chosen = core.allocate(4 * 2 * 68);
+      core.c.lmk_face68_of_478(all, values.length / face.length, 1, chosen);
+      return chosen;
+    });
+    core.c[name](...given, 1, address);
     return [...new Float32Array(core.buffer, address, count)];
   });
 }

@@ -46,6 +46,8 @@ export interface Instance {
   expectedErrors: number[];
   /** From 0 to 1, whether each point can be seen. NaN if the model has no such estimate. */
   visibility: number[];
+  /** Each point's depth in pixels, away from the camera, with a mean of 0. It is null unless the model `hasDepths`. */
+  depths: number[] | null;
 }
 
 export interface TrackedInstance extends Instance {
@@ -126,6 +128,8 @@ export interface Model {
   readonly terms: string | null;
   /** Whether `predict` needs boxes, because the model has no locator and was not trained on whole images. */
   readonly needsBoxes: boolean;
+  /** Whether its points are 3-D, as those of face478 are. */
+  readonly hasDepths: boolean;
   /** The instance in each of the boxes, in their order. Without boxes, every instance in the image, best first. */
   predict<Given extends AnyImage>(image: Given, options?: PredictOptions): Answer<Given, Instance[]>;
   /** A tracker for one video. */
@@ -137,18 +141,18 @@ export interface Model {
     options?: AlignOptions,
   ): Answer<Given, Aligned>;
   /**
-   * Of one face of 68 points, in degrees: positive toward the image's right, upward, and clockwise on screen. A head that
-   * looks into the camera is pitched, then yawed, then rolled, each time about the camera's axes. Points that are NaN
-   * are left out, and a face with too few others gives NaN.
+   * Of one face of 478 or 68 points, in degrees: positive toward the image's right, upward, and clockwise on screen. A
+   * head that looks into the camera is pitched, then yawed, then rolled, each time about the camera's axes. Points that
+   * are NaN are left out, and a face with too few others gives NaN.
    */
   headPose(points: readonly ArrayLike<number>[]): [yaw: number, pitch: number, roll: number];
   /**
-   * Of one face of 68 points: the gap between the lids over the eye's width, as seen from the front. It is 0 when shut,
+   * Likewise: the gap between the lids over the eye's width, as seen from the front. It is 0 when shut,
    * about 0.3 when open, and NaN where a lid is. Left is the image's left. It is also NaN for the far eye past 60° of
    * yaw, and for an eye that the face's `visibility` calls hidden.
    */
   eyeOpenness(points: readonly ArrayLike<number>[], visibility?: ArrayLike<number>): [left: number, right: number];
-  /** Of one face of 68, 9 or 5 points, those that ArcFace takes. Left is the image's left. */
+  /** Of one face of 478, 68, 9 or 5 points, those that ArcFace takes. Left is the image's left. */
   fivePoints(
     points: readonly ArrayLike<number>[],
   ): [leftEye: Point, rightEye: Point, noseTip: Point, mouthLeft: Point, mouthRight: Point];

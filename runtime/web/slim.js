@@ -12,6 +12,7 @@ import { asRgba } from "./pixels.js";
 export { decode } from "./images.js";
 
 /** @import { Aligned, AlignOptions, Box, FrameOptions, Instance, LmkError, Model } from "./lmk.js" */
+/** @import { Layout } from "./core.js" */
 /** @import { Pixels, SearchOptions, Tracker } from "./lmk.js" */
 
 const SEARCH_OPTIONS = ["minSize", "threshold", "maxCount", "rotation"];
@@ -35,7 +36,7 @@ export async function load(source) {
 class WasmModel {
   #core;
   #handle;
-  #landmarks;
+  #layout;
 
   /**
    * @param {WasmCore} core
@@ -48,8 +49,10 @@ class WasmModel {
       core.call("lmk_model_load", core.writeBytes(bytes), bytes.length, BEST_CPU, handle);
       return core.readWord(handle);
     });
-    this.#landmarks = core.c.lmk_model_landmarks(this.#handle);
-    const { scheme, terms } = parseMetadata(core.readText(core.c.lmk_model_metadata(this.#handle)), this.#landmarks);
+    const landmarks = core.c.lmk_model_landmarks(this.#handle);
+    this.hasDepths = Boolean(core.c.lmk_model_has_depths(this.#handle));
+    this.#layout = { landmarks, hasDepths: this.hasDepths };
+    const { scheme, terms } = parseMetadata(core.readText(core.c.lmk_model_metadata(this.#handle)), landmarks);
     this.scheme = scheme;
     this.terms = terms;
     this.needsBoxes = !core.c.lmk_model_has_locator(this.#handle) && !core.c.lmk_model_whole_image(this.#handle);
@@ -74,7 +77,7 @@ class WasmModel {
     return core.scoped(() => {
       const handle = core.writeWords(0);
       core.call("lmk_tracker_new", this.#handle, core.writeOptions(options), handle);
-      return new WasmTracker(core, core.readWord(handle), this.#landmarks);
+      return new WasmTracker(core, core.readWord(handle), this.#layout);
     });
   }
 
@@ -137,11 +140,11 @@ class WasmModel {
   #fit(image, boxes, { rotation }) {
     const core = this.#core;
     const imageIndex = core.writeBytes(new Uint8Array(4 * boxes.length));
-    const results = core.allocateResults(boxes.length, this.#landmarks);
+    const results = core.allocateResults(boxes.length, this.#layout);
     const given = core.writeFloats(boxes);
     if (rotation === "any") core.call("lmk_predict_any_rotation", this.#handle, image, given, boxes.length, results);
     else core.call("lmk_predict", this.#handle, image, 1, imageIndex, given, 0, boxes.length, results);
-    const instances = core.readResults(results, boxes.length, this.#landmarks);
+    const instances = core.readResults(results, boxes.length, this.#layout);
     instances.forEach((instance, row) => (instance.box = boxes[row])); // as given, not rounded to float32
     return instances;
   }
@@ -154,11 +157,11 @@ class WasmModel {
    */
   #search(image, options, capacity) {
     const core = this.#core;
-    const results = core.allocateResults(capacity, this.#landmarks);
+    const results = core.allocateResults(capacity, this.#layout);
     const found = core.writeWords(0);
     core.call("lmk_detect", this.#handle, image, core.writeOptions(options), results, capacity, found);
     const count = core.readWord(found);
-    return count > capacity ? this.#search(image, options, count) : core.readResults(results, count, this.#landmarks);
+    return count > capacity ? this.#search(image, options, count) : core.readResults(results, count, this.#layout);
   }
 }
 
@@ -174,17 +177,17 @@ function freeTracker({ core, handle }) {
 class WasmTracker {
   #core;
   #handle;
-  #landmarks;
+  #layout;
 
   /**
    * @param {WasmCore} core
    * @param {number} handle
-   * @param {number} landmarks
+   * @param {Layout} layout
    */
-  constructor(core, handle, landmarks) {
+  constructor(core, handle, layout) {
     this.#core = core;
     this.#handle = handle;
-    this.#landmarks = landmarks;
+    this.#layout = layout;
     forgottenTrackers.register(this, { core, handle }, this);
   }
 
@@ -207,11 +210,11 @@ class WasmTracker {
       const given = boxes ? [core.writeFloats(boxes), boxes.length] : [0, 0];
       core.call("lmk_tracker_update", handle, core.writeImage(pixels), options.time ?? NaN, ...given, found);
       const count = core.readWord(found);
-      const results = core.allocateResults(count, this.#landmarks);
+      const results = core.allocateResults(count, this.#layout);
       const ids = core.allocate(8 * count);
       core.c.lmk_tracker_results(handle, results, ids);
       const idOf = new BigInt64Array(core.buffer, ids, count);
-      return core.readResults(results, count, this.#landmarks).map((instance, row) => {
+      return core.readResults(results, count, this.#layout).map((instance, row) => {
         return { id: Number(idOf[row]), ...instance, box: boxes?.[row] ?? instance.box };
       });
     });

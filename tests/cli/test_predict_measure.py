@@ -15,7 +15,7 @@ import lmk
 import lmk_runtime
 from lmk.cli.main import main
 from lmk.locate.whole_image import WholeImage
-from lmk.workflows.predict.face_measures import is_face68
+from lmk.workflows.predict.face_measures import is_face
 from tests.support.samples import ROOT
 
 NAMES = "yaw", "pitch", "roll", "left_eye_openness", "right_eye_openness"
@@ -69,4 +69,4 @@ def test_a_model_of_other_points_gives_their_centroid_size():
     assert main([*PREDICT, "portrait.jpg", "--model", "three.safetensors", "--output", "three.csv"]) == 0
     (row,), points = rows_of("three.csv"), lmk.read_annotations("three.csv").points[0]
     assert float(row["centroid_size"]) == pytest.approx(float((points - points.mean(0)).norm()), 1e-4)
-    assert row["unit"] == "px" and "yaw" not in row and not is_face68(lmk.Scheme.numbered(68))
+    assert row["unit"] == "px" and "yaw" not in row and not is_face(lmk.Scheme.numbered(68))

@@ -12,7 +12,7 @@ import lmk
 from lmk.geometry import box_to_image, transform
 from lmk.workflows.train.trainers import model_kinds
 from tests.support.animals import QUICK_UNET
-from tests.support.samples import QUICK, QUICK_NEURAL, as_batch, assert_near, points_of
+from tests.support.samples import QUICK, QUICK_NEURAL, as_batch, assert_near, fields_of, points_of
 
 import_module("examples.extension.my_model")
 
@@ -70,7 +70,7 @@ def test_it_predicts_traces_evaluates_and_saves(kind, trained, new_faces, device
     found, traces = model.predict(new_faces.images, new_faces.boxes), model.trace(new_faces.images, new_faces.boxes)
     first = found[0]
     assert (first.points.shape, first.scores.shape, first.expected_errors.shape) == ((1, 18, 2), (1,), (1, 18))
-    assert all(field.dtype == torch.float32 and field.device.type == "cpu" for field in vars(first).values())
+    assert all(field.dtype == torch.float32 and field.device.type == "cpu" for field in fields_of(first))
     assert first.visibility.shape == (1, 18) and first.visibility.isnan().all() == (kind not in ("deep", "unet"))
     assert first.boxes.equal(new_faces.boxes[:1])
     assert (first.scores.isfinite().all(), first.expected_errors.isfinite().all()) == (has_scores, has_errors)

@@ -11,7 +11,7 @@ import lmk
 from lmk.pipeline import search_graphs
 from lmk.workflows.benchmark.portrait import face_images
 from tests.support.manual import examples_of, run
-from tests.support.samples import ROOT, assert_near, collage
+from tests.support.samples import ROOT, assert_near, collage, fields_of
 from tests.support.simulated_device import DEVICE, SimulatedDevice
 from tests.support.simulated_graphs import SimulatedGraphs
 
@@ -34,7 +34,7 @@ def assert_padded(padded, each_frame, pixels):
     """Scores near 1 may tie, so instances are compared from the left."""
     for number, expected in enumerate(each_frame):
         count, boxes = len(expected.boxes), padded.boxes[number]
-        for rows, field in zip(vars(padded).values(), vars(expected).values(), strict=True):
+        for rows, field in zip(fields_of(padded), fields_of(expected), strict=True):
             ours, theirs = rows[number][boxes[:count, 0].argsort()], field[expected.boxes[:, 0].argsort()]
             torch.testing.assert_close(ours, theirs, atol=pixels, rtol=0, equal_nan=True)
             assert rows[number, count:].isnan().all()
@@ -60,7 +60,7 @@ def test_it_gives_what_predict_does_in_rows_of_one_length(bundled, frames, float
     given = (frames / 255 if floats else frames).to(device)
     found = copy.deepcopy(bundled).to(device).detect(given, max_count=3, min_size=32, rotation="any")
     assert [len(each.boxes) for each in expected] == [2, 0, 1] and found.points.shape == (3, 3, 68, 2)
-    assert all(field.device == given.device for field in vars(found).values())
+    assert all(field.device == given.device for field in fields_of(found))
     assert_padded(found.each(torch.Tensor.cpu), expected, 0.2)
 
 

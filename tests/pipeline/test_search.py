@@ -5,7 +5,7 @@ from PIL import Image
 
 import lmk
 from lmk.geometry import box_iou
-from tests.support.samples import collage
+from tests.support.samples import collage, fields_of
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +21,7 @@ def test_every_instance_is_found_once_best_first(request, fixture, group):
     assert len(found.points) == 3 and box_iou(boxes, found.boxes[order]).diagonal().min() > 0.6
     assert (found.points[order] - points).norm(dim=2).mean() < 1.2
     assert found.scores.equal(found.scores.sort(descending=True).values)
-    assert all(field.dtype == torch.float32 for field in vars(found).values())
+    assert all(field.dtype == torch.float32 for field in fields_of(found))
     torch.testing.assert_close(model.predict(image, found.boxes)[0].points, found.points, atol=0.6, rtol=0)  # no roll
     torch.testing.assert_close(model.trace(image)[0]["r3"][:, :, 0], found.points, atol=0.02, rtol=0)
 
@@ -29,7 +29,7 @@ def test_every_instance_is_found_once_best_first(request, fixture, group):
 def test_the_core_finds_what_the_tensor_ops_do(neural_model, group, monkeypatch):
     def from_the_left():
         (found,) = neural_model.predict(group[0])
-        return [field[found.boxes[:, 0].argsort()] for field in vars(found).values()]
+        return [field[found.boxes[:, 0].argsort()] for field in fields_of(found)]
 
     found = from_the_left()
     monkeypatch.setenv("LMK_KERNELS", "torch")
@@ -51,7 +51,7 @@ def test_the_options_of_a_search(neural_model, group):
 def test_a_picture_of_nothing_gives_an_empty_result(neural_model, shape):
     for image in np.zeros(shape, np.uint8), np.random.default_rng(0).integers(0, 256, shape, np.uint8):
         (found,) = neural_model.predict(image)
-        assert [tuple(field.shape) for field in vars(found).values()] == [
+        assert [tuple(field.shape) for field in fields_of(found)] == [
             (0, 18, 2),
             (0, 4),
             (0,),

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import safetensors
 
-from tests.support.random_models import HEADS, file_of, random_model
+from tests.support.random_models import HEADS, file_of, random_model, with_mesh
 
 _STORED = Path(__file__).parents[1] / "pipeline/stored_models"
 _NUMBERS = [0, 1, -1, 2, 3, 4, 5, 8, 9, 15, 17, 32, 127, 128, 129, 255, 2**20, 2**28, 2**31 - 1, 2**31, 2**32, 2**62]
@@ -90,6 +90,7 @@ def mutations(seed, count):
             kinds = generator.choice(HEADS), generator.choice([1, 2, 3, 5, 9])
             parts = generator.choice([None, "neural", "likeness"]), generator.choice(_LOCATORS)
             original = random_model(generator.randrange(1 << 30), *kinds, *parts, size=32)
+            original = with_mesh(*original) if number % 125 == 50 else original
             original = _older(generator) if number % 125 == 100 else original
         document, tensors, kind = copy.deepcopy(original[0]), dict(original[1]), generator.randrange(10)
         for _ in range(generator.choice([1, 1, 1, 3])):

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from itertools import pairwise
 
 import numpy as np
 import safetensors.numpy
@@ -115,6 +116,25 @@ def random_model(seed, head, landmarks=7, confidence=None, locator=None, size=64
     scheme = {"names": [f'é"{k}' for k in range(landmarks)], "mirror_pairs": [], "outlines": [], "distances": {}}
     origin = {"loss": float("nan"), "limit": -float("inf"), "rate": 1e-07}
     return {"format_version": 3, "scheme": scheme, "parts": parts, "origin": origin, "terms": None}, tensors
+
+
+def with_mesh(document, tensors, vertices=21, widths=(19, 33, 5)):
+    """The same model, whose landmarks are now the control points of a random mesh."""
+    generator, count = np.random.default_rng(vertices), len(mean := tensors["cascade.mean"])
+    shares = generator.dirichlet(np.ones(min(count, 3)), vertices)
+    neighbours = generator.integers(0, count, shares.shape)
+    neighbours[:count] = np.arange(count)[:, None]
+    mesh = {"mean": mean.copy(), "nearest": np.arange(count), "neighbours": neighbours}
+    mesh |= {"weights": np.float32(1.5 * shares - 0.5 / shares.shape[1]), "shares": np.float32(shares)}
+    mesh["error_gains"] = np.float32(generator.uniform(1, 2, vertices))
+    for number, shape in enumerate(pairwise([2 * count, *widths, 4 * vertices])):
+        gains = np.tile([0.01, 0.01, 0.2, 2], vertices) if number == len(widths) else np.ones(shape[1])
+        mesh[f"layers.{number}.codes"] = generator.integers(-127, 128, shape, np.int8)
+        mesh[f"layers.{number}.scale"] = np.float32(gains[None] / (74 * shape[0] ** 0.5))
+        mesh[f"layers.{number}.bias"] = np.float32(gains * generator.standard_normal((1, shape[1])))
+    parts = [*document["parts"], {"type": "mesh", "control_points": count, "layers": len(widths) + 1}]
+    document = document | {"parts": parts, "scheme": {"names": list(map(str, range(vertices)))}}
+    return document, tensors | {f"mesh.{name}": tensor for name, tensor in mesh.items()}
 
 
 def random_network(generator, kernels):

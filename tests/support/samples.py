@@ -123,6 +123,11 @@ def points_of(model, images, boxes):
     return torch.cat([found.points for found in model.predict(images, boxes)])
 
 
+def fields_of(found):
+    """Of a result, without the depths that a 2-D model lacks."""
+    return [field for field in vars(found).values() if field is not None]
+
+
 def assert_near(actual, expected, pixels=0.02):
     torch.testing.assert_close(actual, expected, atol=pixels, rtol=0)
 

@@ -171,8 +171,8 @@ def _annotations(instances: Instances, header: Header) -> Iterator[dict[str, Any
         entry |= {"bbox": box, "num_keypoints": sum(triple[2] > 0 for triple in triples)}
         entry |= {"keypoints": [value for triple in triples for value in triple]}
         entry |= {"score": 1.0} if header.predicted else {}  # pycocotools needs one, even of a model that gives none
-        estimates = instances.scores, instances.expected_errors, instances.visibility
-        for key, values in zip(("score", "expected_errors", "visibility"), estimates, strict=True):
+        estimates = instances.scores, instances.expected_errors, instances.visibility, instances.depths
+        for key, values in zip(("score", "expected_errors", "visibility", "depths"), estimates, strict=True):
             if values is not None and np.isfinite(values[row]).all():
                 entry[key] = rounded(values[row])
         if instances.measures is not None:

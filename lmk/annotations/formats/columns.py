@@ -16,7 +16,7 @@ _LANDMARKS = "landmark", "landmarkname", "landmarkid", "point", "pointname", "po
 _LANDMARKS_TOO = "lm", "label", "name", "index"
 _INSTANCES = "instance", "instanceid", "object", "objectid"
 _BOXES = ("boxx0", "boxy0", "boxx1", "boxy1"), ("xmin", "ymin", "xmax", "ymax"), ("left", "top", "right", "bottom")
-_ESTIMATES = "error", "visibility"  # of each point, in predictions
+_ESTIMATES = "error", "visibility", "depth"  # of each point, in predictions
 _STYLES = (  # nose_x, nose (x) or noseX; and x1 or x_nose
     re.compile(r"(?P<name>.+?)(?P<gap>\r\n|[\s_.:-]?)\(?(?P<axis>[xyz])\)?", re.IGNORECASE | re.DOTALL),
     re.compile(r"(?P<axis>[xyz])(?P<gap>\r\n|[\s_.:-]?)(?P<name>.+)", re.IGNORECASE | re.DOTALL),

@@ -35,6 +35,7 @@ class Instances:
     measurements: np.ndarray | None = None  # likewise
     unit: str | None = None  # of the measurements' lengths
     visibility: np.ndarray | None = None  # (n, K), from 0 to 1
+    depths: np.ndarray | None = None  # (n, K) in pixels, away from the camera
     orientation: Orientation | None = None  # of the image, if it has been opened
 
     def some_boxes(self) -> np.ndarray:
@@ -74,6 +75,7 @@ class Header:
     model_placed: bool = False  # some instances are
     individuals: bool = False  # some instances name theirs
     visibility: bool = False  # the model tells it, for each point
+    depths: bool = False  # likewise
     _ways: dict[str, str] = field(default_factory=dict, init=False, compare=False)  # from the folder to each image's
 
     def placed_by_model(self, details: Details) -> bool:

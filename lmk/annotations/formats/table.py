@@ -162,6 +162,7 @@ def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
     titles += [f"{name}_{axis}" for name in names for axis in "xy"]
     titles += [f"{name}_error" for name in names] * header.predicted
     titles += [f"{name}_visibility" for name in names] * header.visibility
+    titles += [f"{name}_depth" for name in names] * header.depths
     file.write(csv_line(titles + ["placed_by"] * marks))
     for instances in images:
         image = header.name(instances.image)
@@ -173,6 +174,7 @@ def write(images: Iterable[Instances], header: Header, file: TextIO) -> None:
             instances.points.reshape(-1, 2 * len(names)),
             instances.expected_errors,
             instances.visibility if header.visibility else None,
+            instances.depths if header.depths else None,
         )
         numbers = [rounded(part) for part in parts if part is not None]
         for row, (details, *values) in enumerate(zip(instances.details, *numbers, strict=False)):

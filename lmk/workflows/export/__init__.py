@@ -6,7 +6,7 @@ from pathlib import Path
 from lmk.errors import require
 from lmk.io.files import write_atomically
 from lmk.locate.centres.locator import CentreLocator
-from lmk.pipeline.landmarker import Landmarker, parts_of
+from lmk.pipeline.landmarker import Landmarker, mesh_of, parts_of
 from lmk.pipeline.methods.cascade import CascadeMethod
 from lmk.pipeline.methods.unet import UNetMethod
 from lmk_runtime.curves import evenly_spaced
@@ -29,8 +29,9 @@ def export_onnx(model: Landmarker, path: Path) -> None:
     if isinstance(locator, CentreLocator):
         graph = search_graph(method, locator)
     elif type(method) is CascadeMethod and is_built_in(method.cascade):
-        graph = cascade_graph(method.cascade)
+        graph = cascade_graph(method.cascade, mesh_of(model))
     else:
+        require(not model.has_depths, "a mesh can be exported only with a cascade of lmk's own stages")
         graph = traced_graph(method)
 
     def spaced(points: Value) -> Value:

@@ -1,6 +1,6 @@
 """A cascade's graph, written step by step as ``docs/reference/forward-pass.md`` gives them. Tracing takes a minute."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -10,6 +10,7 @@ from lmk.features.constants import BLOCKS, CELLS, FARTHEST, FEATURES, LUMA, NOIS
 from lmk.features.framing import Crop
 from lmk.regression.cascade import Cascade, Stage
 from lmk.regression.heads import CustomHead, InterpolatedHead, LinearHead, ProjectedHead
+from lmk.regression.mesh import OUTPUTS, Mesh
 from lmk.regression.neural.mlp import OFFSET_GAIN, MLPHead
 from lmk.workflows.export.graph import Graph, Value
 
@@ -41,7 +42,7 @@ def is_built_in(cascade: Cascade) -> bool:
     return all(stage.descriptor.kind == "hog" and not isinstance(stage.head, CustomHead) for stage in cascade)
 
 
-def cascade_graph(cascade: Cascade) -> onnx.ModelProto:
+def cascade_graph(cascade: Cascade, mesh: Mesh | None = None) -> onnx.ModelProto:
     graph, mean = Graph(), cascade.mean.numpy()
     images = graph.input("images", TensorProto.UINT8, ["batch", "channels", "height", "width"])
     boxes = graph.input("boxes", TensorProto.FLOAT, ["instances", 4])
@@ -71,7 +72,24 @@ def cascade_graph(cascade: Cascade) -> onnx.ModelProto:
         features = _describe(stage, cascade.crop, levels[stage.descriptor.level], frame, shape, len(mean))
         shape = shape + _moves(stage.head, features, shape - mean)
     points = (frame.rotate(shape) + frame.shift) * side + centre
-    return graph.finish(points.apply("Slice", [0], count), "points", ["instances", len(mean), 2])
+    results = _dense(mesh, points) if mesh else {"points": (points, [len(mean), 2])}
+    return graph.finish(
+        **{name: (each.apply("Slice", [0], count), ["instances", *shape]) for name, (each, shape) in results.items()}
+    )
+
+
+def _dense(mesh: Mesh, control: Value) -> dict[str, tuple[Value, list[int]]]:
+    """Each output, and its shape for one instance."""
+    pose, vertices = _fit_similarity(mean := mesh.mean.numpy(), control), len(mesh.neighbours)
+    values = ((pose.undo(control) - mean) * float(OFFSET_GAIN)).apply("Flatten")
+    for number, layer in enumerate(mesh.layers):
+        values = _layer(layer, values).apply("Relu") if number < len(mesh.layers) - 2 else _layer(layer, values)
+    values = values.reshape(-1, vertices, OUTPUTS)
+    blended = (control.take(mesh.neighbours, 1) * mesh.weights[..., None]).apply("ReduceSum", [2], keepdims=0)
+    depths, scale = values.take([2], 2), (pose.cosine * pose.cosine + pose.sine * pose.sine).apply("Sqrt")
+    depths = (depths - depths.apply("ReduceMean", [1])) * scale
+    points = blended + pose.rotate(values.take([0, 1], 2))
+    return {"points": (points, [vertices, 2]), "depths": (depths.reshape(-1, vertices), [vertices])}
 
 
 def _perpendicular(points: Value) -> Value:
@@ -157,19 +175,19 @@ def _joined(described: Value, offsets: Value) -> Value:
     return described.permute(1, 0, 2).apply("Flatten").apply("Concat", offsets.apply("Flatten"), axis=1)
 
 
-def _neural(head: MLPHead, features: Value, offsets: Value) -> Value:
-    def layer(name: str, inputs: Value) -> Value:
-        """The codes stay 8-bit in the file, and an engine widens them once as it loads."""
-        own = head.get_submodule(name)
-        return inputs @ (inputs.graph.constant(own.codes).to_float() * own.scale) + own.bias
+def _layer(layer: Any, inputs: Value) -> Value:
+    """The codes stay 8-bit in the file, and an engine widens them once as it loads."""
+    return inputs @ (inputs.graph.constant(layer.codes).to_float() * layer.scale) + layer.bias
 
+
+def _neural(head: MLPHead, features: Value, offsets: Value) -> Value:
     def gelu(x: Value) -> Value:
         return x * ((x / 2**0.5).apply("Erf") + 1.0) * 0.5
 
-    local = layer("local", features.permute(1, 0, 2)).apply("Relu")
-    hidden = gelu(layer("wide", _joined(local, offsets * float(OFFSET_GAIN))))
+    local = _layer(head.local, features.permute(1, 0, 2)).apply("Relu")
+    hidden = gelu(_layer(head.wide, _joined(local, offsets * float(OFFSET_GAIN))))
     landmarks, count = head.out.bias.shape[1] // 2, len(head.sampling_points)
-    outputs = layer("out", hidden + gelu(layer("deep", hidden))).reshape(-1, landmarks, 2)
+    outputs = _layer(head.out, hidden + gelu(_layer(head.deep, hidden))).reshape(-1, landmarks, 2)
     sources = np.full(landmarks, count)  # a landmark that is no sampling point takes the row of zeros
     sources[head.sampling_points.numpy()] = np.arange(count)
-    return outputs + layer("direct", local).apply("Pad", [0, 1], 0.0, [0]).take(sources, 0).permute(1, 0, 2)
+    return outputs + _layer(head.direct, local).apply("Pad", [0, 1], 0.0, [0]).take(sources, 0).permute(1, 0, 2)

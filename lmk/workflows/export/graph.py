@@ -56,10 +56,13 @@ class Graph:
         model.graph.node.extend([*self._nodes, helper.make_node("Identity", [result.name], [output])])
         model.graph.initializer.extend(self._constants.values())
 
-    def finish(self, result: "Value", name: str, shape: list[int | str]) -> onnx.ModelProto:
-        nodes = [*self._nodes, helper.make_node("Identity", [result.name], [name])]
-        output = helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
-        graph = helper.make_graph(nodes, "lmk", self._inputs, [output], list(self._constants.values()))
+    def finish(self, **results: tuple["Value", list[Any]]) -> onnx.ModelProto:
+        """With each output's value and shape, by its name."""
+        nodes, outputs = list(self._nodes), []
+        for name, (result, shape) in results.items():
+            nodes.append(helper.make_node("Identity", [result.name], [name]))
+            outputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
+        graph = helper.make_graph(nodes, "lmk", self._inputs, outputs, list(self._constants.values()))
         opsets = [helper.make_opsetid("", OPSET)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="lmk")
 

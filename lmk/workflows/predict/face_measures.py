@@ -10,13 +10,13 @@ from lmk_runtime.faces import eye_openness, head_pose
 
 MEASURES = "yaw", "pitch", "roll", "left_eye_openness", "right_eye_openness"
 
-_FACE68_TWINS = {0: 16, 17: 26, 31: 35, 36: 45, 39: 42, 48: 54}
+_TWINS = {68: {0: 16, 17: 26, 31: 35, 36: 45, 39: 42, 48: 54}, 478: {33: 263, 61: 291, 133: 362, 468: 473}}
 
 
-def is_face68(scheme: Scheme) -> bool:
+def is_face(scheme: Scheme) -> bool:
     """Users name the points as they like, so a face is known by its mirror pairs."""
     twins = scheme.mirror_order() or []
-    return len(twins) == 68 and all(twins[one] == other for one, other in _FACE68_TWINS.items())
+    return len(twins) in _TWINS and all(twins[one] == other for one, other in _TWINS[len(twins)].items())
 
 
 def measured(instances: Instances) -> Instances:

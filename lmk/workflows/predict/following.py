@@ -37,8 +37,12 @@ def followed(
     def is_new(frame: video.Frame) -> bool:
         return last is None or frame.time > last
 
+    def to_search(frame: video.Frame) -> np.ndarray | None:
+        """A tracker follows a mesh's control points, which a batch's results lack."""
+        return pixels_of(frame) if is_new(frame) and not predictor.has_depths else None
+
     frames = video.read_frames(path, last) if last and not every_frame else video.read_frames(path)
-    for frame, searched in predictor.in_batches(frames, lambda each: pixels_of(each) if is_new(each) else None):
+    for frame, searched in predictor.in_batches(frames, to_search):
         if is_new(frame):
             with naming(path):
                 found = (

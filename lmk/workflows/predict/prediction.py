@@ -24,7 +24,7 @@ from lmk.io.backups import disown
 from lmk.io.files import as_path
 from lmk.machine import usable_cores
 from lmk.progress import Observer, Progress
-from lmk.workflows.predict.face_measures import MEASURES, is_face68, measured
+from lmk.workflows.predict.face_measures import MEASURES, is_face, measured
 from lmk.workflows.predict.journal import Journal, identity
 from lmk.workflows.predict.measurements import Measurer
 from lmk.workflows.predict.novelty import Novelty
@@ -116,7 +116,7 @@ def run_prediction(job: PredictJob, observer: Observer, stop: threading.Event) -
     predictor = open_predictor(job.model, job.device, job.search, job.smoothing, extended=job.extended)
     header = _header(predictor, sources, output)
     header = replace(header, unit="mm") if job.pixel_size else header
-    of_faces, measurer = job.measure and is_face68(predictor.scheme), None
+    of_faces, measurer = job.measure and is_face(predictor.scheme), None
     if job.measure and (job.scheme or predictor.scheme.measurements or not of_faces):
         measurer = Measurer(header, predictor.origin, job.scheme)
     header = replace(header, measures=MEASURES * of_faces, measurements=measurer.columns if measurer else ())
@@ -185,6 +185,7 @@ def _header(predictor: Predictor, sources: list[Source], output: Path | None) ->
         unit=unit or ("mm" if any(is_dicom(source.path) for source in sources) else None),
         predicted=True,
         visibility=True,
+        depths=predictor.has_depths,
         individuals=bool(predictor.individuals) and any(source.is_video for source in sources),
         video=any(source.is_video or source.frames > 1 for source in sources),
     )

@@ -42,6 +42,7 @@ class Predictor:
     individuals: Sequence[str] = ()  # that it tells apart
     origin: dict[str, Any] = field(default_factory=dict)
     find_all: Callable[[list[np.ndarray]], list[Prediction[np.ndarray]]] | None = None  # where batches are quicker
+    has_depths: bool = False
 
     def in_batches(
         self, items: Iterable[Item], pixels_of: Callable[[Item], np.ndarray | None]
@@ -116,7 +117,8 @@ def open_predictor(source: str, device: str | None, search: Search, smoothing: f
         model.find(np.zeros((64, 64, 3), np.uint8))
     new_tracker = partial(VideoTracker, model, smoothing=smoothing, **vars(search))
     find_all = None if device in (None, "cpu") else slow.find_all
-    return Predictor(model.scheme, searches, model.find, new_tracker, colour, model.individuals, model.origin, find_all)
+    facts = colour, model.individuals, model.origin
+    return Predictor(model.scheme, searches, model.find, new_tracker, *facts, find_all, model.has_depths)
 
 
 class _InPyTorch:
@@ -142,6 +144,10 @@ class _InPyTorch:
     @property
     def origin(self) -> dict[str, Any]:
         return self._model.origin
+
+    @property
+    def has_depths(self) -> bool:
+        return self._model.has_depths
 
     def abilities(self) -> tuple[bool, bool, bool]:
         """Whether it finds instances, whether their boxes are its own, and whether it reads colour."""
@@ -169,7 +175,7 @@ class _InCore:
 
     def __init__(self, model: Model | NetworkModel, search: Search, slow: _InPyTorch) -> None:
         model.finder(search)  # which refuses what it cannot do
-        self.individuals, self.origin = model.individuals, model.origin
+        self.individuals, self.origin, self.has_depths = model.individuals, model.origin, model.has_depths
         self.scheme, self._model, self._search, self._slow = model.scheme, model, search, slow
 
     def abilities(self) -> tuple[bool, bool, bool]:

@@ -61,7 +61,7 @@ def predict_source(
 
 
 def no_instances(predictor: Predictor, source: Source) -> Instances:
-    return _instances(source, None, Buffers(0, len(predictor.scheme)).found)
+    return _instances(source, None, Buffers(0, len(predictor.scheme), predictor.has_depths).found)
 
 
 def photo_of(source: Source, colour: bool) -> np.ndarray | None:
@@ -153,10 +153,8 @@ def _instances(
     if any(names):
         details = [replace(each, individual=name) for each, name in zip(details, names, strict=True)]
     scales = [source.scale] * rows
-    estimates = found.scores, found.expected_errors
-    return Instances(
-        source.path, size, found.points, found.boxes, details, scales, *estimates, visibility=found.visibility
-    )
+    fields = source.path, size, found.points, found.boxes, details, scales, found.scores, found.expected_errors
+    return Instances(*fields, visibility=found.visibility, depths=found.depths)
 
 
 def _named(path: Path, error: Exception) -> str:

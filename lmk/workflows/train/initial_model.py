@@ -35,6 +35,7 @@ class InitialModel:
             model = copy.deepcopy(source).float().cpu() if isinstance(source, Landmarker) else load(source, "cpu")
         model.method = method = model.method.screening()
         cure = "start from another model, such as face68, or leave init out"
+        require(not model.has_depths, f"init={name}: a 3-D mesh cannot be fine-tuned; start from face68-open")
         if not isinstance(method, CascadeMethod) or any(isinstance(each.head, CustomHead) for each in method.cascade):
             raise LmkError(f"init={name}: only a cascade with lmk's own heads can be fine-tuned; {cure}")
         searches = f"init={name}: it searches for each specimen's pose; train on its labels and yours, without init"

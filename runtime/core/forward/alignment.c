@@ -53,13 +53,15 @@ static lmk_status match(const float *points, int *count, lmk_template kind, cons
                         int size, float *used, float *targets, lmk_error *error) {
     if (kind == LMK_TEMPLATE_ARCFACE) {
         if (!lmk_arcface_points(points, *count, used))
-            return lmk_fail(error, LMK_BAD_ARGUMENT, "a face has 68, 9 or 5 points, not %d; give your own template",
-                            *count);
+            return lmk_fail(error, LMK_BAD_ARGUMENT,
+                            "a face has 478, 68, 9 or 5 points, not %d; give your own template", *count);
         lmk_arcface_places(size, targets);
         *count = ARCFACE_POINTS;
     } else if (kind == LMK_TEMPLATE_DLIB) {
-        if (*count != FACE68)
-            return lmk_fail(error, LMK_BAD_ARGUMENT, "dlib's template needs 68 points, not %d", *count);
+        float face68[2 * FACE68];
+        if (*count == FACE478) lmk_face68_of_478(points, 2, 1, face68), points = face68;
+        else if (*count != FACE68)
+            return lmk_fail(error, LMK_BAD_ARGUMENT, "dlib's template needs 478 or 68 points, not %d", *count);
         lmk_dlib_points(points, used), lmk_dlib_places(size, targets);
         *count = DLIB_POINTS;
     } else if (kind == LMK_TEMPLATE_OWN && places) {
@@ -114,8 +116,8 @@ lmk_status lmk_align(const lmk_image *image, const float *points, int32_t point_
 }
 
 lmk_status lmk_five_points(const float *points, int32_t point_count, size_t count, float *five, lmk_error *error) {
-    if (point_count != FACE68 && point_count != FACE9 && point_count != ARCFACE_POINTS)
-        return lmk_fail(error, LMK_BAD_ARGUMENT, "a face has 68, 9 or 5 points, not %d", point_count);
+    if (point_count != FACE478 && point_count != FACE68 && point_count != FACE9 && point_count != ARCFACE_POINTS)
+        return lmk_fail(error, LMK_BAD_ARGUMENT, "a face has 478, 68, 9 or 5 points, not %d", point_count);
     for (size_t row = 0; row < count; row++)
         lmk_arcface_points(points + 2 * (size_t)point_count * row, point_count, five + 2 * ARCFACE_POINTS * row);
     return LMK_OK;

@@ -4,7 +4,7 @@
 
 #include "forward/layers.h"
 
-enum { HEAD_SPARE = 2 * PANEL };
+enum { HEAD_SPARE = 2 * PANEL, OFFSET_GAIN = 16 };
 
 typedef struct {
     int count, landmarks;

@@ -2,8 +2,6 @@
 
 #include "base/vector.h"
 
-enum { OFFSET_GAIN = 16 };
-
 static void dense(const Layer *layer, const HeadTask *task, Batch inputs, Batch outputs) {
     SIMD(lmk_multiply)(layer, task->count, inputs, outputs, task->rounded);
 }

@@ -45,6 +45,9 @@ bool lmk_append_copy(Instances *list, const Instance *instance);
 bool lmk_fit_instances(const lmk_model *model, Workspace *workspace, const lmk_image *image, bool followed,
                        const Instances *list);
 
+/* A fit as the caller gets it: with curves evenly spaced, or as the whole mesh. `model` may be NULL. */
+void lmk_write_fit(const lmk_model *model, const Fit *fit, int landmarks, const lmk_results *results, size_t row);
+
 /* With the shown points. */
 void lmk_write_instance(const lmk_model *model, Instance *instance, int landmarks, const lmk_results *results,
                         size_t row);

@@ -116,11 +116,25 @@ typedef struct {
     const int32_t *chain; /* landmarks, from one fixed end to the other */
 } Curve;
 
+/* The outputs are a vertex's move along x and y, its depth, and the logit that the mesh leaves it in sight. */
+enum { MESH_OUTPUTS = 4, MOST_VERTICES = 1024, MESH_WIDTH = 512 }; /* the limits keep its numbers on the stack */
+
+typedef struct {
+    int vertices; /* 0 if the model has no mesh */
+    int reach;    /* control points to a vertex */
+    int layer_count;
+    const float *mean;
+    const int32_t *nearest, *neighbours; /* each control point's vertex, and each vertex's control points */
+    const float *weights, *shares, *error_gains;
+    Layer layers[MOST_LAYERS];
+} Mesh;
+
 struct lmk_model {
     lmk_cpu cpu;
     bool whole_image, has_locator, lacks_search;
     const char *metadata;
     Cascade cascade;
+    Mesh mesh;
     Locator locator;
     int curve_count;
     Curve *curves;

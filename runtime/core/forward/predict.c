@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "forward/arguments.h"
-#include "forward/curves.h"
+#include "forward/mesh.h"
 #include "forward/search.h"
 
 static lmk_status check_batch(const lmk_image *images, size_t image_count, const int32_t *image_index, size_t count,
@@ -28,30 +28,30 @@ lmk_status lmk_predict(const lmk_model *model, const lmk_image *images, size_t i
     Workspace *workspace = lmk_take_workspace(model->workspaces);
     if (!workspace) return lmk_out_of_memory(error);
 
-    size_t landmarks = (size_t)model->cascade.landmarks;
-    float *shapes = lmk_reserve(&workspace->buffers[FITS_BUFFER], BATCH * 2 * landmarks * sizeof *shapes);
-    bool done = shapes != NULL;
+    size_t landmarks = (size_t)model->cascade.landmarks, given = 2 * (size_t)lmk_model_landmarks(model);
+    float *values = lmk_reserve(&workspace->buffers[FITS_BUFFER], BATCH * 4 * landmarks * sizeof *values);
+    bool done = values != NULL;
     for (size_t first = 0; first < count && done; first += BATCH) {
         Fit fits[BATCH];
         int n = 0;
         for (size_t i = first; i < count && n < BATCH; i++, n++) {
             const lmk_image *image = &images[image_index ? (size_t)image_index[i] : i];
-            fits[n] =
-                (Fit){.image = image,
-                      .box = lmk_whole_image_box(image->width, image->height),
-                      .start = starts ? starts + i * 2 * landmarks : NULL,
-                      .points = shapes + n * 2 * landmarks,
-                      .score = results->scores ? results->scores + i : NULL,
-                      .errors = results->errors ? results->errors + i * landmarks : NULL,
-                      .visibility = results->visibility ? results->visibility + i * landmarks : NULL};
+            float *own = values + n * 4 * landmarks;
+            fits[n] = (Fit){.image = image,
+                            .box = lmk_whole_image_box(image->width, image->height),
+                            .start = starts ? starts + i * given : NULL,
+                            .points = own,
+                            .score = results->scores ? results->scores + i : NULL,
+                            .errors = results->errors ? own + 2 * landmarks : NULL,
+                            .visibility = results->visibility ? own + 3 * landmarks : NULL};
             if (boxes) memcpy(&fits[n].box, boxes + 4 * i, sizeof(Box));
+            if (starts && model->mesh.vertices)
+                lmk_rough_control_points(model, fits[n].start, own), fits[n].start = own;
         }
         done = lmk_fit(model, workspace, fits, n);
-        for (int i = 0; i < n && done && results->points; i++)
-            lmk_write_points(model, fits[i].points, (int)landmarks, results->points + (first + i) * 2 * landmarks);
-        for (int i = 0; i < n && done && results->boxes; i++) {
-            Box box = starts ? lmk_reframe(model, fits[i].points, fits[i].box) : fits[i].box;
-            memcpy(results->boxes + 4 * (first + i), &box, sizeof box);
+        for (int i = 0; i < n && done; i++) {
+            if (starts) fits[i].box = lmk_reframe(model, fits[i].points, fits[i].box);
+            lmk_write_fit(model, &fits[i], (int)landmarks, results, first + i);
         }
     }
     lmk_return_workspace(model->workspaces, workspace);

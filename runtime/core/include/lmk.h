@@ -52,6 +52,7 @@ LMK_API lmk_status lmk_model_load(const void *bytes, size_t size, lmk_cpu cpu, l
 LMK_API void lmk_model_free(lmk_model *model);
 
 LMK_API int32_t lmk_model_landmarks(const lmk_model *model);    /* K */
+LMK_API int32_t lmk_model_has_depths(const lmk_model *model);   /* whether its points are 3-D, as face478's are */
 LMK_API int32_t lmk_model_has_locator(const lmk_model *model);  /* whether it finds instances by itself */
 LMK_API int32_t lmk_model_whole_image(const lmk_model *model);  /* whether it was trained without boxes */
 LMK_API int32_t lmk_model_lacks_search(const lmk_model *model); /* whether it has a pose search, which needs Python */
@@ -85,6 +86,7 @@ typedef struct {
     float *scores;     /* (n), from 0 to 1: is the object there? */
     float *errors;     /* (n, K), expected, in pixels */
     float *visibility; /* (n, K), from 0 to 1: can this point be seen? */
+    float *depths;     /* (n, K), in pixels, away from the camera, with a mean of 0 */
 } lmk_results;
 
 /* The landmarks in `count` boxes. Box i lies in images[image_index[i]], or in images[i] if there is no index.
@@ -149,8 +151,8 @@ LMK_API void lmk_tracker_results(const lmk_tracker *tracker, const lmk_results *
 /* ---- Alignment cuts a crop in which the landmarks lie where a template has them. */
 
 typedef enum {
-    LMK_TEMPLATE_ARCFACE = 0, /* for faces of 68, 9 or 5 points */
-    LMK_TEMPLATE_DLIB = 1,    /* for faces of 68 points */
+    LMK_TEMPLATE_ARCFACE = 0, /* for faces of 478, 68, 9 or 5 points */
+    LMK_TEMPLATE_DLIB = 1,    /* for faces of 478 or 68 points */
     LMK_TEMPLATE_OWN = 2,
 } lmk_template;
 
@@ -167,6 +169,11 @@ LMK_API lmk_status lmk_align(const lmk_image *image, const float *points, int32_
 /* ---- Measuring `count` faces, whose `points` are (count, 68, 2). Left and right are the image's, for an upright face.
  */
 
+/* The 68 among a face's 478, for the calls below. A point has `width` numbers: 2 for its place, or 1 for its depth or
+ * its visibility. The jaw's points stay on the jaw, and so leave the outline of a turned head.
+ */
+LMK_API void lmk_face68_of_478(const float *values, int32_t width, size_t count, float *face68);
+
 /* `angles` become (count, 3): yaw, pitch and roll in degrees, positive toward the image's right, upward, and clockwise.
  * A head that looks into the camera is pitched, then yawed, then rolled, each time about the camera's axes. Points that
  * are not finite are left out, and a face with too few others gives NaN.
@@ -182,7 +189,7 @@ LMK_API void lmk_eye_openness(const float *points, size_t count, float *openness
 LMK_API void lmk_visible_eye_openness(const float *points, const float *visibility, size_t count, float *openness);
 
 /* `five` become (count, 5, 2), as ArcFace takes them: the left and right eye's centre, the nose tip, and the left and
- * right corner of the mouth. These faces may have 68, 9 or 5 points.
+ * right corner of the mouth. These faces may have 478, 68, 9 or 5 points.
  */
 LMK_API lmk_status lmk_five_points(const float *points, int32_t point_count, size_t count, float *five,
                                    lmk_error *error);

@@ -40,6 +40,7 @@ static bool find_parts(Reader *reader, const Json *document, Parts *parts) {
         else if (lmk_json_is(type, "boosted") && is_first) parts->boosted = part;
         else if (lmk_json_is(type, "pose_search") && parts->whole_image) parts->pose_search = true;
         else if (lmk_json_is(type, "cascade") && !parts->cascade) parts->cascade = part;
+        else if (lmk_json_is(type, "mesh") && parts->cascade && !parts->mesh) parts->mesh = part;
         else
             return lmk_refuse(reader, LMK_UNSUPPORTED, "its part '%.40s' needs PyTorch; open it with the package lmk",
                               type->text);
@@ -76,6 +77,11 @@ static bool read_curves(Reader *reader, const Json *curves, int landmarks, lmk_m
     return true;
 }
 
+static bool read_method(Reader *reader, Parts parts, int landmarks, lmk_model *model) {
+    return parts.mesh ? lmk_read_mesh(reader, parts, landmarks, model)
+                      : lmk_read_cascade(reader, parts.cascade, landmarks, &model->cascade);
+}
+
 static bool read_document(Reader *reader, const Json *document, bool locator_only, lmk_model *model) {
     const Json *version = lmk_json_member(document, "format_version");
     const Json *scheme = lmk_json_member(document, "scheme"), *names = lmk_json_member(scheme, "names");
@@ -85,9 +91,10 @@ static bool read_document(Reader *reader, const Json *document, bool locator_onl
     if (!check_checksum(reader, lmk_json_member(document, "checksum")) || !find_parts(reader, document, &parts) ||
         !REQUIRE(reader, json_has_kind(names, JSON_ARRAY) && names->count >= 1 && names->count <= MAX_LANDMARKS,
                  "its scheme names no landmarks, or too many") ||
-        !(locator_only || lmk_read_cascade(reader, parts.cascade, (int)names->count, &model->cascade)) ||
+        !(locator_only || read_method(reader, parts, (int)names->count, model)) ||
         !read_curves(reader, lmk_json_member(scheme, "curves"), (int)names->count, model))
         return false;
+    if (!REQUIRE(reader, !(parts.mesh && model->curve_count), "it has both a mesh and curves")) return false;
     model->whole_image = parts.whole_image, model->lacks_search = parts.pose_search;
     model->has_locator = parts.convolutional || parts.boosted || locator_only;
     if (model->has_locator && !lmk_read_locator(reader, parts, &model->locator)) return false;
@@ -140,7 +147,10 @@ void lmk_model_free(lmk_model *model) {
     free(model);
 }
 
-int32_t lmk_model_landmarks(const lmk_model *model) { return model->cascade.landmarks; }
+int32_t lmk_model_landmarks(const lmk_model *model) {
+    return model->mesh.vertices ? model->mesh.vertices : model->cascade.landmarks;
+}
+int32_t lmk_model_has_depths(const lmk_model *model) { return model->mesh.vertices > 0; }
 int32_t lmk_model_has_locator(const lmk_model *model) { return model->has_locator; }
 int32_t lmk_model_whole_image(const lmk_model *model) { return model->whole_image; }
 int32_t lmk_model_lacks_search(const lmk_model *model) { return model->lacks_search; }

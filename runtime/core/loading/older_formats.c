@@ -23,6 +23,6 @@ bool lmk_older_parts(Reader *reader, const Json *document, Parts *parts) {
         return lmk_refuse(reader, LMK_UNSUPPORTED, "its method needs PyTorch; open it with the package lmk");
     if (!REQUIRE(reader, json_has_kind(whole, JSON_BOOL), "it lacks whole_image")) return false;
     *parts = (Parts){lmk_json_member(structure, "cascade"), kind ? locator : NULL, kind ? NULL : locator,
-                     whole->number != 0 && !locator, lmk_json_member(structure, "pose_search") != NULL};
+                     NULL, whole->number != 0 && !locator, lmk_json_member(structure, "pose_search") != NULL};
     return REQUIRE(reader, !kind || lmk_json_is(kind, "convolutional"), "its locator is of an unknown kind");
 }

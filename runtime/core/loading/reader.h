@@ -66,7 +66,7 @@ bool lmk_pack_float_layer(Reader *reader, FloatMatrix matrix, Layer *layer);
 
 /* The descriptions of the parts that the core runs, or NULL. */
 typedef struct {
-    const Json *cascade, *convolutional, *boosted;
+    const Json *cascade, *convolutional, *boosted, *mesh;
     bool whole_image, pose_search;
 } Parts;
 
@@ -75,6 +75,8 @@ Name lmk_stored_name(const Reader *reader, Name name);
 bool lmk_older_parts(Reader *reader, const Json *document, Parts *parts);
 
 bool lmk_read_cascade(Reader *reader, const Json *structure, int landmarks, Cascade *cascade);
+/* With the cascade of its control points. */
+bool lmk_read_mesh(Reader *reader, Parts parts, int vertices, lmk_model *model);
 bool lmk_read_network(Reader *reader, const Json *structure, const char *key, Network *network);
 bool lmk_read_locator(Reader *reader, Parts parts, Locator *locator);
 

@@ -10,6 +10,9 @@ LMK_API Instance *lmk_instances(Instances *list, size_t count) {
     return instance_at(list, 0);
 }
 
+/* Of a model with a mesh, its control points. */
+LMK_API int32_t lmk_model_fitted_points(const lmk_model *model) { return model->cascade.landmarks; }
+
 LMK_API Instances *lmk_tracker_tracks(lmk_tracker *self) { return &self->tracker.tracks; }
 
 /* Returns the size of its state, and writes that unless `bytes` is NULL. */

@@ -44,12 +44,12 @@ def _template(template: Any, count: int) -> tuple[int, bytes | None, int]:
     """Its kind, its places and their number, for instances of ``count`` points."""
     if not isinstance(template, str):
         places = as_array(template, "template")
-        fits = places.shape == (count, 2) or (places.shape == (5, 2) and count in (9, 68))
+        fits = places.shape == (count, 2) or (places.shape == (5, 2) and count in (9, 68, 478))
         require(fits, f"a template is {(count, 2)}, not {places.shape}")
         return _OWN, places.tobytes(), len(places)
     if template == "dlib":
-        require(count == 68, f"template='dlib' needs 68 points, not {count}")
+        require(count in (478, 68), f"template='dlib' needs 478 or 68 points, not {count}")
         return _DLIB, None, 0
     require(template == "arcface", f"template={template!r}: give 'arcface', 'dlib', or (K, 2) places in the crop")
-    require(count in (68, 9, 5), f"a face has 68, 9 or 5 points, not {count}; give your own template")
+    require(count in (478, 68, 9, 5), f"a face has 478, 68, 9 or 5 points, not {count}; give your own template")
     return _ARCFACE, None, 0

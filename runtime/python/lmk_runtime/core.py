@@ -33,7 +33,7 @@ View = tuple[bytes, np.ndarray]
 
 ErrorBuffer = c_char * 256
 
-pack_results = struct.Struct("PPPPP").pack
+pack_results = struct.Struct("PPPPPP").pack
 pack_image = struct.Struct("Piiiinnn").pack
 pack_box = struct.Struct("ffff").pack
 _pack_options = struct.Struct("ffifii").pack
@@ -45,6 +45,8 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "lmk_model_load": (c_int32, [_POINTER, c_size_t, c_int32, _POINTER, _POINTER]),
     "lmk_model_free": (None, [_POINTER]),
     "lmk_model_landmarks": (c_int32, [_POINTER]),
+    "lmk_model_fitted_points": (c_int32, [_POINTER]),
+    "lmk_model_has_depths": (c_int32, [_POINTER]),
     "lmk_model_has_locator": (c_int32, [_POINTER]),
     "lmk_model_whole_image": (c_int32, [_POINTER]),
     "lmk_model_lacks_search": (c_int32, [_POINTER]),
@@ -63,6 +65,7 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "lmk_instances": (_POINTER, [_POINTER, c_size_t]),
     "lmk_tracker_results": (None, [_POINTER, _POINTER, _POINTER]),
     "lmk_align": (c_int32, [_POINTER, _POINTER, c_int32, c_int32, _POINTER, c_int32, c_int32, *[_POINTER] * 3]),
+    "lmk_face68_of_478": (None, [_POINTER, c_int32, c_size_t, _POINTER]),
     "lmk_head_pose": (None, [_POINTER, c_size_t, _POINTER]),
     "lmk_eye_openness": (None, [_POINTER, c_size_t, _POINTER]),
     "lmk_visible_eye_openness": (None, [_POINTER, _POINTER, c_size_t, _POINTER]),
@@ -143,17 +146,18 @@ class Buffers:
 
     __slots__ = "_count", "_landmarks", "_start", "found"
 
-    def __init__(self, count: int, landmarks: int) -> None:
+    def __init__(self, count: int, landmarks: int, has_depths: bool = False) -> None:
         size = count * landmarks
-        block = np.empty(4 * size + 5 * count, FLOAT32)
+        block = np.empty((4 + has_depths) * size + 5 * count, FLOAT32)
         self._count, self._landmarks, self._start = count, landmarks, address(block)
         self.found = Prediction(
             np.ndarray((count, landmarks, 2), FLOAT32, block),
             np.ndarray((count, 4), FLOAT32, block, 16 * size),
-            block[4 * size + 4 * count :],
+            block[4 * size + 4 * count : 4 * size + 5 * count],
             np.ndarray((count, landmarks), FLOAT32, block, 8 * size),
             np.ndarray((count, landmarks), FLOAT32, block, 12 * size),
             np.ndarray((count, 0), FLOAT32, block),
+            depths=np.ndarray((count, landmarks), FLOAT32, block, 16 * size + 20 * count) if has_depths else None,
         )
 
     def results(self, row: int = 0) -> bytes:
@@ -162,4 +166,5 @@ class Buffers:
         boxes = start + 4 * whole
         errors = start + 2 * whole + before
         scores = boxes + 16 * self._count + 4 * row
-        return pack_results(start + 2 * before, boxes + 16 * row, scores, errors, errors + whole)
+        depths = 0 if self.found.depths is None else boxes + 20 * self._count + before
+        return pack_results(start + 2 * before, boxes + 16 * row, scores, errors, errors + whole, depths)

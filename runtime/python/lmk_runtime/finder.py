@@ -22,6 +22,9 @@ class Finder:
     search: Callable[[np.ndarray], Found] | None
     fit: Callable[[np.ndarray, np.ndarray], Found]  # in boxes
     follow: Callable[[np.ndarray, np.ndarray, np.ndarray], Found] | None  # from points and their boxes, to new ones
+    # If those give only a mesh's control points: how many, and what makes the mesh of them after smoothing.
+    fitted_points: int | None = None
+    densify: Callable[[Found], Found] | None = None
 
 
 class _CoreFinder(ctypes.Structure):
@@ -43,11 +46,12 @@ class Answers:
         rows = self._instances(tracks, count)
         answers = self._given or [core.Buffers(0, self._landmarks).found]
         found = Prediction.joined(answers, np.concatenate).rows(rows["tag"])
-        return replace(found, points=rows["shown"].copy(), boxes=rows["box"].copy()), rows["id"].copy()
+        found = replace(found, points=rows["shown"].copy(), boxes=rows["box"].copy())
+        return self._finder.densify(found) if self._finder.densify else found, rows["id"].copy()
 
-    def _answer(self, _: object, question: int, instances: int, count: int) -> bool:
+    def _answer(self, context: object, question: int, instances: int, count: int) -> bool:
         try:
-            rows, (search, fit, follow) = self._instances(instances, count), vars(self._finder).values()
+            rows, (search, fit, follow, *_) = self._instances(instances, count), vars(self._finder).values()
             arguments = [(), (rows["box"].copy(),), (rows["shown"].copy(), rows["box"].copy())][question]
             found = (search, fit, follow)[question](self._frame, *arguments)
             rows, first = self._instances(instances, len(found.points)), sum(len(each.points) for each in self._given)

@@ -42,6 +42,7 @@ class Model:
         scheme: its landmarks.
         origin: how it was trained.
         terms: what its training data's licence allows, if that is known.
+        has_depths: whether its results have depths.
         has_locator: whether it finds instances by itself.
         whole_image: whether it was trained without boxes, and so needs none.
         lacks_search: whether it has a pose search, which only the package lmk runs. It then finds nothing where a
@@ -60,6 +61,8 @@ class Model:
             raise core.failure(status, error, name)
         core.free_when_unused(self._handle, library.lmk_model_free)
         self._landmarks: int = library.lmk_model_landmarks(self._handle)
+        self.fitted_points: int = library.lmk_model_fitted_points(self._handle)  # those that a tracker follows
+        self.has_depths = bool(library.lmk_model_has_depths(self._handle))
         self.has_locator = bool(library.lmk_model_has_locator(self._handle))
         self.whole_image = bool(library.lmk_model_whole_image(self._handle))
         self.lacks_search = bool(library.lmk_model_lacks_search(self._handle))
@@ -105,12 +108,10 @@ class Model:
             rotation: ``any`` finds instances at any roll, such as on their side or upside down, and takes longer.
         """
         any_rotation = is_any_rotation(rotation)
-        if (
-            not any_rotation
-            and box_format == "xyxy"
-            and (found := fit_one(self._library.lmk_predict, self._handle, self._landmarks, images, boxes, bgr))
-        ):
-            return [found]
+        if not any_rotation and box_format == "xyxy":
+            predict = self._library.lmk_predict
+            if found := fit_one(predict, self._handle, self._landmarks, self.has_depths, images, boxes, bgr):
+                return [found]
         single = is_one_image(images)
         if boxes is None:
             self.finder(search := Search(min_size, threshold, max_count, locator, rotation))
@@ -130,6 +131,9 @@ class Model:
         images = list(images)
         return fit_each(self, views(images, bgr), *boxes_of_images(boxes, len(images), box_format), self.split)
 
+    def buffers(self, count: int) -> Buffers:
+        return Buffers(count, self._landmarks, self.has_depths)
+
     def finder(self, search: Search) -> "Model":
         """What answers a tracker that has these options."""
         if search.locator is not None:
@@ -140,7 +144,7 @@ class Model:
 
 
 def load(source: PathLike) -> "Model | NetworkModel":
-    """Open a model file, a run's folder, or else a bundled model: ``face68``, ``face68-fast`` or ``face68-open``."""
+    """Open a model file, a run's folder, or else a bundled model, such as ``face68`` or ``face478``."""
     path = find_model(source)
     try:
         with path.open("rb", buffering=0) as file:
@@ -174,7 +178,7 @@ def find(model: Model, image: View, options: bytes, capacity: int = _USUAL_COUNT
     if not model.has_locator:
         require(model.whole_image, NEEDS_BOXES)
         capacity = 1
-    out, count, error = Buffers(capacity, model._landmarks), c_size_t(), ErrorBuffer()
+    out, count, error = model.buffers(capacity), c_size_t(), ErrorBuffer()
     detect = model._library.lmk_detect
     if status := detect(model._handle, image[0], options, out.results(), capacity, byref(count), error):
         raise core.failure(status, error)
@@ -199,7 +203,7 @@ def fit(
         starts: ``(N, K, 2)`` of float32, from whose place, size and roll each fit begins.
     """
     count, table = len(boxes), b"".join([image[0] for image in images])
-    out = Buffers(count, model._landmarks)
+    out = model.buffers(count)
     if index is None:
         index = np.arange(count, dtype=np.int32).tobytes()
 
@@ -227,7 +231,7 @@ def fit(
 
 def fit_any_rotation(model: Model, image: View, boxes: np.ndarray) -> Found:
     """The core's ``lmk_predict_any_rotation``, of ``(N, 4)`` float32 boxes."""
-    out, error, predict = Buffers(len(boxes), model._landmarks), ErrorBuffer(), model._library.lmk_predict_any_rotation
+    out, error, predict = model.buffers(len(boxes)), ErrorBuffer(), model._library.lmk_predict_any_rotation
     if status := predict(model._handle, image[0], boxes.tobytes(), len(boxes), out.results(), error):
         raise core.failure(status, error)
     return out.found

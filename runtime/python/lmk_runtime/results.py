@@ -1,7 +1,7 @@
 """What the calls give back: NumPy arrays in lmk-runtime, and tensors on the CPU in lmk."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
 Array = TypeVar("Array")
@@ -17,22 +17,23 @@ class Prediction(Generic[Array]):
     expected_errors: Array  # (n, K) in pixels; likewise
     visibility: Array  # (n, K) from 0 to 1: can this point be seen? Likewise
     identities: Array  # (n, I): the probability of being each of the model's individuals. Most models have none
+    depths: Array | None = field(default=None, kw_only=True)  # (n, K) in pixels, away from the camera; or None if 2-D
 
     def each(self, change: Callable[[Array], Any]) -> Any:
         """A result of the same class, with each field changed. A field that is None stays so."""
         changed = object.__new__(type(self))  # a frozen dataclass's __init__ is slow, and this runs for every image
-        vars(changed).update({name: None if field is None else change(field) for name, field in vars(self).items()})
+        vars(changed).update({name: None if own is None else change(own) for name, own in vars(self).items()})
         return changed
 
     def rows(self, index: Any) -> Any:
         """The instances that a slice, a mask or a list of numbers picks."""
-        return self.each(lambda field: field[index])  # type: ignore[index]
+        return self.each(lambda own: own[index])  # type: ignore[index]
 
     @staticmethod
     def joined(parts: Sequence["Prediction[Array]"], join: Callable[[list[Array]], Array]) -> Any:
         """One result of several, by ``np.concatenate`` or the like. It has the fields that all of them have."""
         fields = {name: [getattr(part, name) for part in parts] for name in vars(parts[0])}
-        joined: Any = {name: None if any(x is None for x in field) else join(field) for name, field in fields.items()}
+        joined: Any = {name: None if any(x is None for x in each) else join(each) for name, each in fields.items()}
         return type(parts[0])(**joined)
 
 

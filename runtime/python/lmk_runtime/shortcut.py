@@ -16,7 +16,9 @@ _first_byte: Any = c_char.from_buffer
 _NOBODY = empty((1, 0), FLOAT32)
 
 
-def fit_one(predict: Any, model: c_void_p, landmarks: int, image: Any, box: Any, bgr: bool) -> Prediction | None:
+def fit_one(
+    predict: Any, model: c_void_p, landmarks: int, has_depths: bool, image: Any, box: Any, bgr: bool
+) -> Prediction | None:
     """None for anything unusual or wrong, which the general way then handles or explains."""
     if type(image) is not ndarray or image.dtype is not UINT8 or type(box) not in _PLAIN:
         return None
@@ -33,16 +35,18 @@ def fit_one(predict: Any, model: c_void_p, landmarks: int, image: Any, box: Any,
     pixels = addressof(_first_byte(image)) if image.flags.carray else image.ctypes.data
     described = pack_image(pixels, width, height, 0, BGR if bgr else RGB, *image.strides)
 
-    block = empty(4 * landmarks + 5, FLOAT32)
+    block = empty((4 + has_depths) * landmarks + 5, FLOAT32)
     start, errors, visibility, boxes = addressof(_first_byte(block)), 8 * landmarks, 12 * landmarks, 16 * landmarks
-    results = pack_results(start, start + boxes, start + boxes + 16, start + errors, start + visibility)
+    depths = start + boxes + 20 if has_depths else 0
+    results = pack_results(start, start + boxes, start + boxes + 16, start + errors, start + visibility, depths)
     if predict(model, described, _ONE, None, corners, None, _ONE, results, None):
         return None
     return Prediction(
         ndarray((1, landmarks, 2), FLOAT32, block),
         ndarray((1, 4), FLOAT32, block, boxes),
-        block[-1:],
+        ndarray((1,), FLOAT32, block, boxes + 16),
         ndarray((1, landmarks), FLOAT32, block, errors),
         ndarray((1, landmarks), FLOAT32, block, visibility),
         _NOBODY,
+        depths=ndarray((1, landmarks), FLOAT32, block, boxes + 20) if has_depths else None,
     )

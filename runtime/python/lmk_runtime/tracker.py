@@ -55,11 +55,11 @@ class BaseTracker(Generic[Array]):
         self._model, self._bgr, self._box_format = model, bgr, box_format
         self._search = Search(min_size, threshold, max_count, locator, rotation)
         self._options, self._time = core.pack_options(self._search, smoothing, search_every), None
-        model.finder(self._search)  # which refuses what it cannot do
+        self._landmarks = model.finder(self._search).fitted_points or len(model.scheme)  # it refuses what it cannot do
         self._start()
 
     def _start(self) -> None:
-        self._handle = c_void_p(core.library().lmk_tracker_of(len(self._model.scheme), self._options))
+        self._handle = c_void_p(core.library().lmk_tracker_of(self._landmarks, self._options))
         if not self._handle:
             raise MemoryError
         core.free_when_unused(self._handle, core.library().lmk_tracker_free)
@@ -103,7 +103,7 @@ class BaseTracker(Generic[Array]):
         image, count, error = core.view(frame, self._bgr), c_size_t(), core.ErrorBuffer()
         rows = None if boxes is None else boxes_of_image(boxes, self._box_format)
         given = math.nan if time is None else float(time), *((None, 0) if rows is None else (rows.tobytes(), len(rows)))
-        library, finder, landmarks = core.library(), self._model.finder(self._search), len(self._model.scheme)
+        library, finder, landmarks = core.library(), self._model.finder(self._search), self._landmarks
         answers = None
         if isinstance(finder, Model):
             asked: tuple[Any, Any] = finder._handle, None
@@ -117,7 +117,8 @@ class BaseTracker(Generic[Array]):
             if answers:
                 found, ids = answers.results(library.lmk_tracker_tracks(self._handle), count.value)
             else:
-                out, ids = core.Buffers(count.value, landmarks), np.empty(count.value, np.int64)
+                assert isinstance(finder, Model)
+                out, ids = finder.buffers(count.value), np.empty(count.value, np.int64)
                 library.lmk_tracker_results(self._handle, out.results(), core.address(ids))
                 found = out.found
         return Tracked(**vars(found), ids=ids).each(self._wrap)

@@ -35,13 +35,14 @@ static uint64_t mix(uint64_t digest, const float *values, size_t count) {
 static lmk_results new_results(size_t count, size_t landmarks) {
     size_t size = count * sizeof(float);
     return (lmk_results){malloc(2 * landmarks * size), malloc(4 * size), malloc(size), malloc(landmarks * size),
-                         malloc(landmarks * size)};
+                         malloc(landmarks * size), malloc(landmarks * size)};
 }
 
 static uint64_t finish_results(uint64_t digest, lmk_results results, size_t count, size_t landmarks) {
     digest = mix(mix(digest, results.points, 2 * count * landmarks), results.boxes, 4 * count);
     digest = mix(mix(digest, results.scores, count), results.errors, count * landmarks);
-    digest = mix(digest, results.visibility, count * landmarks);
+    digest = mix(mix(digest, results.visibility, count * landmarks), results.depths, count * landmarks);
+    free(results.depths);
     free(results.visibility), free(results.points), free(results.boxes), free(results.scores), free(results.errors);
     return digest;
 }

@@ -13,7 +13,7 @@ import pytest
 from lmk_runtime.core import Status
 from runtime import build_core
 from tests.support.model_mutations import mutations, with_lengths
-from tests.support.random_models import HEADS, file_of, random_model
+from tests.support.random_models import HEADS, file_of, random_model, with_mesh
 
 HERE = Path(__file__).parent
 SANITISERS = "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"
@@ -53,6 +53,7 @@ def test_any_image_and_box_are_safe_and_every_instruction_set_gives_the_same_bit
     kinds = zip(HEADS * 2, [3, 2, 9, 5, 1], ["likeness", None, "likeness", "neural", "neural"], strict=False)
     files = [file_of(*random_model(seed, *kind, [2, 3, 2][: 1 + seed], size=32)) for seed, kind in enumerate(kinds)]
     files.append(file_of(*random_model(0, "projected", 3, "neural", "convolutional", size=32)))
+    files.append(file_of(*with_mesh(*random_model(1, "neural", 5, "neural", [2, 3], size=32))))
     sets, digests = zip(*map(str.split, exercise("inputs", files)), strict=True)
     flags = Path("/proc/cpuinfo").read_text().split()
     assert set(sets) == {str(1 + ("avx2" in flags) + ("avx512_vnni" in flags))}

@@ -35,7 +35,7 @@ class NetworkModel:
         individuals: the names of the animals that it tells apart, for the columns of a result's ``identities``.
     """
 
-    lacks_search = False
+    lacks_search = has_depths = False
 
     def __init__(self, content: bytes, name: str = "the model") -> None:
         self._content, self._name = content, name
