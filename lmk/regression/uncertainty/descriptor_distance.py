@@ -8,8 +8,9 @@ from torch import Tensor, nn
 _OWN, _WHOLE = 0.5, 1.0  # the exponents on a landmark's own distance, and on its instance's mean
 # A fit's likeness is 1 for the median instance, about 0 on a blank image, and up to about 0.3 on other things.
 _MARGIN, _SHARE, _FEW = 0.1, 0.15, 0.7  # below the least likeness: fixed, of its gap from 1, and over their number
-_STRICTEST, _LEAST_IF_STRICT, _NOTHING = 0.6, 0.5, 0.15
-_USUAL_LOGIT = 6.0
+_DEVIATIONS = 4  # and at least so far below the median
+_STRICTEST, _LEAST_IF_STRICT = 0.6, 0.5
+_BLANK_MARGIN, _USUAL_LOGIT = 0.3, 6.0
 _RIDGE, _SOFTENING = 0.1, 0.2  # on the slopes, where an instance weighs 1; added to an error, in its landmark's means
 
 
@@ -86,8 +87,8 @@ class DescriptorDistance(nn.Module):
         """
         usual = matches.median().clamp(min=1e-6)
         worst = matches.min() / usual - _FEW / len(matches)
-        least = (worst - _MARGIN - _SHARE * (1 - worst)).maximum(worst.clamp(max=_NOTHING))
+        least = (worst - _MARGIN - _SHARE * (1 - worst)).minimum(1 - _DEVIATIONS * matches.std(correction=0) / usual)
         least = least.clamp(_LEAST_IF_STRICT if strict else None, _STRICTEST)
-        texture, gain = (_NOTHING - least).clamp(min=0), _USUAL_LOGIT / (1 - least)
+        texture, gain = (_BLANK_MARGIN - least).clamp(min=0), _USUAL_LOGIT / (1 - least)
         self.template = gain * (pattern / usual + texture / self.usual.sum().clamp(min=1e-6))
         self.offset = -(gain * (least + texture))[None]
