@@ -59,15 +59,13 @@ def blackened(boxes: Tensor) -> Tensor:
 
 
 def paint(pictures: Tensor, boxes: Tensor, texture: Tensor) -> Tensor:
-    """Paint with the device's fused kernel, perhaps in place. ``paint_reference`` defines the result."""
+    """``(N, S, S)`` pictures, each behind its ``(N, P, 18)`` packed boxes in turn, perhaps in place.
+
+    The texture is ``(S, S)``.
+    """
     if kernels_for(pictures.device) == "core":
         core.paint(pictures := pictures.contiguous(), pictures.shape[1], boxes, boxes.shape[1], texture)
         return pictures
-    return paint_reference(pictures, boxes, texture)
-
-
-def paint_reference(pictures: Tensor, boxes: Tensor, texture: Tensor) -> Tensor:
-    """``(N, S, S)`` pictures, each behind its ``(N, P, 18)`` packed boxes in turn. The texture is ``(S, S)``."""
     steps, pictures = torch.arange(pictures.shape[1], device=pictures.device), pictures.clone()
     for layer in boxes.unbind(1):
         if not len(rows := (layer[:, 5] > 0).nonzero()[:, 0]):

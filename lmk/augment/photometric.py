@@ -41,7 +41,7 @@ class PhotometricChanges:
     texture_shifts: list[int]
     small_grains: list[Tensor | None]  # a downscaled picture's noise, which also tells its size
     covered: Tensor  # (n,): which have an occluder
-    occluders: Tensor  # (n, 7); these and the rest are as in ``degraded_reference``
+    occluders: Tensor  # (n, 7); these and the rest are as in ``degraded``
     taps: Tensor
     tones: Tensor
     grain: Tensor
@@ -118,18 +118,6 @@ def gaussians(sigmas: Tensor) -> Tensor:
 
 
 def degraded(pictures: Tensor, rows: Tensor, occluders: Tensor, taps: Tensor, tones: Tensor, grain: Tensor) -> Tensor:
-    """Degrade with the device's fused kernel. ``degraded_reference`` defines the result."""
-    if kernels_for(pictures.device) == "core":
-        each = occluders.new_zeros(len(pictures), 7).index_copy_(0, rows, occluders)  # the others' have no height
-        out = torch.empty(pictures.shape, dtype=torch.float32)
-        core.degrade(pictures, *pictures.shape[:2], each, taps, tones, grain, out)
-        return out
-    return degraded_reference(pictures, rows, occluders, taps, tones, grain)
-
-
-def degraded_reference(
-    pictures: Tensor, rows: Tensor, occluders: Tensor, taps: Tensor, tones: Tensor, grain: Tensor
-) -> Tensor:
     """These rows of the pictures behind their occluders, and then each picture blurred by its taps, and toned.
 
     Args:
@@ -137,6 +125,11 @@ def degraded_reference(
             With a negative shade, it shows the picture before, on its side so that no landmark is upright.
         tones: ``(N, 2)``: the power that a picture is raised to, and the weight of the ``(S, S)`` grain on it.
     """
+    if kernels_for(pictures.device) == "core":
+        each = occluders.new_zeros(len(pictures), 7).index_copy_(0, rows, occluders)  # the others' have no height
+        out = torch.empty(pictures.shape, dtype=torch.float32)
+        core.degrade(pictures, *pictures.shape[:2], each, taps, tones, grain, out)
+        return out
     from kornia.filters import filter2d_separable  # slow to import, and the CPU's kernel does without
 
     left, top, wide, tall, slant, oval, shade = occluders.T[..., None, None]

@@ -23,24 +23,21 @@ class Renderer:
     size: int
     photometric: Photometric
 
-    def render(
-        self, rows: Tensor, geometry: Tensor, points: Tensor, generator: torch.Generator, plain: Tensor | None = None
-    ) -> Tensor:
+    def render(self, rows: Tensor, geometry: Tensor, points: Tensor, generator: torch.Generator) -> Tensor:
         """``(n, size, size)``: a sample of each of these instances.
 
         Args:
             geometry: as for ``resample``.
             points: ``(n, K, 2)``, the landmarks in the samples' pixels, best on the CPU. Occluders are centred on them.
-            plain: ``(n,)``, true for the samples that get no photometric augmentation.
         """
-        return self.apply(rows, geometry, self.draw(points, generator), plain)
+        return self.apply(rows, geometry, self.draw(points, generator))
 
     def draw(self, points: Tensor, generator: torch.Generator) -> PhotometricChanges:
         """The random half of ``render``, which touches no pixel."""
         return PhotometricChanges.draw(points, self.size, self.size / self.extent, self.photometric, generator)
 
     def apply(self, rows: Tensor, geometry: Tensor, changes: PhotometricChanges, plain: Tensor | None = None) -> Tensor:
-        """Its other half."""
+        """Its other half. ``plain`` is ``(n,)``, true for the samples that get no photometric augmentation."""
         samples = self.resample(rows, geometry)
         if plain is None:
             return changes(samples)

@@ -10,15 +10,6 @@ from lmk.features.constants import WHITE
 
 
 def warp(crops: Tensor, index: Tensor, lattice: Tensor, size: int) -> Tensor:
-    """Warp with the device's fused kernel. ``warp_reference`` defines the result."""
-    if kernels_for(crops.device) == "core":
-        pictures = torch.empty(len(index), size, size, dtype=torch.float32)
-        core.warp(crops, crops.shape[1], index, lattice, size, pictures)
-        return pictures
-    return warp_reference(crops, index, lattice, size)
-
-
-def warp_reference(crops: Tensor, index: Tensor, lattice: Tensor, size: int) -> Tensor:
     """``(N, size, size)`` from 0 to 1, sampled bilinearly. The border repeats outward.
 
     Args:
@@ -27,6 +18,10 @@ def warp_reference(crops: Tensor, index: Tensor, lattice: Tensor, size: int) -> 
         lattice: ``(N, 2, 16, 16)``: the crop's x and y under a grid that runs from a picture's first pixel to its last.
         size: a multiple of 16.
     """
+    if kernels_for(crops.device) == "core":
+        pictures = torch.empty(len(index), size, size, dtype=torch.float32)
+        core.warp(crops, crops.shape[1], index, lattice, size, pictures)
+        return pictures
     from kornia.geometry.transform import remap  # slow to import, and the CPU's kernel does without
 
     grid = functional.interpolate(lattice * (2 / (crops.shape[1] - 1)) - 1, size, mode="bilinear", align_corners=True)

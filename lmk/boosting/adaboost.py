@@ -27,10 +27,6 @@ def weighted_histograms(bins: Tensor, weights: Tensor) -> Tensor:
         samples, histograms = weights.nonzero()[:, 0], torch.empty(len(bins), BINS, dtype=torch.long)
         core.weighted_histograms(bins, len(weights), samples, weights[samples], len(samples), histograms)
         return histograms
-    return weighted_histograms_reference(bins, weights)
-
-
-def weighted_histograms_reference(bins: Tensor, weights: Tensor) -> Tensor:
     return weights.new_zeros(len(bins), BINS).scatter_add_(1, bins.long(), weights.expand(len(bins), -1))
 
 

@@ -23,10 +23,6 @@ def integral_images(grey: Tensor) -> Tensor:
         integrals = torch.empty(count, 2, height + 1, width + 1, dtype=torch.int32)
         core.integral_images(grey, height, width, integrals)
         return integrals
-    return integral_images_reference(grey)
-
-
-def integral_images_reference(grey: Tensor) -> Tensor:
     values = grey.int()
     powers = torch.nn.functional.pad(torch.stack([values, values * values], 1), (1, 0, 1, 0))
     return powers.cumsum(2, dtype=torch.int32).cumsum(3, dtype=torch.int32)

@@ -20,21 +20,16 @@ NEIGHBOURS = ((-1, -1), (0, -1), (1, -1), (1, 0), (1, 1), (0, 1), (-1, 1), (-1, 
 
 
 def lbp(integrals: Tensor, points: Tensor) -> Tensor:
-    """Describe points with the device's fused kernel. ``lbp_reference`` defines the result."""
-    if kernels_for(integrals.device) == "core":
-        samples = torch.empty(*points.shape[:2], SAMPLES, dtype=torch.uint8)
-        core.lbp(integrals, points, integrals.shape[3], points.shape[1], uniform_bins(), samples)
-        return samples
-    return lbp_reference(integrals, points)
-
-
-def lbp_reference(integrals: Tensor, points: Tensor) -> Tensor:
     """``(N, P, 108)`` uint8, ordered so that each four samples in a row are a cell.
 
     Args:
         integrals: ``(N, 2, S + 1, S + 1)``, of square crops. A pattern that would leave the crop is moved inside.
         points: ``(N, P, 2)``, whole pixels.
     """
+    if kernels_for(integrals.device) == "core":
+        samples = torch.empty(*points.shape[:2], SAMPLES, dtype=torch.uint8)
+        core.lbp(integrals, points, integrals.shape[3], points.shape[1], uniform_bins(), samples)
+        return samples
     integral, device = integrals[:, 0], integrals.device
     sample = torch.arange(GRID * GRID, device=device)
     cell = sample // 4

@@ -12,7 +12,7 @@ from lmk.training.run import Run
 
 
 class RenderBatch(NamedTuple):
-    """The arguments of ``Renderer.render``, on the CPU."""
+    """The arguments of ``Renderer.draw`` and ``apply``, on the CPU."""
 
     rows: Tensor
     geometry: Tensor

@@ -5,8 +5,9 @@ import torch
 
 import lmk
 from lmk.augment.face_coverings import draw_face_coverings
-from lmk.augment.painting import Fill, RoundedBox, paint, paint_reference
+from lmk.augment.painting import Fill, RoundedBox, paint
 from lmk.augment.photometric import Photometric, photometric_augment
+from lmk.backend import using_kernels
 
 
 @pytest.mark.parametrize(("roundness", "area"), [(0, 39 * 19), (1, 20 * 19 + math.pi * 9.5**2)])
@@ -22,7 +23,7 @@ def test_the_kernel_equals_the_tensor_ops(face):
     generator = torch.Generator().manual_seed(0)
     pictures, texture = torch.rand(60, 53, 53, generator=generator), torch.rand(53, 53, generator=generator) - 0.5
     boxes = draw_face_coverings(face * 40 + 53 * torch.rand(60, 1, 2, generator=generator), generator)
-    expected = paint_reference(pictures, boxes, texture)
+    expected = using_kernels("torch")(paint)(pictures, boxes, texture)
     assert (expected != pictures).float().mean() > 0.05
     torch.testing.assert_close(paint(pictures, boxes, texture), expected, atol=1e-4, rtol=0)
 

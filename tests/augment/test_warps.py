@@ -1,6 +1,7 @@
 import torch
 
-from lmk.augment.warps import warp, warp_reference
+from lmk.augment.warps import warp
+from lmk.backend import using_kernels
 from lmk.features.constants import WHITE
 
 
@@ -13,5 +14,5 @@ def test_the_kernel_equals_the_tensor_ops_and_a_plain_lattice_copies(device):
     index = torch.tensor([2, 0], device=device)
     found = warp(crops, index, lattice, 48)
     # The kernel's places are in fixed point, which puts the last pixel 1 / 8,192 short of its centre.
-    torch.testing.assert_close(found, warp_reference(crops, index, lattice, 48), atol=2e-4, rtol=0)
+    torch.testing.assert_close(found, using_kernels("torch")(warp)(crops, index, lattice, 48), atol=2e-4, rtol=0)
     torch.testing.assert_close(found[0], crops[2] / WHITE, atol=2e-4, rtol=0)

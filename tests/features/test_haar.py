@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
+from lmk.backend import using_kernels
 from lmk.features.haar import (
     VARIANCE_FLOOR,
     integral_images,
-    integral_images_reference,
     patch_responses,
     random_features,
 )
@@ -13,7 +13,7 @@ from lmk.features.haar import (
 
 def test_integral_images_equal_the_tensor_ops_even_where_they_overflow(device):
     grey = torch.randint(200, 256, (2, 230, 301), generator=torch.Generator().manual_seed(0), dtype=torch.uint8)
-    expected = integral_images_reference(grey)
+    expected = using_kernels("torch")(integral_images)(grey)
     assert expected.min() < 0 and integral_images(grey.to(device)).cpu().equal(expected)
     a, b, c, d = expected[1, 1, [220, 220, 230, 230], [290, 301, 290, 301]]
     assert d - c - b + a == grey[1, 220:, 290:].long().square().sum()

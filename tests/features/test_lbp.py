@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from lmk.backend import using_kernels
 from lmk.features import lbp
 from lmk.features.haar import integral_images
 
@@ -25,7 +26,7 @@ def by_loops(image, x, y):
 
 
 def test_histograms_equal_a_loop_over_patterns():
-    samples = lbp.lbp_reference(integral_images(GREY), torch.tensor([[[30, 27]], [[24, 39]]]))
+    samples = using_kernels("torch")(lbp.lbp)(integral_images(GREY), torch.tensor([[[30, 27]], [[24, 39]]]))
     expected = by_loops(GREY[0].numpy(), 30, 27), by_loops(GREY[1].numpy(), 24, 39)
     np.testing.assert_allclose(lbp.summed_histograms(samples)[0], sum(expected), atol=1e-6)
 
@@ -33,7 +34,9 @@ def test_histograms_equal_a_loop_over_patterns():
 def test_the_fused_kernel_equals_the_tensor_ops_at_the_edges_too(device):
     integrals = integral_images(GREY)
     points = torch.randint(-10, 74, (2, 80, 2), generator=torch.Generator().manual_seed(0))
-    assert lbp.lbp(integrals.to(device), points.to(device)).cpu().equal(lbp.lbp_reference(integrals, points))
+    assert (
+        lbp.lbp(integrals.to(device), points.to(device)).cpu().equal(using_kernels("torch")(lbp.lbp)(integrals, points))
+    )
 
 
 @pytest.mark.parametrize("kernels", ["", "torch"])

@@ -82,7 +82,7 @@ def _without_triton() -> dict[str, tuple[Callable[..., Any], tuple, float]]:
 
     crops, rows = smooth_crops(3, 48, generator), torch.arange(3)
     grey, pictures = (crops >> 7).byte(), uniform(3, 21, 21)
-    integrals, samples = haar.integral_images_reference(grey), (uniform(3, 2, 5, lbp.SAMPLES) * lbp.PATTERNS).byte()
+    integrals, samples = haar.integral_images(grey), (uniform(3, 2, 5, lbp.SAMPLES) * lbp.PATTERNS).byte()
     occluders = uniform(3, 7) * uniform(1).new_tensor([21, 21, 9, 9, 1, 0, 1])
     centres, axes = torch.view_as_complex(uniform(2, 3, 2) * 12 + 3)
     shapes = RoundedBox(centres, axes / 2, 3 + 4 * uniform(3), Fill(uniform(3), 0.2, 0.1, 2, 0.1), 0.5).packed()[
