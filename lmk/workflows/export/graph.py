@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partialmethod
 from typing import Any
 
 import numpy as np
@@ -39,14 +40,11 @@ class Graph:
         self._nodes.append(helper.make_node(operator, names, [output], **attributes))
         return Value(self, output)
 
+    where = partialmethod(apply, "Where")
+    isnan = partialmethod(apply, "IsNaN")
+
     def concatenate(self, values: Sequence["Value"], axis: int) -> "Value":
         return self.apply("Concat", *values, axis=axis)
-
-    def where(self, condition: "Value", one: "Value", other: "Value") -> "Value":
-        return self.apply("Where", condition, one, other)
-
-    def isnan(self, value: "Value") -> "Value":
-        return self.apply("IsNaN", value)
 
     def append_to(self, model: onnx.ModelProto, output: str, change: Callable[["Value"], "Value"]) -> None:
         """Put ``change`` between a model and one of its outputs."""
@@ -77,34 +75,19 @@ class Value:
     def apply(self, operator: str, *others: Any, **attributes: Any) -> "Value":
         return self.graph.apply(operator, self, *others, **attributes)
 
-    def __add__(self, other: Any) -> "Value":
-        return self.apply("Add", other)
-
-    def __sub__(self, other: Any) -> "Value":
-        return self.apply("Sub", other)
-
-    def __mul__(self, other: Any) -> "Value":
-        return self.apply("Mul", other)
-
-    def __truediv__(self, other: Any) -> "Value":
-        return self.apply("Div", other)
-
-    def __matmul__(self, other: Any) -> "Value":
-        return self.apply("MatMul", other)
-
-    def __pow__(self, other: float) -> "Value":
-        return self.apply("Pow", other)
+    __add__ = partialmethod(apply, "Add")
+    __sub__ = partialmethod(apply, "Sub")
+    __mul__ = partialmethod(apply, "Mul")
+    __truediv__ = partialmethod(apply, "Div")
+    __matmul__ = partialmethod(apply, "MatMul")
+    __pow__ = partialmethod(apply, "Pow")
+    cumsum = partialmethod(apply, "CumSum")
+    clip = partialmethod(apply, "Clip")
 
     def __getitem__(self, parts: tuple[slice, ...]) -> "Value":
         """Only the last axis that is named may be cut."""
         start, stop, axis = parts[-1].start or 0, parts[-1].stop or 2**31, len(parts) - 1
         return self.apply("Slice", [start], [stop], [axis])
-
-    def cumsum(self, axis: int) -> "Value":
-        return self.apply("CumSum", axis)
-
-    def clip(self, low: float, high: float) -> "Value":
-        return self.apply("Clip", low, high)
 
     def swapaxes(self, one: int, other: int) -> "Value":
         """Of three."""
