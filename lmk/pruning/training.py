@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import torch
@@ -18,18 +17,18 @@ from lmk.pruning.bmrm import bmrm
 from lmk.pruning.descriptors import Hog, PyramidLbp, Scene
 from lmk.pruning.detector_training import proposer_bytes, train_proposer
 from lmk.pruning.pruner import Candidates, Fusion, Proposer, Pruner, StructureClassifier
-from lmk.pruning.samples import AT_ONCE, AugmentedSamples, scenes_on_cpu
+from lmk.pruning.samples import AT_ONCE, SAMPLES_SHARE, AugmentedSamples, render_samples, scenes_on_cpu
 from lmk.pruning.settings import PruningSettings, StructureSettings
 from lmk.pruning.structured_svm import CandidateBatch, Risk, score_against_deviation, set_weights
 from lmk.pruning.tree import Tree, pick
 from lmk.training.distributed import Distributed
 from lmk.training.examples import Examples, Validation
-from lmk.training.initial_shapes import draw_initial_shapes, shapes_per_image
+from lmk.training.initial_shapes import shapes_per_image
 from lmk.training.loop import StageTrainer, train_stages
 from lmk.training.memory import Need, spare_memory
 from lmk.training.run import Run, Tensors
 
-_SAMPLES_SHARE, _DESCRIPTORS_SHARE = 0.15, 0.25  # of the memory; the stages take as many samples as fit
+_DESCRIPTORS_SHARE = 0.25  # of the memory
 _RESIDENT_SHARE = 0.02  # the descriptors past this share wait in a temporary file
 _BATCH_BYTES = 1 << 27  # of descriptors
 _FUSIONS = [Fusion(radius, 2.0**power) for radius, power in itertools.product((2.5, 4.5, 8), range(-6, 3))]
@@ -56,17 +55,14 @@ def train_pruner(examples: Examples, settings: PruningSettings, run: Run) -> tup
 
 
 def pruning_need(examples: Examples, settings: PruningSettings) -> Need:
-    (instances, landmarks), s1, (span, crop) = (
-        examples.points.shape[:2],
-        settings.s1,
-        _plan_crop(examples.mean, settings),
-    )
+    (instances, landmarks), s1 = examples.points.shape[:2], settings.s1
+    span, crop = _plan_crop(examples.mean, settings)
     every = instances * shapes_per_image(instances, settings.initial_shapes)
     candidates, scenes = landmarks * s1.keep, scenes_on_cpu(landmarks)
     descriptors: list[PyramidLbp | Hog] = [PyramidLbp(), Hog(tuple(settings.s3.patches))]
 
     def need(memory: float) -> float:
-        samples = int(min(every, _SAMPLES_SHARE * memory / crop.size**2 + instances / settings.folds))
+        samples = int(min(every, SAMPLES_SHARE * memory / crop.size**2 + instances / settings.folds))
         scanning = scenes * (12 * crop.size**2 + 20 * landmarks * span**2)
         phases: list[float] = [16 * min(AT_ONCE, samples) * crop.size**2]
         phases.append(proposer_bytes(samples, landmarks, s1) + scanning)
@@ -92,21 +88,8 @@ class _PruningTrainer(StageTrainer):
         self._span, self.crop = _plan_crop(examples.mean, settings)
         self._rest, self._tree = upload(self.crop.to_pixels(examples.mean), run.device), Tree.learn(examples.shapes)
         self._origins = self._rest.round().long() - self._span // 2
-        self._training, self._validation = self._render(room)
-
-    def _render(self, room: float) -> Iterator[AugmentedSamples]:
-        """As many training and validation samples as fit in memory."""
-        examples, settings, run = self.examples, self._settings, self.run
-        initial = draw_initial_shapes(examples, 1.0, settings.initial_shapes, self.generator)
-        # Every instance's first sample, then every second one, and so on: any head of this list covers them evenly.
-        numbers = torch.arange(len(initial.frames)).view(-1, initial.per_image).T
-        share = _SAMPLES_SHARE * run.memory / (numbers.numel() * self.crop.size**2)
-        for rows, fewest in (self.folds.training, 0), (self.folds.validation, len(self.folds.validation)):
-            chosen = numbers[:, rows].flatten()
-            chosen = chosen[: max(math.ceil(share * len(chosen)), fewest)]
-            yield AugmentedSamples.render(
-                examples, initial, settings.photometric, self.crop, chosen, self.generator, run, room
-            )
+        samples = render_samples(examples, self.folds, settings, self.crop, self.generator, run, room)
+        self._training, self._validation = samples
 
     @property
     def _number(self) -> int:
@@ -120,12 +103,10 @@ class _PruningTrainer(StageTrainer):
         if self._number > self._settings.stages:
             return None
         if self._number == 2:
-            self._candidates = _proposed(self.proposer, self._training, self.run)
+            self._candidates = self._proposed(self._training)
             self._add_classifier(PyramidLbp())
         elif self._number == 3:
-            self._candidates = _classified(
-                self.classifiers[-1], self._training, self._candidates, self.run, prunes=True
-            )
+            self._candidates = self._classified(self._training, self._candidates, prunes=True)
             self._add_classifier(Hog(tuple(self._settings.s3.patches)))
         return f"s{self._number}"
 
@@ -136,7 +117,7 @@ class _PruningTrainer(StageTrainer):
 
     def fit_stage(self) -> Tensors:
         if self.classifiers:
-            return _fit(self.classifiers[-1], self._training, self._candidates, self._plan, self._number, self.run)
+            return self._fit(self.classifiers[-1])
         samples, window = (self._training, self._validation), (self._origins, self._span)
         proposer = train_proposer(*samples, *window, self._settings.s1, self.generator, self.run)
         return proposer.detectors.state_dict()
@@ -147,7 +128,7 @@ class _PruningTrainer(StageTrainer):
             scored = self._tune(self.classifiers[-1], fitted)
         else:
             self.proposer = Proposer(Detectors(s1.window, s1.levels, **fitted), self._origins, self._span, s1.keep)
-            scored = self._checked = _proposed(self.proposer, self._validation, self.run)
+            scored = self._checked = self._proposed(self._validation)
         self.fusions.append(_best_fusion(scored, self._validation)[1])
         found = self.fusions[-1](scored), self._checked.padded()
         return self.examples.validated(name, rows, *(self.crop.to_box_units(each[: len(rows)]) for each in found))
@@ -156,13 +137,60 @@ class _PruningTrainer(StageTrainer):
         """Choose its carry and its radius on the validation samples, and return their candidates as it scores them."""
         set_weights(classifier, fitted["weights"])
         samples, plan = self._validation, self._plan
-        scored = _choose_carry(classifier, samples, self._checked, plan.carries, self.run)
-        first = _batch(classifier, samples[:1], self._checked.of(slice(1)), self.run)
+
+        def with_carry(carry: float) -> Candidates:  # the SVM cannot learn it, since S1 knows its samples
+            classifier.carry = carry
+            return self._classified(samples, self._checked)
+
+        scored = with_carry(min(plan.carries, key=lambda carry: _best_fusion(with_carry(carry), samples)[0]))
+        first = self._batch(samples[:1], self._checked.of(slice(1)))
         shapes, gaps = score_against_deviation(classifier, first, self.generator), fitted["gaps"].cpu().tolist()
         classifier.radius = learn_radius(scored, samples, self._settings.tolerance, plan.recall, plan.per_landmark)
         self._checked = scored.within(classifier.radius)
         self.run.observer(ClassifierTrained(f"s{self._number}", gaps, classifier.carry, classifier.radius, shapes))
         return scored
+
+    def _fit(self, classifier: StructureClassifier) -> Tensors:
+        samples, candidates, plan, run = self._training, self._candidates, self._plan, self.run
+        each = candidates.scores[0].numel() * _bytes_of(classifier.descriptor)
+        count = min(len(samples), AT_ONCE * (int(_DESCRIPTORS_SHARE * run.memory / (AT_ONCE * each)) + 1))
+        parts = [slice(start, min(start + _batch_size(each), count)) for start in range(0, count, _batch_size(each))]
+        distributed = run.distributed.sharing(len(parts))
+        own = parts[distributed.rank :: distributed.world_size]
+        batches = (self._batch(samples[rows], candidates.of(rows)) for rows in own)
+        risk = Risk(classifier, batches, _RESIDENT_SHARE * run.memory, distributed)
+        task, iterations = f"training S{self._number}", itertools.count()
+
+        def watched(weights: Tensor) -> tuple[Tensor, Tensor]:
+            run.observer(Progress(task, next(iterations), plan.max_iterations))
+            return risk(weights)
+
+        start = classifier.texture.new_zeros(classifier.texture.numel() + classifier.deformation.numel())
+        solution = bmrm(watched, start, plan.regularisation, plan.gap, plan.max_iterations, distributed)
+        run.observer(Progress(task, len(solution.gaps), len(solution.gaps)))
+        return {"weights": solution.weights, "gaps": torch.tensor(solution.gaps)}
+
+    def _batch(self, samples: AugmentedSamples, candidates: Candidates) -> CandidateBatch:
+        """With HOG in half precision. This process describes it alone."""
+
+        def describe(scene: Scene, rows: slice) -> list[Tensor]:
+            described = self.classifiers[-1].descriptor.describe(scene, candidates.pixels[rows])
+            return [described.half() if described.is_floating_point() else described]
+
+        (described,) = samples.map(describe, replace(self.run, distributed=Distributed()))
+        return CandidateBatch(candidates, described, candidates.distances(samples.truth) / samples.units[:, None, None])
+
+    def _proposed(self, samples: AugmentedSamples) -> Candidates:
+        return Candidates(*samples.map(lambda scene, _: self.proposer(scene), self.run))
+
+    def _classified(self, samples: AugmentedSamples, candidates: Candidates, prunes: bool = False) -> Candidates:
+        """By the last classifier. They share their pixels with the given ones, since those are most of their bytes."""
+
+        def classify(scene: Scene, rows: slice) -> tuple[Tensor, Tensor]:
+            scored = self.classifiers[-1](scene, candidates.of(rows))
+            return (scored.within(self.classifiers[-1].radius) if prunes else scored).scores, scored.winners
+
+        return Candidates(candidates.pixels, *samples.map(classify, self.run))
 
 
 def learn_radius(
@@ -189,51 +217,12 @@ def _best_fusion(scored: Candidates, samples: AugmentedSamples) -> tuple[float, 
     return float(least), _FUSIONS[int(best)]
 
 
-def _choose_carry(
-    classifier: StructureClassifier, samples: AugmentedSamples, candidates: Candidates, carries: list[float], run: Run
-) -> Candidates:
-    """Set the best, and return the candidates as it scores them. The SVM cannot learn it: S1 knows its samples."""
-
-    def scored(carry: float) -> Candidates:
-        classifier.carry = carry
-        return _classified(classifier, samples, candidates, run)
-
-    return scored(min(carries, key=lambda carry: _best_fusion(scored(carry), samples)[0]))
-
-
 def _plan_crop(mean: Tensor, settings: PruningSettings) -> tuple[int, Crop]:
     """The side of the square that S1 searches for a landmark, and a crop that holds every window that it tries."""
     side, span = settings.side, 16 * max(round(2 * settings.s1.search * settings.side / 16), 1)
     size = CROP_STEP * math.ceil((2 * float(mean.abs().max()) * side + span + settings.s1.window + 2) / CROP_STEP)
     require(size <= MAX_CROP, "the points lie far outside their boxes; check that the boxes are x0, y0, x1, y1")
     return span, Crop(size / side, size)
-
-
-def _fit(
-    classifier: StructureClassifier,
-    samples: AugmentedSamples,
-    candidates: Candidates,
-    plan: StructureSettings,
-    number: int,
-    run: Run,
-) -> Tensors:
-    each = candidates.scores[0].numel() * _bytes_of(classifier.descriptor)
-    count = min(len(samples), AT_ONCE * (int(_DESCRIPTORS_SHARE * run.memory / (AT_ONCE * each)) + 1))
-    parts = [slice(start, min(start + _batch_size(each), count)) for start in range(0, count, _batch_size(each))]
-    distributed = run.distributed.sharing(len(parts))
-    own = parts[distributed.rank :: distributed.world_size]
-    batches = (_batch(classifier, samples[rows], candidates.of(rows), run) for rows in own)
-    risk = Risk(classifier, batches, _RESIDENT_SHARE * run.memory, distributed)
-    task, observer, iterations = f"training S{number}", run.observer, itertools.count()
-
-    def watched(weights: Tensor) -> tuple[Tensor, Tensor]:
-        observer(Progress(task, next(iterations), plan.max_iterations))
-        return risk(weights)
-
-    start = classifier.texture.new_zeros(classifier.texture.numel() + classifier.deformation.numel())
-    solution = bmrm(watched, start, plan.regularisation, plan.gap, plan.max_iterations, distributed)
-    observer(Progress(task, len(solution.gaps), len(solution.gaps)))
-    return {"weights": solution.weights, "gaps": torch.tensor(solution.gaps)}
 
 
 def _bytes_of(descriptor: PyramidLbp | Hog) -> int:
@@ -243,32 +232,3 @@ def _bytes_of(descriptor: PyramidLbp | Hog) -> int:
 
 def _batch_size(sample_bytes: int) -> int:
     return min(AT_ONCE, max(_BATCH_BYTES // sample_bytes, 1))
-
-
-def _batch(
-    classifier: StructureClassifier, samples: AugmentedSamples, candidates: Candidates, run: Run
-) -> CandidateBatch:
-    """With HOG in half precision. This process describes it alone."""
-
-    def describe(scene: Scene, rows: slice) -> list[Tensor]:
-        described = classifier.descriptor.describe(scene, candidates.pixels[rows])
-        return [described.half() if described.is_floating_point() else described]
-
-    deviations = candidates.distances(samples.truth) / samples.units[:, None, None]
-    return CandidateBatch(candidates, samples.map(describe, replace(run, distributed=Distributed()))[0], deviations)
-
-
-def _proposed(proposer: Proposer, samples: AugmentedSamples, run: Run) -> Candidates:
-    return Candidates(*samples.map(lambda scene, _: proposer(scene), run))
-
-
-def _classified(
-    classifier: StructureClassifier, samples: AugmentedSamples, candidates: Candidates, run: Run, prunes: bool = False
-) -> Candidates:
-    """They share their pixels with the given ones, since those are most of their bytes."""
-
-    def classify(scene: Scene, rows: slice) -> tuple[Tensor, Tensor]:
-        scored = classifier(scene, candidates.of(rows))
-        return (scored.within(classifier.radius) if prunes else scored).scores, scored.winners
-
-    return Candidates(candidates.pixels, *samples.map(classify, run))

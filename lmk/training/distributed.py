@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -31,13 +31,9 @@ class Distributed:
     def is_main(self) -> bool:
         return self.rank == 0
 
-    def owns(self, rows: Tensor) -> Tensor:
-        """Which of these instances are this process's to read and describe."""
-        return rows % self.world_size == self.rank
-
-    def takes(self, number: int) -> bool:
-        """Whether the piece of work with this number is this process's."""
-        return number % self.world_size == self.rank
+    def takes(self, numbers: Any) -> Any:
+        """Whether the piece of work with this number is this process's. Of a tensor of numbers, which are."""
+        return numbers % self.world_size == self.rank
 
     def share(self, rows: Tensor) -> Tensor:
         """This process's rows. ``gathered`` is the reverse."""

@@ -5,7 +5,7 @@ those settings in a second cascade, on all the data. One cascade cannot do both:
 that saw them (eq. 3), so validation shapes lag far behind them, and would rule a fit that took both.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
@@ -90,18 +90,16 @@ def refit_sparse(samples: Samples, found: StageDiagnostics, settings: SparseSett
 def fit_sdm(samples: Samples, settings: SdmSettings) -> Fit:
     """Dense least squares on the principal components that hold ``energy`` of the features' variance."""
     trial = _Trial.of(samples, settings)
-    axes = _Axes.of(trial.moments, settings.energy)
-    ridge = line_search(settings.ridges, lambda ridge: trial.error([axes.solve(ridge)], [trial.rows]))
+    solve, dimensions = _on_principal_axes(trial.moments, settings.energy)
+    ridge = line_search(settings.ridges, lambda ridge: trial.error([solve(ridge)], [trial.rows]))
     everything = (tuple(range(samples.offsets.shape[1])),)
-    diagnostics = StageDiagnostics.of(
-        trial.moments.covariance, everything, {"ridge": ridge, "dimensions": len(axes.variances)}
-    )
-    return _fit(samples, trial.moments, axes.solve(ridge))._replace(diagnostics=diagnostics)
+    diagnostics = StageDiagnostics.of(trial.moments.covariance, everything, {"ridge": ridge, "dimensions": dimensions})
+    return _fit(samples, trial.moments, solve(ridge))._replace(diagnostics=diagnostics)
 
 
 def refit_sdm(samples: Samples, found: StageDiagnostics, settings: SdmSettings) -> Fit:
     moments = _moments(samples, samples.folds, settings)
-    return _fit(samples, moments, _Axes.of(moments, settings.energy).solve(found.choices["ridge"]))
+    return _fit(samples, moments, _on_principal_axes(moments, settings.energy)[0](found.choices["ridge"]))
 
 
 def paper_bytes(samples: int, landmarks: int, settings: PaperSettings) -> float:
@@ -120,22 +118,13 @@ def paper_bytes(samples: int, landmarks: int, settings: PaperSettings) -> float:
     return covariance + held_out + max(solving, covariance + 4 * batch * itemsize / 4, 3 * tuning)
 
 
-@dataclass(frozen=True)
-class _Axes:
-    """Principal components. Their covariance is diagonal, so a solve is a division."""
-
-    basis: Tensor  # (F, P)
-    variances: Tensor  # (P,)
-    cross: Tensor  # (P, T)
-
-    @classmethod
-    def of(cls, moments: Moments, energy: float) -> "_Axes":
-        values, vectors = principal_axes(moments.covariance)
-        dropped = int((values[:-1].cumsum(0) <= (1 - energy) * values.sum()).sum())
-        return cls(vectors[:, dropped:], values[dropped:], vectors[:, dropped:].T @ moments.cross)
-
-    def solve(self, ridge: float) -> Tensor:
-        return self.basis @ (self.cross / (self.variances[:, None] + (ridge or VANISHING_RIDGE)))
+def _on_principal_axes(moments: Moments, energy: float) -> tuple[Callable[[float], Tensor], int]:
+    """The solution for a ridge, and how many components it uses. Their covariance is diagonal, so it only divides."""
+    values, vectors = principal_axes(moments.covariance)
+    dropped = int((values[:-1].cumsum(0) <= (1 - energy) * values.sum()).sum())
+    basis, kept = vectors[:, dropped:], values[dropped:, None]
+    cross = basis.T @ moments.cross
+    return lambda ridge: basis @ (cross / (kept + (ridge or VANISHING_RIDGE))), len(kept)
 
 
 def _inputs(batch: Batch) -> Tensor:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +19,8 @@ from lmk.training.run import Tensors, under
 _BATCH, _BATCH_PATCHES = 1024, 1 << 18
 _TUNING_SAMPLES = 4096
 _PICTURE_SIDE = 600
+_STORED = "covariance", "gamma", "members", "mixing"  # of the diagnostics, in a checkpoint
+_ONE = torch.ones(1)
 
 
 class Batch(NamedTuple):
@@ -49,13 +51,13 @@ class Samples:
         if self.distributed.world_size == 1:
             return own
         whole = own.new_zeros(len(rows), *own.shape[1:])
-        whole[self.distributed.owns(rows // self.per_image)] = own
+        whole[self.distributed.takes(rows // self.per_image)] = own
         return self.distributed.all_reduce(whole)
 
     def batches(self, rows: Tensor) -> Iterator[Batch]:
         """Of those that this process owns."""
         if self.distributed.world_size > 1:  # picking them waits for the device
-            rows = rows[self.distributed.owns(rows // self.per_image)]
+            rows = rows[self.distributed.takes(rows // self.per_image)]
 
         def batch(some: slice) -> Batch:
             return Batch(part := rows[some], self.describe(part), self.offsets[part], self.targets[part])
@@ -98,42 +100,22 @@ class StageDiagnostics:
     mixing: Tensor  # each component's weight
 
     def tensors(self) -> Tensors:
-        choices = {
-            f"choice.{name}": torch.tensor(value, dtype=torch.float64).view(1).view(torch.long)
-            for name, value in self.choices.items()
-        }
-        return {
-            "covariance": self.covariance,
-            "gamma": self.gamma,
-            "members": membership(self.components),
-            "mixing": self.mixing,
-            **choices,
-        }
+        """Choices travel as the bits of their float64, which not every device has."""
+        bits = torch.tensor([*self.choices.values()], dtype=torch.float64).view(torch.long).split(1)
+        own = self.covariance, self.gamma, membership(self.components), self.mixing
+        return dict(zip([*_STORED, *(f"choice.{name}" for name in self.choices)], [*own, *bits], strict=True))
 
     @classmethod
     def restored(cls, tensors: Tensors) -> "StageDiagnostics":
-        """Choices travel as the bits of their float64, which not every device has."""
-        covariance, gamma, members, mixing = (
-            tensors[name].cpu() for name in ("covariance", "gamma", "members", "mixing")
-        )
-        choices = {
-            name: float(bits.cpu().view(torch.float64)) for name, bits in sorted(under("choice.", tensors).items())
-        }
+        covariance, gamma, members, mixing = (tensors[name].cpu() for name in _STORED)
+        choices = {key: float(x.cpu().view(torch.float64)) for key, x in sorted(under("choice.", tensors).items())}
         return cls(covariance, gamma, tuple(tuple(row.nonzero()[:, 0].tolist()) for row in members), choices, mixing)
 
     @classmethod
-    def of(
-        cls, covariance: Tensor, components: Components, choices: dict[str, float], mixing: Tensor | None = None
-    ) -> "StageDiagnostics":
+    def of(cls, covariance: Tensor, groups: Components, choices: dict[str, float], mixing: Tensor = _ONE) -> Self:
         picture = nn.functional.avg_pool2d(covariance[None], math.ceil(len(covariance) / _PICTURE_SIDE))[0]
-        gamma = block_correlation(covariance, sum(map(len, components)))
-        return cls(
-            picture.float().cpu(),
-            gamma.float().cpu(),
-            components,
-            choices,
-            torch.ones(1) if mixing is None else mixing.cpu(),
-        )
+        gamma = block_correlation(covariance, sum(map(len, groups)))
+        return cls(picture.float().cpu(), gamma.float().cpu(), groups, choices, mixing.cpu())
 
 
 class Fit(NamedTuple):

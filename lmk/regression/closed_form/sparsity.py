@@ -34,13 +34,10 @@ def components(gamma: Tensor, theta: float) -> Components:
     >>> components(torch.tensor([[1, 0.1, 0.6], [0.1, 1, 0.2], [0.6, 0.2, 1]]), theta=0.5)
     ((0, 2), (1,))
     """
-    reach = (gamma >= theta).float()
-    for _ in range(len(gamma).bit_length()):  # each squaring doubles the paths' length
-        reach = (reach @ reach).clamp(max=1)
-    groups: dict[int, list[int]] = {}
-    for landmark, leader in enumerate(reach.argmax(1).cpu().tolist()):
-        groups.setdefault(leader, []).append(landmark)
-    return tuple(map(tuple, groups.values()))
+    from scipy.sparse.csgraph import connected_components  # slow to import
+
+    count, numbers = connected_components((gamma >= theta).cpu().numpy(), directed=False)
+    return tuple(tuple((numbers == number).nonzero()[0].tolist()) for number in range(count))
 
 
 def membership(groups: Components) -> Tensor:

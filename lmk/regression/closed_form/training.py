@@ -24,12 +24,12 @@ from lmk.regression.closed_form.plans import Plan
 from lmk.regression.closed_form.samples import Batch, Fit, Samples, Solver, StageDiagnostics, thinned
 from lmk.regression.closed_form.template import MOST_INSTANCES, clutter_fits, fit_template, trial_fits
 from lmk.regression.heads import Head, InterpolatedHead
-from lmk.regression.settings import ClosedFormSettings, LinearSettings, PaperSettings, SdmSettings, SparseSettings
+from lmk.regression.settings import LinearSettings, PaperSettings, SdmSettings, SparseSettings
 from lmk.regression.uncertainty.calibration import UncertaintyCalibration, log_scales
 from lmk.regression.uncertainty.descriptor_distance import DescriptorDistance
 from lmk.training.examples import Examples, Validation
 from lmk.training.imputation import imputed
-from lmk.training.initial_shapes import draw_initial_shapes, shapes_per_image
+from lmk.training.initial_shapes import InitialShapes, draw_initial_shapes, shapes_per_image
 from lmk.training.loop import StageTrainer, train_stages
 from lmk.training.memory import Need, spare_memory
 from lmk.training.run import Run, Tensors
@@ -53,15 +53,12 @@ class StageSolved:
 
 
 def train_linear(examples: Examples, settings: LinearSettings, run: Run) -> tuple[Cascade, list[Validation]]:
-    custom_head = None if settings.head == "projected" else settings.head
-    interpolates = len(examples.mean) > MOST_READ and not custom_head
-    if interpolates:
-        settings = replace(settings, dimensions=min(settings.dimensions, SAMPLED_DIMENSIONS))
-    solver = partial(fit_custom, name=custom_head) if custom_head else partial(fit_linear, settings=settings)
+    own = _as_read(examples, settings)[1]
+    solver = partial(fit_linear, settings=own) if own.head == "projected" else partial(fit_custom, name=own.head)
     with run.computing():
-        trainer = _ClosedFormTrainer(examples, settings, run, interpolates, custom_head)
+        trainer = _ClosedFormTrainer(examples, settings, run)
     cascade, results = trainer.train([solver], "stage", "training stages")
-    if not custom_head:
+    if settings.head == "projected":
         results[-1] = replace(results[-1], out_of_fold_errors=trainer.out_of_fold_errors())
     return cascade, results
 
@@ -75,21 +72,16 @@ def train_sdm(examples: Examples, settings: SdmSettings, run: Run) -> tuple[Casc
     return _train_and_refit(examples, settings, run, [partial(fit_sdm, settings=settings)], refit_sdm)
 
 
-def closed_form_need(examples: Examples, settings: ClosedFormSettings) -> Need:
+def closed_form_need(examples: Examples, settings: PaperSettings | LinearSettings) -> Need:
     instances, landmarks = examples.points.shape[:2]
     crop = Plan.of(examples, settings.patches).crop
 
     def solving(samples: int) -> float:
-        if not isinstance(settings, LinearSettings):
-            assert isinstance(settings, PaperSettings)
+        if isinstance(settings, PaperSettings):
             return paper_bytes(samples, landmarks, settings)
         if settings.head != "projected":
             return custom_bytes(samples, landmarks)
-        if landmarks <= MOST_READ:
-            return linear_bytes(samples, landmarks, settings)
-        return linear_bytes(
-            samples, SAMPLING_POINTS, replace(settings, dimensions=min(settings.dimensions, SAMPLED_DIMENSIONS))
-        )
+        return linear_bytes(samples, *_as_read(examples, settings))
 
     def need(memory: float) -> float:
         per_image = shapes_per_image(instances, settings.initial_shapes, _most_samples(memory, landmarks))
@@ -97,6 +89,13 @@ def closed_form_need(examples: Examples, settings: ClosedFormSettings) -> Need:
         return stage_bytes(instances, samples, landmarks, crop) + solving(samples)
 
     return need
+
+
+def _as_read(examples: Examples, settings: LinearSettings) -> tuple[int, LinearSettings]:
+    """How many landmarks a stage reads, and the settings for so many."""
+    if len(examples.mean) <= MOST_READ or settings.head != "projected":
+        return len(examples.mean), settings
+    return SAMPLING_POINTS, replace(settings, dimensions=min(settings.dimensions, SAMPLED_DIMENSIONS))
 
 
 def stage_bytes(instances: int, samples: int, landmarks: int, crop: Crop) -> int:
@@ -121,7 +120,7 @@ def _train_and_refit(
     fits = settings.precision == "float32" or run.device.type != "mps"
     require(fits, "model.precision=float64: an mps device has no float64; use device=cpu")
     with run.computing():
-        trainer = _ClosedFormTrainer(examples, settings, run, align=settings.align, scatter=settings.scatter)
+        trainer = _ClosedFormTrainer(examples, settings, run)
     first, results = trainer.train(solvers, "stage", "training stages")
     trainer.plan = replace(trainer.plan, given=[stage.descriptor.patch for stage in first])
     refits = [partial(refit, found=each, settings=settings) for each in trainer.diagnostics]
@@ -134,35 +133,28 @@ class _ClosedFormTrainer(StageTrainer):
     _descriptor: Descriptor  # of the stage in hand,
     _samples: Samples  # and what it is fitted to
 
-    def __init__(
-        self,
-        examples: Examples,
-        settings: ClosedFormSettings,
-        run: Run,
-        interpolates: bool = False,
-        custom_head: str | None = None,
-        align: bool = True,
-        scatter: bool = True,
-    ) -> None:
+    def __init__(self, examples: Examples, settings: PaperSettings | LinearSettings, run: Run) -> None:
         super().__init__(examples, settings.folds, run)
-        self._settings, self._custom_head, self.plan = settings, custom_head, Plan.of(examples, settings.patches)
-        self._aligns = align and examples.aligns
+        self._settings, self.plan = settings, Plan.of(examples, settings.patches)
+        self._aligns, scatter = examples.aligns, True
+        self._custom_head = self._sampling_points = self._weights = None
+        if isinstance(settings, PaperSettings):
+            self._aligns, scatter = settings.align and examples.aligns, settings.scatter
+        elif settings.head != "projected":
+            self._custom_head = settings.head
+        elif len(examples.mean) > MOST_READ:
+            self._sampling_points, self._weights = (each.to(run.device) for each in interpolation(examples))
         room = min(_CROPS_SHARE * run.memory, spare_memory(run, closed_form_need(examples, settings)))
         most = _most_samples(run.memory, len(examples.mean))
         self._initial = draw_initial_shapes(
             examples, examples.size, settings.initial_shapes, self.generator, most, scatter
         )
         numbers = self.folds.numbers.repeat_interleave(self._initial.per_image)
-        self._fold_rows = [
-            upload((numbers == fold).nonzero()[:, 0], run.device) for fold in self.folds.numbers.unique()
-        ]
+        self._fold_rows = [upload((numbers == fold).nonzero()[:, 0], run.device) for fold in numbers.unique()]
         self._unperturbed = upload(self.folds.validation * self._initial.per_image, run.device)  # from the given boxes
-        own, crop = run.distributed.owns(torch.arange(len(examples.boxes))).nonzero()[:, 0], self.plan.crop
+        own, crop = run.distributed.takes(torch.arange(len(examples.boxes))).nonzero()[:, 0], self.plan.crop
         depth, boxes = 1 + Descriptor.planned(self.plan.first, crop).level, examples.boxes.to(run.device)
         self._cache = ImageCache(crop, examples.decoded(own), boxes, own, depth, room, run.observer)
-        self._sampling_points = self._weights = None
-        if interpolates:
-            self._sampling_points, self._weights = (each.to(run.device) for each in interpolation(examples))
 
     def train(self, solvers: Sequence[Solver], checkpoint: str, task: str) -> tuple[Cascade, list[Validation]]:
         """A new cascade, with a solver for each stage or one for all."""
@@ -199,8 +191,7 @@ class _ClosedFormTrainer(StageTrainer):
         found, errors = self._validate()
         self._error = self.run.distributed.broadcast(float(errors.nanmean(1).nanmedian()))
         if examples.known is not None and len(cascade.stages) >= _GUESSING_FROM:
-            guessed = _guessed(examples, self._initial.consensus(self._estimate.in_box_units().cpu()))
-            self._truth = self._initial.oriented(guessed).to(self.run.device)
+            self._truth = guessed_truth(examples, self._initial, self._estimate)
         if fit.diagnostics:
             self.diagnostics.append(fit.diagnostics)
             self.run.observer(StageSolved(len(cascade.stages), self._read(cascade.mean).cpu(), fit.diagnostics))
@@ -287,9 +278,10 @@ def described(descriptor: Descriptor, cache: ImageCache, estimate: Estimate, per
     return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 
-def _guessed(examples: Examples, found: Tensor) -> Tensor:
-    """The labels, with each missing one where the cascade finds it, moved as its neighbours' errors suggest."""
-    return found + imputed(examples.labelled(examples.shapes) - found)
+def guessed_truth(examples: Examples, initial: InitialShapes, estimate: Estimate) -> Tensor:
+    """Each sample's labels. A missing one is where the cascade finds it, moved as its neighbours' errors suggest."""
+    found = initial.consensus(estimate.in_box_units().cpu())
+    return initial.oriented(found + imputed(examples.labelled(examples.shapes) - found)).to(estimate.shapes.device)
 
 
 def _perturb(

@@ -17,13 +17,12 @@ from lmk.regression.cascade import Cascade, Descriptor, Estimate, Stage
 from lmk.regression.closed_form.least_squares import Moments, Regressor, gram_matrix, line_search, solve_ridge
 from lmk.regression.closed_form.linear import fit_linear, linear_bytes
 from lmk.regression.closed_form.samples import Fit, Samples
-from lmk.regression.closed_form.training import described, stage_bytes
+from lmk.regression.closed_form.training import described, guessed_truth, stage_bytes
 from lmk.regression.finetuning.settings import FinetuneSettings
 from lmk.regression.heads import ProjectedHead
 from lmk.training.examples import Examples, Validation
-from lmk.training.imputation import imputed
 from lmk.training.initial_shapes import draw_initial_shapes, shapes_per_image
-from lmk.training.loop import StageTrainer, train_stages
+from lmk.training.loop import StageTrainer
 from lmk.training.run import Run, Tensors
 
 _CROPS_SHARE = 0.25  # of the memory
@@ -33,17 +32,6 @@ _FEWEST_DIMENSIONS = 8  # and below this, such a stage is not worth fitting
 _OUTLIER = 3  # median residuals; a label counts as no further off
 _POOLING = 5  # instances' worth of belief that a landmark's step size is the common one
 _LEAST_GAIN = 0.01  # a stage that lowers the cross-validated error by less is left out
-
-
-def adapt(
-    cascade: Cascade, to_labels: Tensor, examples: Examples, settings: FinetuneSettings, run: Run, room: float
-) -> list[Validation]:
-    """Append the stages.
-
-    Args:
-        to_labels: ``(K, K)``, the first guess at the labelled points, as sums of the cascade's.
-    """
-    return train_stages(_Adapter(cascade, to_labels.to(run.device), examples, settings, run, room))
 
 
 def adapting_bytes(examples: Examples, crop: Crop, settings: FinetuneSettings) -> float:
@@ -60,14 +48,18 @@ def _with_fewer_dimensions(settings: FinetuneSettings, landmarks: int) -> Finetu
     return replace(settings, dimensions=min(settings.dimensions, _MOST_INPUTS // landmarks or 1))
 
 
-class _Adapter(StageTrainer):
-    """Every shape is moved by regressors that never saw its photo, so all the instances tell whether a stage pays."""
+class Adapter(StageTrainer):
+    """Every shape is moved by regressors that never saw its photo, so all the instances tell whether a stage pays.
+
+    Args:
+        to_labels: ``(K, K)``, the first guess at the labelled points, as sums of the cascade's.
+    """
 
     def __init__(
         self, cascade: Cascade, to_labels: Tensor, examples: Examples, settings: FinetuneSettings, run: Run, room: float
     ) -> None:
         super().__init__(examples, settings.folds, run)
-        self._cascade, self._to_labels, self._tried, device = cascade, to_labels, 0, run.device
+        self._cascade, self._to_labels, self._tried, device = cascade, to_labels.to(run.device), 0, run.device
         self._settings = _with_fewer_dimensions(settings, len(to_labels))
         patches = settings.patches if _MOST_INPUTS // len(to_labels) >= _FEWEST_DIMENSIONS else []
         planned = [Descriptor.planned(patch * examples.size, cascade.crop, settings.descriptor) for patch in patches]
@@ -122,11 +114,7 @@ class _Adapter(StageTrainer):
 
     def _residuals(self, estimate: Estimate) -> Tensor:
         """``(V, K, 2)``: the moves to the labels. A missing label is off as its neighbours suggest."""
-        labels = self._labels
-        if self.examples.known is not None:
-            found = self._initial.consensus(estimate.in_box_units().cpu())
-            guessed = found + imputed(self.examples.labelled(self.examples.shapes) - found)
-            labels = self._initial.oriented(guessed).to(labels.device)
+        labels = self._labels if self.examples.known is None else guessed_truth(self.examples, self._initial, estimate)
         return transform(invert(estimate.frames), labels) - estimate.shapes
 
     def _by_shape(self) -> Fit:

@@ -1,5 +1,7 @@
 """A teacher's stages, carried over to a student's landmarks."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
@@ -14,7 +16,7 @@ from lmk.regression.finetuning.transfer import DistillationSamples, StudentMLP
 from lmk.regression.neural.augmentation import Augmenter, augmenting_bytes
 from lmk.regression.neural.mlp import MLPHead
 from lmk.regression.neural.samples import Initializations
-from lmk.training.examples import Examples
+from lmk.training.examples import Examples, NegativeFrames
 from lmk.training.initial_shapes import InitialShapeSettings
 from lmk.training.loop import StageTrainer, train_stages
 from lmk.training.run import Run, Tensors
@@ -24,27 +26,30 @@ _INITIAL_SHAPES = InitialShapeSettings(
 )
 
 
-def distil(
-    teacher: Cascade,
-    correspondence: Correspondence,
-    examples: Examples,
-    settings: FinetuneSettings,
-    run: Run,
-    room: float,
-) -> Cascade:
-    """A cascade that finds the places of ``correspondence``. The validation photos are never trained on.
+@dataclass(frozen=True)
+class Pretrained:
+    """The initial model, and what it makes of the training images."""
 
-    Args:
-        examples: with the teacher's points for labels, which are never missing and can be mirrored.
-    """
-    student = Cascade(correspondence.mean, teacher.crop, teacher.aligns, restarts=teacher.restarts).to(run.device)
-    if correspondence.is_identity:
-        student.stages.extend(teacher)
-    elif correspondence.is_complete:
-        student.stages.extend(Stage(each.descriptor, _student(each, correspondence).head()) for each in teacher)
-    else:
-        train_stages(_Distiller(teacher, student, correspondence, examples, settings, run, room))
-    return student
+    cascade: Cascade  # in the new model's box units
+    examples: Examples  # its own points on each instance, in boxes that suit it
+    namesakes: bool  # whether its landmarks have the labels' names
+    confident: bool  # whether its confidence head knows these instances for what it was trained on
+    negatives: NegativeFrames | None
+
+
+def distil(
+    pretrained: Pretrained, correspondence: Correspondence, settings: FinetuneSettings, run: Run, room: float
+) -> Cascade:
+    """A cascade that finds the places of ``correspondence``. The validation photos are never trained on."""
+    teacher = pretrained.cascade
+    if not correspondence.is_complete:
+        train_stages(distiller := _Distiller(pretrained, correspondence, settings, run, room))
+        return distiller.student
+    stages = [
+        each if correspondence.is_identity else Stage(each.descriptor, _student(each, correspondence).head())
+        for each in teacher
+    ]
+    return Cascade(correspondence.mean, teacher.crop, teacher.aligns, stages, restarts=teacher.restarts).to(run.device)
 
 
 def distilling_bytes(teacher: Cascade, correspondence: Correspondence, settings: FinetuneSettings) -> float:
@@ -65,17 +70,13 @@ class _Distiller(StageTrainer):
     """All the stages learn from the same augmented crops, since making those would cost more than the rest."""
 
     def __init__(
-        self,
-        teacher: Cascade,
-        student: Cascade,
-        correspondence: Correspondence,
-        examples: Examples,
-        settings: FinetuneSettings,
-        run: Run,
-        room: float,
+        self, pretrained: Pretrained, correspondence: Correspondence, settings: FinetuneSettings, run: Run, room: float
     ) -> None:
-        super().__init__(examples, settings.folds, run)
-        self._teacher, self._student, self._correspondence = teacher, student, correspondence
+        """It learns the teacher's own points, which are never missing and can be mirrored."""
+        super().__init__(examples := pretrained.examples, settings.folds, run)
+        teacher, self._correspondence = pretrained.cascade, correspondence
+        student = Cascade(correspondence.mean, teacher.crop, teacher.aligns, restarts=teacher.restarts).to(run.device)
+        self._teacher, self.student = teacher, student
         self._weights, self._back = correspondence.weights.to(run.device), correspondence.to_teacher().to(run.device)
         augmenter = Augmenter(examples, teacher.crop, settings.augmentation, self.folds.validation, run, room)
         chosen = augmenter.choose(settings.samples, self.generator)
@@ -91,10 +92,10 @@ class _Distiller(StageTrainer):
     @property
     def _stage(self) -> Stage:
         """The teacher's, that the student learns next."""
-        return list(self._teacher)[len(self._student.stages)]
+        return list(self._teacher)[len(self.student.stages)]
 
     def prepare_stage(self) -> str | None:
-        done, count = len(self._student.stages), len(self._teacher.stages)
+        done, count = len(self.student.stages), len(self._teacher.stages)
         self.run.observer(Progress("refitting the initial model's stages", done, count))
         return f"distilled-{done + 1}" if done < count else None
 
@@ -105,16 +106,16 @@ class _Distiller(StageTrainer):
         return mlp.head().state_dict()
 
     def add_stage(self, fitted: Tensors) -> None:
-        self._student.stages.append(stage := Stage(self._stage.descriptor, MLPHead.of(fitted)))
+        self.student.stages.append(stage := Stage(self._stage.descriptor, MLPHead.of(fitted)))
         self._estimates = [
-            self._student.advance(stage, levels, initial.crop_index, estimate)[0]
+            self.student.advance(stage, levels, initial.crop_index, estimate)[0]
             for (levels, initial), estimate in zip(self._batches, self._estimates, strict=True)
         ]
 
     def _samples(
         self, mlp: StudentMLP, levels: list[Tensor], initial: Initializations, estimate: Estimate
     ) -> DistillationSamples:
-        teacher, student, stage = self._teacher, self._student, self._stage
+        teacher, student, stage = self._teacher, self.student, self._stage
 
         def moves(estimate: Estimate) -> Tensor:
             return self._weights @ transform(invert(estimate.frames), initial.truth) - estimate.shapes

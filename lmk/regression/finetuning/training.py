@@ -1,6 +1,6 @@
 """Fine-tuning a cascade: carry its stages over to the new landmarks, adapt them to the labels, and add confidence."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from torch import Tensor
 
@@ -8,31 +8,21 @@ from lmk.errors import require
 from lmk.features.constants import FEATURES
 from lmk.geometry import farthest_points, fit_similarity, invert, transform
 from lmk.regression.cascade import Cascade, Descriptor, Stage
-from lmk.regression.finetuning.adaptation import adapt, adapting_bytes
+from lmk.regression.finetuning.adaptation import Adapter, adapting_bytes
 from lmk.regression.finetuning.correspondence import Correspondence, span
-from lmk.regression.finetuning.distillation import distil, distilling_bytes
+from lmk.regression.finetuning.distillation import Pretrained, distil, distilling_bytes
 from lmk.regression.finetuning.settings import FinetuneSettings
 from lmk.regression.finetuning.transfer import transferred_confidence_head
 from lmk.regression.neural.augmentation import Augmenter
 from lmk.regression.neural.mlp import MLPHead, QuantizedLinear
 from lmk.regression.uncertainty.confidence import calibrate, confidence_need, train_confidence_head
-from lmk.training.examples import Examples, NegativeFrames, Validation
+from lmk.training.examples import Examples, Validation
+from lmk.training.loop import train_stages
 from lmk.training.memory import spare_memory
 from lmk.training.run import Run
 
 _CONFIDENCE_PATCH = 0.15  # of the object. With larger ones, the head learns the few instances by heart
 _CONFIDENCE_POINTS = 20
-
-
-@dataclass(frozen=True)
-class Pretrained:
-    """The initial model, and what it makes of the training images."""
-
-    cascade: Cascade  # in the new model's box units
-    examples: Examples  # its own points on each instance, in boxes that suit it
-    namesakes: bool  # whether its landmarks have the labels' names
-    confident: bool  # whether its confidence head knows these instances for what it was trained on
-    negatives: NegativeFrames | None
 
 
 def finetune_cascade(
@@ -52,39 +42,26 @@ def finetune_cascade(
     confidence = confidence_need(len(mean), _CONFIDENCE_POINTS, crop.size, settings.confidence)
     room = spare_memory(run, lambda _: max(distilling, adapting_bytes(examples, crop, settings)), confidence)
     with run.computing():
-        cascade = distil(teacher.cascade, correspondence, teacher.examples, settings, run, room)
-        stages = adapt(cascade, correspondence.to_labels(mean), examples, settings, run, room)
-        _add_confidence(cascade, teacher, correspondence, examples, stages[-1], settings, run, room)
+        cascade = distil(teacher, correspondence, settings, run, room)
+        stages = train_stages(Adapter(cascade, correspondence.to_labels(mean), examples, settings, run, room))
+        # The teacher's head has seen far more than these instances, so it stays if all its landmarks are there.
+        head, validated = teacher.cascade.confidence_head, stages[-1]
+        if isinstance(head, MLPHead) and correspondence.is_complete and teacher.confident:
+            cascade.confidence_head = head = transferred_confidence_head(head, correspondence)
+            _end_on(cascade, list(teacher.cascade)[-1].descriptor, head.sampling_points)
+            cascade.visibility_head = teacher.cascade.visibility_head if correspondence.is_identity else None
+            augmenter = Augmenter(examples, cascade.crop, settings.augmentation, validated.rows, run, room)
+            calibrate(cascade, augmenter, validated)
+        else:
+            descriptor = Descriptor.planned(_CONFIDENCE_PATCH * examples.size, cascade.crop)
+            _end_on(cascade, descriptor, farthest_points(correspondence.mean, _CONFIDENCE_POINTS).to(run.device))
+            train_confidence_head(cascade, examples, validated, teacher.negatives, settings.confidence, run)
     return cascade, stages
 
 
 def mean_of_labels(poses: Tensor, labels: Tensor) -> Tensor:
     """``(K, 2)``: the median of ``(N, K, 2)`` labels, each in the frame of its ``(N, 2, 3)`` pose. NaN is missing."""
     return transform(invert(poses), labels).nanmedian(0).values
-
-
-def _add_confidence(
-    cascade: Cascade,
-    teacher: Pretrained,
-    correspondence: Correspondence,
-    examples: Examples,
-    validated: Validation,
-    settings: FinetuneSettings,
-    run: Run,
-    room: float,
-) -> None:
-    """The teacher's head has seen far more than these instances, so it stays if all its landmarks are there."""
-    head = teacher.cascade.confidence_head
-    if isinstance(head, MLPHead) and correspondence.is_complete and teacher.confident:
-        cascade.confidence_head = head = transferred_confidence_head(head, correspondence)
-        _end_on(cascade, list(teacher.cascade)[-1].descriptor, head.sampling_points)
-        cascade.visibility_head = teacher.cascade.visibility_head if correspondence.is_identity else None
-        augmenter = Augmenter(examples, cascade.crop, settings.augmentation, validated.rows, run, room)
-        calibrate(cascade, augmenter, validated)
-    else:
-        descriptor = Descriptor.planned(_CONFIDENCE_PATCH * examples.size, cascade.crop)
-        _end_on(cascade, descriptor, farthest_points(correspondence.mean, _CONFIDENCE_POINTS).to(run.device))
-        train_confidence_head(cascade, examples, validated, teacher.negatives, settings.confidence, run)
 
 
 def _end_on(cascade: Cascade, descriptor: Descriptor, points: Tensor) -> None:

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from lmk.regression.closed_form.least_squares import solve_ridge
 from lmk.regression.finetuning.correspondence import Correspondence
-from lmk.regression.neural.mlp import OFFSET_GAIN, Linear, MLPHead, QuantizedLinear
+from lmk.regression.neural.mlp import OFFSET_GAIN, MLPHead, QuantizedLinear
 
 _MOST_NEIGHBOURS = 4
 _RIDGES = {"local": 0.5, "wide": 1, "out": 20, "direct": 2}  # in mean variances of each layer's inputs
@@ -63,7 +63,8 @@ class StudentMLP:
         neighbours = min(len(read) // len(points), _MOST_NEIGHBOURS)  # so that it is never the slower of the two
         self._sources = sources = gaps[points].argsort(dim=1, stable=True)[:, :neighbours]
 
-        self.local = RefittedLayer(*(self._gathered(each).transpose(0, 1) for each in _by_rows(teacher.local)))
+        local = teacher.local.weight, teacher.local.bias
+        self.local = RefittedLayer(*(self._gathered(each.transpose(0, 1)).transpose(0, 1) for each in local))
         width, count = teacher.local.weight.shape[2], len(read)
         seen, shape = teacher.wide.weight.split([count * width, 2 * len(correspondence.teacher_mean)])
         seen = seen.unflatten(0, (count, width))[sources] * (heirs[sources] == points[:, None])[..., None, None]
@@ -118,10 +119,6 @@ def transferred_confidence_head(teacher: MLPHead, correspondence: Correspondence
     for values in student.direct.weight, student.direct.bias:  # the score comes from the mean of all votes
         values[..., 1] *= count / len(correspondence.teacher_mean)
     return student.head()
-
-
-def _by_rows(layer: Linear | QuantizedLinear) -> tuple[Tensor, Tensor]:
-    return layer.weight.transpose(0, 1), layer.bias.transpose(0, 1)
 
 
 def _joined(local: Tensor, offsets: Tensor) -> Tensor:
