@@ -48,25 +48,16 @@ class Detectors(nn.Module):
         thresholds: ``(G, len(levels))``.
     """
 
-    features: Tensor
-    binning: Tensor
-    tables: Tensor
-    thresholds: Tensor
-    ends: Tensor
-
     def __init__(
         self, window: int, levels: Sequence[int], features: Tensor, binning: Tensor, tables: Tensor, thresholds: Tensor
     ) -> None:
         super().__init__()
         self.window, self.levels = window, list(levels)
-        for name, tensor in (
-            ("features", features),
-            ("binning", binning),
-            ("tables", tables),
-            ("thresholds", thresholds),
-        ):
-            self.register_buffer(name, tensor.contiguous())
-        self.register_buffer("ends", upload(torch.tensor(self.levels).cumsum(0), tables.device), persistent=False)
+        self.features: Tensor = nn.Buffer(features.contiguous())
+        self.binning: Tensor = nn.Buffer(binning.contiguous())
+        self.tables: Tensor = nn.Buffer(tables.contiguous())
+        self.thresholds: Tensor = nn.Buffer(thresholds.contiguous())
+        self.ends: Tensor = nn.Buffer(upload(torch.tensor(self.levels).cumsum(0), tables.device), persistent=False)
 
     @classmethod
     def joined(cls, window: int, levels: Sequence[Learners], thresholds: Sequence[Tensor]) -> "Detectors":

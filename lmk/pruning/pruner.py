@@ -69,12 +69,10 @@ class Proposer(nn.Module):
         keep: the most candidates for a landmark.
     """
 
-    origins: Tensor
-
     def __init__(self, detectors: Detectors, origins: Tensor, span: int, keep: int) -> None:
         super().__init__()
         self.detectors, self.span, self.keep = detectors, span, keep
-        self.register_buffer("origins", origins)
+        self.origins: Tensor = nn.Buffer(origins)
 
     def scan(self, scene: Scene) -> Tensor:
         """``(N, K, span²)``."""
@@ -103,10 +101,6 @@ class StructureClassifier(nn.Module):
         radius: it keeps the candidates this near to the best shape.
     """
 
-    rest: Tensor
-    texture: Tensor
-    deformation: Tensor
-
     def __init__(
         self,
         descriptor: PyramidLbp | Hog,
@@ -119,8 +113,9 @@ class StructureClassifier(nn.Module):
     ) -> None:
         super().__init__()
         self.descriptor, self.tree, self.carry, self.radius = descriptor, tree, carry, radius
-        for name, tensor in ("rest", rest), ("texture", texture), ("deformation", deformation):
-            self.register_buffer(name, tensor.contiguous())
+        self.rest: Tensor = nn.Buffer(rest.contiguous())
+        self.texture: Tensor = nn.Buffer(texture.contiguous())
+        self.deformation: Tensor = nn.Buffer(deformation.contiguous())
 
     def positions(self, candidates: Candidates) -> Tensor:
         return (candidates.pixels - self.rest[:, None]) / DEFORMATION_UNIT
@@ -141,8 +136,6 @@ class StructureClassifier(nn.Module):
 class Pruner(nn.Module):
     """From crops to shapes, in box units. It needs no initial shape: ``mean`` only tells how boxes frame the object."""
 
-    mean: Tensor
-
     def __init__(
         self,
         mean: Tensor,
@@ -152,7 +145,7 @@ class Pruner(nn.Module):
         fusions: Sequence[Fusion],
     ) -> None:
         super().__init__()
-        self.register_buffer("mean", mean)
+        self.mean: Tensor = nn.Buffer(mean)
         self.crop, self.proposer, self.fusions = crop, proposer, list(fusions)
         self.classifiers = nn.ModuleList(classifiers)
 

@@ -87,8 +87,6 @@ class Cascade(nn.Module):
         visibility_head: gives each landmark two logits, which must both hold for it to be seen.
     """
 
-    mean: Tensor
-
     def __init__(
         self,
         mean: Tensor,
@@ -101,7 +99,7 @@ class Cascade(nn.Module):
         visibility_head: MLPHead | None = None,
     ) -> None:
         super().__init__()
-        self.register_buffer("mean", mean)
+        self.mean: Tensor = nn.Buffer(mean)
         self.crop = crop
         self.aligns = aligns
         self.stages = nn.ModuleList(stages)

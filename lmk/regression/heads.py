@@ -17,14 +17,12 @@ class LinearHead(nn.Module):
         bias: ``(2 * K,)``.
     """
 
-    weight: Tensor
-    bias: Tensor
     sampling_points = None  # it reads every landmark
 
     def __init__(self, weight: Tensor, bias: Tensor) -> None:
         super().__init__()
-        self.register_buffer("weight", weight.contiguous())
-        self.register_buffer("bias", bias.contiguous())
+        self.weight: Tensor = nn.Buffer(weight.contiguous())
+        self.bias: Tensor = nn.Buffer(bias.contiguous())
 
     def forward(self, features: Tensor, offsets: Tensor) -> Tensor:
         return torch.addmm(self.bias, features.flatten(1), self.weight).unflatten(1, (-1, 2))
@@ -39,16 +37,13 @@ class ProjectedHead(nn.Module):
         bias: ``(2 * K,)``.
     """
 
-    projection: Tensor
-    weight: Tensor
-    bias: Tensor
     sampling_points = None
 
     def __init__(self, projection: Tensor, weight: Tensor, bias: Tensor) -> None:
         super().__init__()
-        self.register_buffer("projection", projection.contiguous())
-        self.register_buffer("weight", weight.contiguous())
-        self.register_buffer("bias", bias.contiguous())
+        self.projection: Tensor = nn.Buffer(projection.contiguous())
+        self.weight: Tensor = nn.Buffer(weight.contiguous())
+        self.bias: Tensor = nn.Buffer(bias.contiguous())
 
     def forward(self, features: Tensor, offsets: Tensor) -> Tensor:
         inputs = project(features, offsets, self.projection)
@@ -63,13 +58,10 @@ class InterpolatedHead(nn.Module):
         weights: ``(K, S)``: each landmark's offset from the mean, as a weighted sum of the sampling points' offsets.
     """
 
-    sampling_points: Tensor
-    weights: Tensor
-
     def __init__(self, sampling_points: Tensor, weights: Tensor, inner: nn.Module) -> None:
         super().__init__()
-        self.register_buffer("sampling_points", sampling_points)
-        self.register_buffer("weights", weights.contiguous())
+        self.sampling_points: Tensor = nn.Buffer(sampling_points)
+        self.weights: Tensor = nn.Buffer(weights.contiguous())
         self.inner = inner
 
     @classmethod

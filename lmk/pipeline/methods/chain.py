@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lmk.errors import require
 from lmk.features.framing import Crop
@@ -21,7 +21,6 @@ class Chain(Method):
         anchors: ``(A,)``, which of the second's landmarks the first's are.
     """
 
-    anchors: Tensor
     exportable, memory_factor = False, 4
 
     def __init__(self, first: Method, second: Method, anchors: Tensor) -> None:
@@ -29,7 +28,7 @@ class Chain(Method):
         require_landmarks(anchors.cpu(), len(second.mean))
         require(len(anchors) == len(first.mean), "its first method does not match its anchors")
         self.first, self.second, self.never_waits = first, second, first.never_waits and second.never_waits
-        self.register_buffer("anchors", anchors)
+        self.anchors: Tensor = nn.Buffer(anchors)
 
     @property
     def mean(self) -> Tensor:  # type: ignore[override]
