@@ -60,10 +60,8 @@ def to_shown_pixels(
         if orientation and orientation.turns:
             sideways = orientation.swaps and stated == orientation.size[::-1] != size
             if labels.ignores_exif or sideways:  # the tool showed the pixels as they are stored
-                points[row], boxes[row] = (
-                    orientation.shown(points[row]),
-                    orientation.boxes(boxes[row], orientation.shown),
-                )
+                points[row] = orientation.shown(points[row])
+                boxes[row] = orientation.boxes(boxes[row], orientation.shown)
                 stated = stated[::-1] if stated and orientation.swaps else stated
         if size and stated and stated != size:
             cure = "use the image that was labelled"

@@ -77,10 +77,8 @@ class PhotometricChanges:
         light = torch.ones(len(points), size, size, dtype=torch.float32)
         if self.boxes is not None and self.boxes.shape[1] > 1:  # the last is a shadow, which hides nothing
             light = paint(light, blackened(self.boxes[:, :-1]), torch.zeros_like(self.grain))
-        occluders, tones = (
-            functional.pad(self.occluders[rows, :-1], [0, 1]),
-            torch.tensor([1.0, 0]).repeat(len(points), 1),
-        )
+        occluders = functional.pad(self.occluders[rows, :-1], [0, 1])
+        tones = torch.tensor([1.0, 0]).repeat(len(points), 1)
         light = degraded(light, rows, occluders, self.taps, tones, self.grain)
         grid = points.cpu()[:, None] * (2 / (size - 1)) - 1
         return functional.grid_sample(light[:, None], grid, padding_mode="border", align_corners=True)[:, 0, 0]

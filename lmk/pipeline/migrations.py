@@ -59,11 +59,9 @@ def older_parts(document: dict[str, Any], tensors: Tensors) -> Parts:
     if "method" not in structure:
         return parts if "cascade" not in structure else [*parts, _cascade(structure, from_stored_names(tensors))]
 
-    name, description, tensors = (
-        structure["method"]["name"],
-        structure["method"]["description"],
-        under("method.", tensors),
-    )
+    name = structure["method"]["name"]
+    description = structure["method"]["description"]
+    tensors = under("method.", tensors)
     if name == "lmk.any_pose":  # its `plain` cascade was never what it predicted with
         inner = _cascade if "cascade" in description["inner"] else _deep
         search = {"type": "pose_search", **description["search"]}, under("search.", tensors)

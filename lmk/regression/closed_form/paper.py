@@ -105,10 +105,8 @@ def refit_sdm(samples: Samples, found: StageDiagnostics, settings: SdmSettings) 
 def paper_bytes(samples: int, landmarks: int, settings: PaperSettings) -> float:
     """What a stage holds: the covariance, and the work of its eigendecomposition or of its blocks' factors."""
     side, itemsize = landmarks * FEATURES, 4 if settings.precision == "float32" else 8
-    (batch, tuning), held_out = (
-        descriptor_bytes(samples, landmarks),
-        descriptor_bytes(samples // settings.folds, landmarks)[1],
-    )
+    batch, tuning = descriptor_bytes(samples, landmarks)
+    held_out = descriptor_bytes(samples // settings.folds, landmarks)[1]
     covariance = itemsize * side**2
     if isinstance(settings, SdmSettings):
         solving = 4.0 * covariance

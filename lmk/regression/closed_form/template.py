@@ -55,10 +55,8 @@ def trial_fits(
 def clutter_fits(cascade: Cascade, generator: torch.Generator) -> Tensor:
     """``(n, S, 128)``: the last descriptors of fits to pictures that hold no object."""
     device, size, count = cascade.mean.device, cascade.crop.size, _PICTURES * _VIEWS
-    pictures, draws = (
-        upload(clutter(_PICTURES, _SIDE, generator)[:, None], device),
-        torch.rand(count, 3, generator=generator),
-    )
+    pictures = upload(clutter(_PICTURES, _SIDE, generator)[:, None], device)
+    draws = torch.rand(count, 3, generator=generator)
     sides = _SIDE * (0.5 + draws[:, :1] / 2)
     windows, parts = upload(torch.cat([(_SIDE - sides) * draws[:, 1:], sides / size], 1), device), []
     for rows in torch.arange(count, device=device).split(_AT_ONCE):

@@ -36,10 +36,8 @@ _LEAST_GAIN = 0.01  # a stage that lowers the cross-validated error by less is l
 
 def adapting_bytes(examples: Examples, crop: Crop, settings: FinetuneSettings) -> float:
     instances, landmarks = examples.points.shape[:2]
-    samples, fewer = (
-        instances * shapes_per_image(instances, settings.initial_shapes),
-        _with_fewer_dimensions(settings, landmarks),
-    )
+    samples = instances * shapes_per_image(instances, settings.initial_shapes)
+    fewer = _with_fewer_dimensions(settings, landmarks)
     running = batch_size(torch.device("cpu")) * (6 * crop.size**2 + 16 * FEATURES * landmarks)
     return stage_bytes(instances, samples, landmarks, crop) + max(linear_bytes(samples, landmarks, fewer), running)
 
@@ -72,11 +70,9 @@ class Adapter(StageTrainer):
         self._labels = initial.oriented(examples.labelled(examples.shapes)).to(device)
 
         rows, depth = torch.arange(len(examples.boxes)), 1 + max(each.level for each in self._descriptors)
-        images, boxes, room = (
-            examples.decoded(rows),
-            upload(examples.boxes, device),
-            min(_CROPS_SHARE * run.memory, room),
-        )
+        images = examples.decoded(rows)
+        boxes = upload(examples.boxes, device)
+        room = min(_CROPS_SHARE * run.memory, room)
         self._cache = ImageCache(cascade.crop, images, boxes, rows, depth, room, run.observer)
 
         def find(some: slice) -> Estimate:
@@ -141,10 +137,8 @@ class Adapter(StageTrainer):
         regressor, change = solved(total, ridge), self._to_labels - torch.eye(count, device=mean.device)
         weight = torch.kron(change.T.contiguous(), torch.eye(2, device=mean.device))
         weight[read] += regressor.weight
-        weight, bias = (
-            torch.cat([weight.new_zeros(count, 2 * count), weight]),
-            regressor.bias + (change @ mean).flatten(),
-        )
+        weight = torch.cat([weight.new_zeros(count, 2 * count), weight])
+        bias = regressor.bias + (change @ mean).flatten()
         head = ProjectedHead(mean.new_zeros(count, FEATURES, 1), weight, bias)
         return Fit(head, (cross_validated(ridge) - shapes).flatten(1))
 

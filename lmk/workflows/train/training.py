@@ -214,10 +214,8 @@ def _examples(data: Annotations) -> Examples:
     boxes = whole_image_boxes(data.images) if data.boxes is None else data.boxes
     to_image, order = box_to_image(boxes), data.scheme.mirror_order()
     guesses = transform(to_image, imputed(transform(invert(to_image), data.points)))
-    points, twins = (
-        torch.where(known[..., None], data.points, guesses),
-        torch.tensor(order) if order else None,
-    )
+    points = torch.where(known[..., None], data.points, guesses)
+    twins = torch.tensor(order) if order else None
     units = find_normaliser(points, data.scheme, None, None).lengths if data.scheme.distances else box_side(boxes) / 2
     photos, crowded = source_photos(data.images), len(rows_by_image(data.images)) < len(data)
     known_or_all = None if known.all() else known
