@@ -1,5 +1,6 @@
 """``lmk convert`` and ``lmk check``. Their imports wait, so that ``--help`` need not wait for NumPy."""
 
+import gc
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -21,6 +22,7 @@ def convert(arguments: Sequence[str]) -> int:
     from lmk.annotations.reading import read_leniently
     from lmk.workflows.check import converting
 
+    gc.set_threshold(20_000)  # every record lives to the end, so frequent collections would only walk them again
     source, target = as_path(options.source), as_path(options.target)
     read = partial(read_leniently, source, options.y_up, options.curves, options.scheme, options.images)
     labels, losses = converting.convert(read, source, target, options.skip_uneven)

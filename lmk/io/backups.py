@@ -46,7 +46,7 @@ def disown(path: Path) -> None:
     """Have this file backed up when it is replaced, even if lmk wrote it: what replaces it is incomplete."""
     with suppress(OSError):
         if path.is_file():
-            _add_note(path.parent, _DISOWNED + _note("predictions", path, file_digest(path)))
+            _add_notes(path.parent, [_DISOWNED + _note("predictions", path.name, file_digest(path))])
 
 
 class Backups:
@@ -63,14 +63,20 @@ class Backups:
             yield file
 
     def before_replacing(self, path: Path, draft: Path) -> None:
-        if path.is_file() and path.stat().st_size:
-            old = file_digest(path)
-            if old == file_digest(draft):
-                return
-            if not {_note(kind, path, old) for kind in (self._kind, "predictions")} & self.notes_of(path.parent):
-                self.made.append(self._back_up(path))
+        self.before_replacing_all(path.parent, {path.name: file_digest(draft)})
+
+    def before_replacing_all(self, folder: Path, digests: dict[str, str]) -> None:
+        """For the files of one folder, with the digest of what each name is about to hold."""
+        notes = []
+        for name, new in digests.items():
+            if os.path.isfile(place := os.path.join(folder, name)) and os.path.getsize(place):
+                if (old := file_digest(Path(place))) == new:
+                    continue
+                if not {_note(kind, name, old) for kind in (self._kind, "predictions")} & self.notes_of(folder):
+                    self.made.append(self._back_up(Path(place)))
+            notes.append(_note(self._kind, name, new))
         with suppress(OSError):
-            _add_note(path.parent, _note(self._kind, path, file_digest(draft)))
+            _add_notes(folder, notes)
 
     def retire(self, labels: Iterable[Path], images: Iterable[Path]) -> None:
         """Take files out of use, and keep them under backups' names. The warning counts only the labels."""
@@ -82,10 +88,10 @@ class Backups:
     def note_copies(self, folder: Path, names: Iterable[str]) -> None:
         """Of images that lmk has put beside their labels. Their sizes stand in for digests, which would be slow."""
         with suppress(OSError):
-            _add_note(folder, "\n".join(_copy_note(folder / name) for name in names))
+            _add_notes(folder, [_copy_note(folder, name) for name in names])
 
     def is_copy(self, path: Path) -> bool:
-        return path.is_file() and _copy_note(path) in self.notes_of(path.parent)
+        return path.is_file() and _copy_note(path.parent, path.name) in self.notes_of(path.parent)
 
     def notes_of(self, folder: Path) -> set[str]:
         if folder not in self._notes:
@@ -114,16 +120,16 @@ def _notes_file(folder: Path) -> Path:
     return user_state_path("lmk", False) / "written" / hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:32]
 
 
-def _add_note(folder: Path, line: str) -> None:
+def _add_notes(folder: Path, lines: list[str]) -> None:
     notes = _notes_file(folder)
     notes.parent.mkdir(parents=True, exist_ok=True)
     with notes.open("a", encoding="ascii") as file:  # appending lets several processes write to one folder
-        file.write(line + "\n")
+        file.write("".join(f"{line}\n" for line in lines))
 
 
-def _note(kind: str, path: Path, digest: str) -> str:
-    return hashlib.sha256(os.fsencode(f"{kind}/{path.name}/{digest}")).hexdigest()[:32]
+def _note(kind: str, name: str, digest: str) -> str:
+    return hashlib.sha256(os.fsencode(f"{kind}/{name}/{digest}")).hexdigest()[:32]
 
 
-def _copy_note(path: Path) -> str:
-    return _note("copy", path, str(path.stat().st_size))
+def _copy_note(folder: Path, name: str) -> str:
+    return _note("copy", name, str(os.path.getsize(os.path.join(folder, name))))

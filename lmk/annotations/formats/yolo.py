@@ -4,9 +4,10 @@ A line is an instance: its class, its box's centre and size, and its points, all
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from lmk.annotations.formats.folders import drafted_folder
 from lmk.annotations.formats.instances import Header, Instances
-from lmk.annotations.formats.records import EDGE, Details, LabelFile, NotAnnotations, Record
+from lmk.annotations.formats.records import EDGE, MISSING, Details, LabelFile, NotAnnotations, Record
 from lmk.annotations.formats.text import coordinate, expecting, match_key, read_lines, read_text, read_yaml
 from lmk.errors import first_of, require, warn
 from lmk.io.backups import Backups
@@ -36,10 +37,10 @@ def read(path: Path) -> LabelFile:
     """All the splits that a ``data.yaml`` lists."""
     if not is_description(path):
         raise NotAnnotations(f"{path}: no kpt_shape, which YOLO's pose sets have; give the file that holds the labels")
-    description = read_yaml(path)
+    description, listed = read_yaml(path), cache(_label_files)  # two splits often name one folder
     with expecting(path, "YOLO pose"):
-        splits = {key: list(_split_files(path, description, key)) for key in _SPLITS}
-        files = list(dict.fromkeys(file for each in splits.values() for file in each))
+        splits = {key: list(_split_files(path, description, key, listed)) for key in _SPLITS}
+        files = list({str(file): file for each in splits.values() for file in each}.values())
         require(files, f"{path}: no label files for its images; put them in a folder named labels, beside images")
         labels = _read_files(path, files, description)
     if len(files) > max(map(len, splits.values())):
@@ -72,7 +73,9 @@ def read_part(path: Path) -> LabelFile | None:
     return _read_files(files[0], files, {"kpt_shape": [count, 3]})
 
 
-def _split_files(path: Path, description: dict[str, Any], split: str) -> Iterator[Path]:
+def _split_files(
+    path: Path, description: dict[str, Any], split: str, listed: Callable[[Path], list[Path]]
+) -> Iterator[Path]:
     """``path`` is often that of another machine, and Roboflow's entries begin with a needless ``../``."""
     entries, here = description.get(split) or [], path.parent
     roots = [here / description.get("path", ""), here, here / Path(description.get("path", "")).name]
@@ -87,11 +90,13 @@ def _split_files(path: Path, description: dict[str, Any], split: str) -> Iterato
                 tails = (place.parent.joinpath(*file.parts[k:]) for k in range(len(file.parts)))
                 yield from [*filter(os.path.isfile, tails)][:1]
         elif place:
-            yield from _label_files(_swapped(place, "images", "labels"))
+            yield from listed(_swapped(place, "images", "labels"))
 
 
 def _label_files(folder: Path) -> list[Path]:
-    return [file for file in sorted(folder.rglob("[!.]*.txt")) if file.name != "classes.txt"]
+    return sorted(
+        (file for file in folder.rglob("[!.]*.txt") if file.name != "classes.txt"), key=lambda file: file.parts
+    )
 
 
 def _swapped(path: Path, old: str, new: str) -> Path:
@@ -117,7 +122,7 @@ def _read_files(source: Path, files: list[Path], description: dict[str, Any]) ->
     def images_of(labels_folder: Path) -> tuple[str, dict[str, str]]:
         """The way to their folder, and their names by stem."""
         folder = _swapped(labels_folder, "labels", "images")
-        images = [file for file in sorted(folder.glob("*")) if file.suffix.lower() in SUFFIXES]
+        images = [file for file in sorted(folder.glob("*"), key=str) if file.suffix.lower() in SUFFIXES]
         return os.path.relpath(folder, source.parent), {match_key(file.stem): file.name for file in images}
 
     for file in files:
@@ -127,21 +132,28 @@ def _read_files(source: Path, files: list[Path], description: dict[str, Any]) ->
             place, fields = f"{file}, line {number}", line.split()
             if not fields:
                 continue
-            values, end = np.array([coordinate(field, place) for field in fields]), _BOX_END + count * width
+            values, end = [coordinate(field, place) for field in fields], _BOX_END + count * width
             cure = f"kpt_shape [{count}, {width}] asks for {end}; correct the one that is wrong"
             require(len(values) in (end, end + 1), f"{place}: {len(values)} values, where {cure}")  # 1 for a score
-            centre, size, points = values[1:3], values[3:5], values[_BOX_END:end].reshape(count, width)
-            shown = points[:, 2] > 0 if width == 3 else (points >= 0).all(1) & points.any(1)
-            in_pixels = (values[1:5] > _LARGEST).any() or (points[shown, :2] > _LARGEST).any()
+            (x, y, wide, high), pairs = (
+                values[1:_BOX_END],
+                zip(*(values[k:end:width] for k in (_BOX_END, _BOX_END + 1)), strict=True),
+            )
+            flags = values[_BOX_END + 2 : end : 3] if width == 3 else []
+            if flags:
+                points = [pair if flag > 0 else MISSING for pair, flag in zip(pairs, flags, strict=True)]
+            else:
+                points = [pair if pair[0] >= 0 <= pair[1] and any(pair) else MISSING for pair in pairs]
+            in_pixels = any(value > _LARGEST for value in chain(values[1:_BOX_END], *points))
             require(not in_pixels, f"{place}: YOLO's coordinates are fractions; divide these by the image's sides")
             kind, placed = f"{values[0]:g}", fields[0].startswith(_MODEL_PLACED)
-            hidden = tuple(np.flatnonzero(points[:, 2:] == 1).tolist())
+            hidden = tuple(k for k, flag in enumerate(flags) if flag == 1)
             labels.records.append(
                 Record(
                     place,
                     image,
-                    [(x, y) for x, y in np.where(shown, points[:, :2].T, np.nan).T.tolist()],
-                    [*centre - size / 2, *centre + size / 2] if size.min() > 0 else None,
+                    points,
+                    [x - wide / 2, y - high / 2, x + wide / 2, y + high / 2] if wide > 0 < high else None,
                     details=replace(details, occluded=hidden, category=classes.get(kind, kind), model_placed=placed),
                 )
             )
@@ -174,10 +186,10 @@ def write(images: Iterable[Instances], header: Header, path: Path, backups: Back
             written.add(stem := folder.copy(instances.image, f"images/{split}/"))
             require(instances.size, f"{instances.image}: cannot read its size; replace or remove it")
             sides = np.array(instances.size, float)[::-1]
-            points = (instances.points + EDGE) / sides
-            corners = ((instances.some_boxes().reshape(-1, 2, 2) + EDGE) / sides).clip(0, 1)
-            outside += [str(instances.image)] * int(((points < 0) | (points > 1)).any(2).sum())
-            rows = zip(points.tolist(), corners, instances.details, strict=False)
+            points = ((instances.points + EDGE) / sides).tolist()
+            corners = ((instances.some_boxes().reshape(-1, 2, 2) + EDGE) / sides).tolist()
+            outside += [str(instances.image) for each in points for x, y in each if x < 0 or x > 1 or y < 0 or y > 1]
+            rows = zip(points, corners, instances.details, strict=False)
             folder.write(f"labels/{split}/{stem}.txt", "".join(_line(*row, header) for row in rows))
         folder.write(path.name, legend * (header.predicted or header.model_placed) + text)
     if outside:
@@ -189,9 +201,10 @@ def write(images: Iterable[Instances], header: Header, path: Path, backups: Back
         backups.retire(older, [image for image in others if image.stem in stems and image.suffix.lower() in SUFFIXES])
 
 
-def _line(points: list[list[float]], corners: np.ndarray, details: Details, header: Header) -> str:
+def _line(points: list[list[float]], corners: list[list[float]], details: Details, header: Header) -> str:
     fields = [f"{_MODEL_PLACED * header.placed_by_model(details)}{header.category_of(details)}"]
-    fields += [f"{value:.8f}" for value in (*(corners[0] + corners[1]) / 2, *corners[1] - corners[0])]
+    left, top, right, bottom = (min(max(value, 0), 1) for value in chain(*corners))
+    fields.append(f"{(left + right) / 2:.8f} {(top + bottom) / 2:.8f} {right - left:.8f} {bottom - top:.8f}")
     for k, (x, y) in enumerate(points):
         fields.append(f"{x:.8f} {y:.8f} {2 - (k in details.occluded)}" if 0 <= x <= 1 >= y >= 0 else "0 0 0")
     return " ".join(fields) + "\n"

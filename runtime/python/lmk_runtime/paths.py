@@ -14,7 +14,7 @@ MODEL_FILE = "model.safetensors"  # in a run's folder
 def as_path(name: PathLike) -> Path:
     """With ``~`` expanded. ``Path.expanduser`` would refuse a name such as ``~draft``."""
     require(isinstance(name, str | os.PathLike), f"expected a path, not {type(name).__name__}")
-    return Path(os.path.expanduser(name))
+    return name if isinstance(name, Path) and str(name)[0] != "~" else Path(os.path.expanduser(name))
 
 
 def model_file(place: PathLike) -> Path:
