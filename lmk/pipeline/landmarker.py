@@ -218,13 +218,17 @@ class Landmarker(nn.Module):
         def predict(frame: np.ndarray, boxes: np.ndarray | None = None) -> Prediction[np.ndarray]:
             return as_arrays(self._found(frame, boxes, search, self._spaced)[0])
 
+        def search_all(frames: list[np.ndarray]) -> list[Prediction[np.ndarray]]:
+            return list(map(as_arrays, self._found(frames, None, search, self._spaced)))
+
         def follow(frame: np.ndarray, points: np.ndarray, boxes: np.ndarray) -> Prediction[np.ndarray]:
             with self._computing() as parts:
                 found = parts.follow(*listed(frame), *(torch.from_numpy(x).to(self.device) for x in (points, boxes)))
                 return as_arrays(self._spaced(found))
 
         locator = named_locator(search.locator) if search.locator else self._own("locator")
-        finder = Finder(predict if locator else None, predict, follow if (locator or _GIVEN_BOXES).follows else None)
+        follows = (locator or _GIVEN_BOXES).follows
+        finder = Finder(predict if locator else None, predict, follow if follows else None, search_all=search_all)
         if not (mesh := self._own("mesh")):
             return finder
 

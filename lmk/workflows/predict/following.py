@@ -7,6 +7,7 @@ import numpy as np
 
 from lmk.errors import naming, warn
 from lmk.io import video
+from lmk.workflows.predict.batches import in_batches
 from lmk.workflows.predict.journal import Entry, Journal
 from lmk.workflows.predict.predictor import Predictor
 
@@ -42,7 +43,8 @@ def followed(
         return pixels_of(frame) if is_new(frame) and not predictor.has_depths else None
 
     frames = video.read_frames(path, last) if last and not every_frame else video.read_frames(path)
-    for frame, searched in predictor.in_batches(frames, to_search):
+    search_all = tracker.search_all if predictor.find_all else None
+    for frame, searched in in_batches(search_all, frames, to_search):
         if is_new(frame):
             with naming(path):
                 found = (

@@ -24,11 +24,12 @@ from lmk.io.backups import disown
 from lmk.io.files import as_path
 from lmk.machine import usable_cores
 from lmk.progress import Observer, Progress
+from lmk.workflows.predict.batches import Searched, in_batches
 from lmk.workflows.predict.face_measures import MEASURES, is_face, measured
 from lmk.workflows.predict.journal import Journal, identity
 from lmk.workflows.predict.measurements import Measurer
 from lmk.workflows.predict.novelty import Novelty
-from lmk.workflows.predict.predictor import Predictor, Searched, open_predictor
+from lmk.workflows.predict.predictor import Predictor, open_predictor
 from lmk.workflows.predict.source_prediction import Outcome, Tracking, Trouble, no_instances, photo_of, predict_source
 from lmk.workflows.predict.sources import (
     Listing,
@@ -248,7 +249,7 @@ class _Run:
 
         jobs: Iterable[tuple[Source, Searched | None]] = ((source, None) for source in self.listing.sources)
         if self.predictor.find_all:
-            photos = self.predictor.in_batches(ahead(read, self.listing.sources), lambda photo: photo[1])
+            photos = in_batches(self.predictor.find_all, ahead(read, self.listing.sources), lambda photo: photo[1])
             jobs = ((source, searched) for (source, _), searched in photos)
         try:
             for source, rest, done in ahead(work, jobs):

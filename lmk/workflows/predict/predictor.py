@@ -2,32 +2,24 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 import numpy as np
 
 import lmk_runtime
 from lmk.errors import require
 from lmk.scheme import Scheme
+from lmk.workflows.predict.batches import FindAll, VideoTracker
 from lmk_runtime.errors import UnsupportedError
 from lmk_runtime.finder import Finder
 from lmk_runtime.model import Model
 from lmk_runtime.networks.model import NetworkModel
 from lmk_runtime.options import Search
-from lmk_runtime.results import Prediction, Tracked
-
-_PICTURES_AT_ONCE, _BYTES_AT_ONCE = 64, 1 << 28
-
-Item = TypeVar("Item")
-
-
-class Searched(NamedTuple):
-    pixels: np.ndarray
-    found: Prediction[np.ndarray]
+from lmk_runtime.results import Prediction
 
 
 @dataclass(frozen=True)
@@ -37,67 +29,12 @@ class Predictor:
     scheme: Scheme
     searches: bool  # whether a locator finds the boxes
     find: Callable[[np.ndarray], Prediction[np.ndarray]]  # which threads may share
-    new_tracker: Callable[[], "VideoTracker"]
+    new_tracker: Callable[[], VideoTracker]
     colour: bool = True  # whether any part of it reads more than grey
     individuals: Sequence[str] = ()  # that it tells apart
     origin: dict[str, Any] = field(default_factory=dict)
-    find_all: Callable[[list[np.ndarray]], list[Prediction[np.ndarray]]] | None = None  # where batches are quicker
+    find_all: FindAll | None = None  # where batches are quicker
     has_depths: bool = False
-
-    def in_batches(
-        self, items: Iterable[Item], pixels_of: Callable[[Item], np.ndarray | None]
-    ) -> Iterator[tuple[Item, Searched | None]]:
-        """Each item, with its picture's result if a batch gave one. The others are left to ``find``."""
-        if self.find_all is None:
-            yield from ((item, None) for item in items)
-            return
-        batch, size = list[tuple[Item, np.ndarray | None]](), 0
-        try:
-            for item in items:
-                batch.append((item, pixels := pixels_of(item)))
-                size += 0 if pixels is None else pixels.nbytes
-                if len(batch) == _PICTURES_AT_ONCE or size >= _BYTES_AT_ONCE:
-                    yield from self._searched(batch)
-                    batch, size = [], 0
-        except Exception:  # a damaged video keeps the frames before the damage
-            yield from self._searched(batch)
-            raise
-        yield from self._searched(batch)
-
-    def _searched(self, batch: list[tuple[Item, np.ndarray | None]]) -> list[tuple[Item, Searched | None]]:
-        """Pictures of one size are searched together if they follow each other."""
-        pictures = {row: pixels for row, (_, pixels) in enumerate(batch) if pixels is not None}
-        rows, results = sorted(pictures, key=lambda row: pictures[row].shape), {}
-        if rows and self.find_all:
-            with suppress(Exception):  # ``find`` then meets the fault, at the picture that has it
-                found = self.find_all([pictures[row] for row in rows])
-                results = {row: Searched(pictures[row], each) for row, each in zip(rows, found, strict=True)}
-        return [(item, results.get(row)) for row, (item, _) in enumerate(batch)]
-
-
-class VideoTracker(lmk_runtime.Tracker):
-    """A tracker that can be told what a search of its next frame finds."""
-
-    def __init__(self, model: Any, **options: Any) -> None:
-        self._told = _Told(model)
-        super().__init__(self._told, **options)
-
-    def update_from(self, searched: Searched, time: float) -> Tracked[np.ndarray]:
-        self._told.found = searched.found
-        try:
-            return self.update(searched.pixels, time=time)
-        finally:
-            self._told.found = None
-
-
-class _Told:
-    def __init__(self, model: Any) -> None:
-        self._model, self.scheme = model, model.scheme
-        self.found: Prediction[np.ndarray] | None = None
-
-    def finder(self, search: Search) -> Model | Finder:
-        finder, found = self._model.finder(search), self.found
-        return finder if found is None or isinstance(finder, Model) else replace(finder, search=lambda _: found)
 
 
 def open_predictor(source: str, device: str | None, search: Search, smoothing: float, *, extended: bool) -> Predictor:

@@ -16,11 +16,12 @@ from lmk.errors import LmkError, naming
 from lmk.io.drawings import save_drawing
 from lmk.io.video import Frame, read_frames
 from lmk.progress import Progress
+from lmk.workflows.predict.batches import Searched, in_batches
 from lmk.workflows.predict.film import Film
 from lmk.workflows.predict.following import followed
 from lmk.workflows.predict.individuals import Roster
 from lmk.workflows.predict.journal import Entry, Journal
-from lmk.workflows.predict.predictor import Predictor, Searched
+from lmk.workflows.predict.predictor import Predictor
 from lmk.workflows.predict.sources import Source
 from lmk_runtime.core import Buffers
 from lmk_runtime.images import ImageFile
@@ -86,7 +87,8 @@ def _of_image(
     with ImageFile(source.path) as file:
         if math.isnan(source.scale):
             source = replace(source, scale=file.spacing())
-        pages = predictor.in_batches(map(read, range(source.frames)), lambda x: None if isinstance(x, Trouble) else x)
+        each = map(read, range(source.frames))
+        pages = in_batches(predictor.find_all, each, lambda page: None if isinstance(page, Trouble) else page)
         for frame, (pixels, known) in enumerate([(searched.pixels, searched)] if searched else pages):
             if isinstance(pixels, Trouble):
                 yield pixels

@@ -25,6 +25,7 @@ class Finder:
     # If those give only a mesh's control points: how many, and what makes the mesh of them after smoothing.
     fitted_points: int | None = None
     densify: Callable[[Found], Found] | None = None
+    search_all: Callable[[list[np.ndarray]], list[Found]] | None = None  # of several frames at once
 
 
 class _CoreFinder(ctypes.Structure):

@@ -1,9 +1,11 @@
 import csv
+import json
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+import safetensors.numpy
 import torch
 from PIL import Image
 
@@ -12,6 +14,8 @@ from lmk.pipeline import landmarker
 from lmk.workflows.predict import predictor
 from lmk_runtime.images import to_array
 from lmk_runtime.options import Search
+from lmk_runtime.paths import find_model
+from tests.support.random_models import file_of, with_mesh
 from tests.support.samples import ROOT
 from tests.support.video_files import write_video
 
@@ -70,7 +74,7 @@ def test_what_the_core_does_not_run_goes_to_pytorch(pytorch_devices, monkeypatch
 
 
 def test_on_a_device_photos_pages_and_frames_are_searched_in_batches(tmp_path, pytorch_devices, monkeypatch, capsys):
-    photo, batches, predict = Image.open(PORTRAIT).resize((96, 96)), [], landmarker.Landmarker.predict
+    photo, batches, predict = Image.open(PORTRAIT).resize((96, 96)), [], landmarker.Landmarker._found
     pictures = [photo.rotate(3 * turn) for turn in range(5)]
     for number, picture in enumerate(pictures):
         picture.crop((0, 0, 96 - 8 * (number % 2), 96)).save(tmp_path / f"{number}.png")
@@ -78,19 +82,24 @@ def test_on_a_device_photos_pages_and_frames_are_searched_in_batches(tmp_path, p
     pictures[0].save(tmp_path / "stack.tif", save_all=True, append_images=pictures[1:3])
     write_video(tmp_path / "video.mp4", list(map(np.asarray, pictures)), "libx264")
 
+    with safetensors.safe_open(path := find_model("face68-fast"), "np") as file:
+        del (document := json.loads(file.metadata()["lmk"]))["checksum"]
+    content = file_of(*with_mesh(document, safetensors.numpy.load_file(path), 70))  # a tracker follows the first 68
+    (meshed := tmp_path / ".model").write_bytes(content)
+
     def counted(model, images, *boxes, **options):
         batches.append([each.shape[1] for each in images])
         return predict(model, images, *boxes, **options)
 
     def rows(device):
-        main(["predict", str(tmp_path), "--model", "face68-fast", "--device", device])
+        main(["predict", str(tmp_path), "--model", str(meshed), "--device", device])
         printed = capsys.readouterr()
         assert "2.png" in printed.err
         return list(csv.reader(printed.out.splitlines()))
 
     monkeypatch.setenv("LMK_KERNELS", "torch")
-    monkeypatch.setattr(predictor, "_PICTURES_AT_ONCE", 4)
+    monkeypatch.setattr("lmk.workflows.predict.batches._PICTURES_AT_ONCE", 4)
     expected = rows("cpu")
-    monkeypatch.setattr(landmarker.Landmarker, "predict", counted)
+    monkeypatch.setattr(landmarker.Landmarker, "_found", counted)
     assert rows("cuda") == expected and len(expected) == 1 + 4 + 3 + 5
     assert batches == [[88, 88, 96], [96], [96] * 3, [96] * 4, [96]]
