@@ -38,13 +38,9 @@ def followed(
     def is_new(frame: video.Frame) -> bool:
         return last is None or frame.time > last
 
-    def to_search(frame: video.Frame) -> np.ndarray | None:
-        """A tracker follows a mesh's control points, which a batch's results lack."""
-        return pixels_of(frame) if is_new(frame) and not predictor.has_depths else None
-
     frames = video.read_frames(path, last) if last and not every_frame else video.read_frames(path)
     search_all = tracker.search_all if predictor.find_all else None
-    for frame, searched in in_batches(search_all, frames, to_search):
+    for frame, searched in in_batches(search_all, frames, lambda each: pixels_of(each) if is_new(each) else None):
         if is_new(frame):
             with naming(path):
                 found = (
