@@ -78,22 +78,14 @@ class Table:
             return True
         if not (match := _THOUSANDS.fullmatch(cell)):
             return False
-        return (
-            not self._has_decimal_comma if match[1] == "," else not self._has_decimal_point and self._has_decimal_comma
-        )
+        marks = self._decimal_marks
+        return "," not in marks if match[1] == "," else marks == [","]
 
     @cached_property
-    def _has_decimal_point(self) -> bool:
-        return self._shows(".")
-
-    @cached_property
-    def _has_decimal_comma(self) -> bool:
-        return self._shows(",")
-
-    def _shows(self, mark: str) -> bool:
-        """In a number that leaves no doubt."""
-        cells = (cell for _, row in self.rows() for cell in row if mark in cell)
-        return any(is_number(cell) and not _THOUSANDS.fullmatch(cell) for cell in cells)
+    def _decimal_marks(self) -> list[str]:
+        """Those that it shows in a number that leaves no doubt."""
+        cells = [cell for _, row in self.rows() for cell in row if not _THOUSANDS.fullmatch(cell)]
+        return [mark for mark in ".," if any(mark in cell and is_number(cell) for cell in cells)]
 
     def point(self, cells: list[str], columns: Sequence[int], place: str) -> tuple[float, float]:
         return self.number(cells[columns[0]], place), self.number(cells[columns[1]], place)

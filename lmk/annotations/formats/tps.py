@@ -26,9 +26,7 @@ _MODEL_PLACED = "[placed by a model]"  # in the comment, which tpsDig keeps and 
 @dataclass
 class _Specimen:
     line: int
-    groups: list[
-        tuple[str, int, list[Point]]
-    ]  # the landmarks, then each curve or outline: its keyword, its count, its points
+    groups: list[tuple[str, int, list[Point]]]  # keyword, count and points: of the landmarks, then of each polyline
     texts: dict[str, tuple[str, int]] = field(default_factory=dict)
 
 
