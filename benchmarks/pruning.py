@@ -21,7 +21,7 @@ from lmk.geometry import box_side
 from lmk.pipeline.methods.pruning import PruningMethod
 from lmk.report.candidates import table
 from lmk.report.charts import draw_curves
-from lmk.workflows.evaluate.scoring import score
+from lmk.workflows.evaluate.scoring import MetricSettings, score
 
 TIMED_FACES = 300
 SHIFT = 0.15
@@ -58,7 +58,8 @@ def compare_moved_boxes(model: lmk.Landmarker, data: lmk.Annotations) -> None:
     print(f"boxes moved by {SHIFT:.0%} of their side: {before:.4f} to {after:.4f}, {after / before - 1:+.1%}")
 
     scale = model.method.pruner.crop.size / model.method.pruner.crop.extent
-    print(f"the eyes are {(score(model, data).normaliser.lengths / sides).mean() * scale:.1f} working pixels apart")
+    eyes = score(model, data, MetricSettings()).normaliser.lengths
+    print(f"the eyes are {(eyes / sides).mean() * scale:.1f} working pixels apart")
 
 
 def compare_radii(model: lmk.Landmarker, data: lmk.Annotations) -> None:
@@ -67,7 +68,7 @@ def compare_radii(model: lmk.Landmarker, data: lmk.Annotations) -> None:
     assert isinstance(model.method, PruningMethod)
     for classifier, radius in zip(model.method.pruner, PAPER_RADII, strict=False):
         classifier.radius = radius
-    raw = score(model, data)
+    raw = score(model, data, MetricSettings())
     for labels, scored in ("raw labels", raw), ("offsets removed", raw.without_offsets()):
         errors = " / ".join(f"{result.mean_error:.4f}" for result in scored.by_stage.values())
         print(f"radii of {PAPER_RADII} pixels, {labels}: mean error {errors}")
@@ -87,7 +88,7 @@ def compare_accuracy(model: lmk.Landmarker, tests: dict[str, lmk.Annotations], d
                 shapes.append(predictor(image, box))
         part = data[rows]
         corners = lmk.Annotations(part.images, part.points[:, -6:], part.boxes, scheme=FACE9.select(FACE9_CORNERS))
-        ours = replace(score(model, corners), candidates={})
+        ours = replace(score(model, corners, MetricSettings()), candidates={})
         theirs = replace(ours, points={"dlib": face9_from_68(dlib_points(shapes))[:, FACE9_CORNERS]})
         results = {"lmk": ours.result, "dlib": theirs.result}
         results |= {"lmk, offsets removed": ours.without_offsets().result}

@@ -12,7 +12,7 @@ from lmk.geometry import box_side
 from lmk.pruning.pruner import Candidates, Fusion
 from lmk.pruning.samples import AugmentedSamples
 from lmk.pruning.training import learn_radius
-from lmk.workflows.evaluate.scoring import score
+from lmk.workflows.evaluate.scoring import MetricSettings, score
 from tests.support.samples import QUICK_PRUNING, write_folder
 
 ROW = torch.tensor([[[[x, 0] for x in range(8)]]])  # one landmark's candidates
@@ -35,7 +35,9 @@ def test_each_stages_set_lies_inside_the_last_and_none_is_empty(pruning_model, n
 
 
 def test_the_structure_classifiers_mend_s1s_mistakes(pruning_model, new_faces):
-    errors = [result.mean_error for result in score(pruning_model, new_faces, "pixels").by_stage.values()]
+    errors = [
+        result.mean_error for result in score(pruning_model, new_faces, MetricSettings("pixels")).by_stage.values()
+    ]
     assert errors[0] > errors[1] > errors[2] and errors[2] < 1.5
 
 

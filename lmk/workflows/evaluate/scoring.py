@@ -44,11 +44,11 @@ _GROSS = 3  # median errors
 
 @dataclass(frozen=True)
 class MetricSettings:
-    normaliser: str | None
-    threshold: float | None
-    remove_offsets: bool
-    locate: bool
-    rotation: str
+    normaliser: str | None = None
+    threshold: float | None = None
+    remove_offsets: bool = False
+    locate: bool = False
+    rotation: str = "upright"
 
     def __post_init__(self) -> None:
         require(self.rotation in ROTATIONS, f"metrics.rotation={self.rotation}: give upright or any")
@@ -184,7 +184,8 @@ def evaluate(
     """
     require(isinstance(model, Landmarker), "evaluate takes a model first; lmk.load(path) gives one")
     require_annotations(data, "data")
-    scored = score(model, without_model_placed(data), normaliser, threshold, locate, rotation)
+    is_any_rotation(rotation)  # refuses another, by the argument's own name
+    scored = score(model, without_model_placed(data), MetricSettings(normaliser, threshold, False, locate, rotation))
     return (scored.without_offsets() if remove_offsets else scored).result
 
 
@@ -194,7 +195,7 @@ def score_splits(
     scored = {}
     for done, (name, data) in enumerate(splits.items()):
         observer(Progress("testing", done, len(splits)))
-        scored[name] = score(model, data, settings.normaliser, settings.threshold, settings.locate, settings.rotation)
+        scored[name] = score(model, data, settings)
         if model.has_locator and scored[name].boxes not in (LOCATOR, WHOLE_IMAGE):
             scored[f"{name}_located"] = _located(model, data, scored[name].normaliser, settings.rotation)
     return both_ways(scored, settings)
@@ -230,15 +231,9 @@ def both_ways(splits: Mapping[str, Scored], settings: MetricSettings) -> dict[st
     return scored
 
 
-def score(
-    model: Landmarker,
-    data: Annotations,
-    normaliser: str | None = None,
-    threshold: float | None = None,
-    locate: bool = False,
-    rotation: str = "upright",
-) -> Scored:
-    measure, shared = normaliser_for(data, model.scheme, normaliser, threshold), shared_points(model.scheme, data)
+def score(model: Landmarker, data: Annotations, settings: MetricSettings) -> Scored:
+    measure = normaliser_for(data, model.scheme, settings.normaliser, settings.threshold)
+    shared, locate, rotation = shared_points(model.scheme, data), settings.locate, settings.rotation
     require(model.has_locator or not locate, "this model has no locator to measure; model=fast trains one")
     method = parts_of(model).method
     if model.whole_image or (model.has_locator and (locate or data.boxes is None)):
@@ -280,11 +275,8 @@ def _located(model: Landmarker, data: Annotations, measure: Normaliser, rotation
 
 def normaliser_for(data: Annotations, trained: Scheme, name: str | None, threshold: float | None) -> Normaliser:
     """Data that only numbers its points borrows the distances of the model's scheme. Any may borrow its curves."""
-    scheme = (
-        trained
-        if data.scheme.is_numbered and not data.scheme.distances and len(trained) == len(data.scheme)
-        else data.scheme
-    )
+    borrows = data.scheme.is_numbered and not data.scheme.distances and len(trained) == len(data.scheme)
+    scheme = trained if borrows else data.scheme
     found = find_normaliser(data.points, scheme, data.boxes, data.pixel_size, name, threshold, data.unit)
     if not (curves := data.scheme.curves or scheme.curves) and set(data.scheme.names) <= set(trained.names):
         curves = trained.select([trained.names.index(each) for each in data.scheme.names]).curves

@@ -38,7 +38,15 @@ from lmk.training.run import Run
 from lmk.workflows.config.composition import compose_config, method_keys, with_finetuning
 from lmk.workflows.config.keys import flattened
 from lmk.workflows.config.settings import TrainJob, data_set, model_settings, read_job
-from lmk.workflows.evaluate.scoring import Scored, normaliser_for, score, score_splits, shared_points, validated
+from lmk.workflows.evaluate.scoring import (
+    MetricSettings,
+    Scored,
+    normaliser_for,
+    score,
+    score_splits,
+    shared_points,
+    validated,
+)
 from lmk.workflows.runs import resuming, run_folder
 from lmk.workflows.train.expectation import expectation, familiar
 from lmk.workflows.train.initial_model import InitialModel
@@ -150,10 +158,8 @@ def _train(
         shared_points(data.scheme, split)
         require_images(split)
         normaliser_for(split, data.scheme, job.metrics.normaliser, job.metrics.threshold)
-    metrics = (
-        normaliser_for(data, data.scheme, job.metrics.normaliser, job.metrics.threshold).name,
-        job.metrics.threshold,
-    )
+    measure = normaliser_for(data, data.scheme, job.metrics.normaliser, job.metrics.threshold)
+    metrics = MetricSettings(measure.name, job.metrics.threshold)
     require_images(data)
     data = data if resuming.earlier_releases_record(job) else screened(data, splits, "exclude" in job.data)
     examples, name = _examples(data), job.model["name"]
@@ -181,9 +187,7 @@ def _train(
         )
         locator = locator or (None if examples.boxed else WholeImage())
         model = Landmarker(method, locator, data.scheme, origin, "\n".join(terms) or None).sealed()
-        held_out = (
-            _held_out(data, stages, model.whole_image, *metrics) if stages else score(model, data[rows], *metrics)
-        )
+        held_out = _held_out(data, stages, model.whole_image, metrics) if stages else score(model, data[rows], metrics)
         if cross_validated is None and stages:
             cross_validated = stages[-1].out_of_fold_errors
         held_out = replace(held_out, part_of=(data, rows.tolist()), origin=origin)
@@ -232,11 +236,9 @@ def _examples(data: Annotations) -> Examples:
     return examples.mirroring(not (order and by_names) or BodyFrames.of(examples).twins is not None)
 
 
-def _held_out(
-    data: Annotations, stages: list[Validation], whole_image: bool, normaliser: str | None, threshold: float | None
-) -> Scored:
+def _held_out(data: Annotations, stages: list[Validation], whole_image: bool, metrics: MetricSettings) -> Scored:
     part = data[stages[-1].rows]
-    measure = normaliser_for(part, data.scheme, normaliser, threshold)
+    measure = normaliser_for(part, data.scheme, metrics.normaliser, metrics.threshold)
     boxes = "whole_image" if whole_image else "labels" if data.boxes is None else data.box_source
     candidates = {each.stage: each.candidates for each in stages if each.candidates is not None}
     return Scored(part, measure, boxes, {each.stage: each.points for each in stages}, candidates)
