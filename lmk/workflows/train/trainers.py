@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,6 +22,7 @@ from lmk.pipeline.methods.deep import DeepMethod
 from lmk.pipeline.methods.pruning import PruningMethod
 from lmk.pruning.settings import PruningSettings
 from lmk.pruning.training import pruning_need, train_pruner
+from lmk.ranges import Within
 from lmk.registry import all_registered
 from lmk.regression.cascade import Cascade
 from lmk.regression.closed_form.plans import Plan
@@ -61,12 +62,8 @@ class LinearModelSettings(DetectionSettings, LinearSettings):
 @dataclass(frozen=True)
 class AutoSettings:
     candidates: list[str]  # each a model's name, perhaps followed by overrides. If empty, the data decides
-    minutes: float
-    folds: int
-
-    def __post_init__(self) -> None:
-        require_within("model.minutes", self.minutes, 0, 10**5)
-        require_within("model.folds", self.folds, 3, 1000)
+    minutes: Annotated[float, Within(0, 10**5)]
+    folds: Annotated[int, Within(3, 1000)]
 
 
 @dataclass(frozen=True)
@@ -76,12 +73,8 @@ class NeuralModelSettings(DetectionSettings, NeuralSettings):
 
 @dataclass(frozen=True)
 class HybridSettings(NeuralModelSettings):
-    anchors: int
+    anchors: Annotated[int, Within(3, 100)]
     pruner: PruningSettings
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_within("model.anchors", self.anchors, 3, 100)
 
 
 class Trained(NamedTuple):
@@ -105,11 +98,7 @@ def model_kinds() -> dict[str, ModelKind]:
 
 
 def _train_linear(examples: Examples, settings: LinearModelSettings, run: Run) -> Trained:
-    def train(examples: Examples, run: Run) -> tuple[CascadeMethod, list[Validation]]:
-        examples = examples.mirroring(settings.initial_shapes.mirror)
-        cascade, stages = train_linear(examples, settings, run)
-        return CascadeMethod(cascade), [_initial(examples, stages), *stages]
-
+    train = partial(_closed_form, train_linear, settings)
     if settings.locates is None and (frames := roaming_animals(examples)):
         method, centres, stages = train_on_animals(examples, frames, train, settings.folds, settings.centres, run)
         return Trained(method, centres, stages[0].rows, stages)
@@ -139,9 +128,8 @@ def _train_unet(examples: Examples, settings: UNetModelSettings, run: Run) -> Tr
 
 
 def _train_paper_cascade(train: Callable[..., Any], examples: Examples, settings: Any, run: Run) -> Trained:
-    examples = examples.mirroring(settings.initial_shapes.mirror)
-    cascade, stages = train(examples, settings, run)
-    return Trained(CascadeMethod(cascade), None, stages[0].rows, [_initial(examples, stages), *stages])
+    method, stages = _closed_form(train, settings, examples, run)
+    return Trained(method, None, stages[0].rows, stages)
 
 
 def _train_neural(examples: Examples, settings: NeuralModelSettings, run: Run) -> Trained:
@@ -201,9 +189,13 @@ BUILT_IN = {
 }
 
 
-def _initial(examples: Examples, stages: list[Validation]) -> Validation:
-    """The mean shape, from which a cascade starts."""
-    return examples.validated("start", stages[0].rows, examples.mean.expand(len(stages[0].rows), -1, -1))
+def _closed_form(
+    train: Callable[..., Any], settings: Any, examples: Examples, run: Run
+) -> tuple[CascadeMethod, list[Validation]]:
+    """Its results begin with the mean shape's, from which a cascade starts."""
+    cascade, stages = train(examples := examples.mirroring(settings.initial_shapes.mirror), settings, run)
+    start = examples.validated("start", stages[0].rows, examples.mean.expand(len(stages[0].rows), -1, -1))
+    return CascadeMethod(cascade), [start, *stages]
 
 
 def _locates(examples: Examples, settings: DetectionSettings) -> bool:
