@@ -129,7 +129,7 @@ def box_to_image(boxes: Tensor) -> Tensor:
 
 
 def box_iou(boxes: Tensor, others: Tensor) -> Tensor:
-    """``(n, m)``: intersection over union, as torchvision's. That is too slow to import for a prediction.
+    """``(n, m)``: intersection over union with ``(m, 4)`` or ``(n, m, 4)`` others. torchvision's is slow to import.
 
     >>> box_iou(torch.tensor([[0.0, 0, 2, 2]]), torch.tensor([[1.0, 0, 4, 2]]))
     tensor([[0.2500]])

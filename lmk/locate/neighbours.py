@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from lmk.augment.transfers import upload
-from lmk.geometry import box_to_image, boxes_around, invert, scale_of, transform
+from lmk.geometry import box_iou, box_to_image, boxes_around, invert, scale_of, transform
 from lmk.training.examples import Examples
 
 
@@ -20,11 +20,7 @@ def largest_overlaps(examples: Examples, rows: Tensor, index: Tensor, frames: Te
 
 def overlaps_with(labelled: Tensor, frames: Tensor) -> Tensor:
     """``(m,)``: the largest intersection over union of each window with its ``(m, M, 4)`` boxes."""
-    boxes = boxes_around(frames[..., 2], scale_of(frames))[:, None]
-    shared = (
-        (boxes[..., 2:].minimum(labelled[..., 2:]) - boxes[..., :2].maximum(labelled[..., :2])).clamp(min=0).prod(2)
-    )
-    return (shared / (sum((each[..., 2:] - each[..., :2]).prod(2) for each in (boxes, labelled)) - shared)).amax(1)
+    return box_iou(boxes_around(frames[..., 2], scale_of(frames)), labelled).amax(1)
 
 
 def _labelled(examples: Examples, rows: Tensor) -> Tensor:

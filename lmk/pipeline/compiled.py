@@ -51,9 +51,5 @@ class CompiledModel(Model):
         views, index = views_of(images.images, images.index)
         begun = None if starts is None else starts.float().numpy(force=True)
         found = fit(self, views, index.numpy().tobytes(), boxes.float().numpy(force=True), begun, self.split)
-        return ScoredShapes(
-            *map(
-                torch.from_numpy,
-                (found.points, found.scores, found.expected_errors, found.visibility, found.identities),
-            )
-        )
+        fields = found.points, found.scores, found.expected_errors, found.visibility, found.identities
+        return ScoredShapes(*map(torch.from_numpy, fields))

@@ -1,7 +1,6 @@
 """The forms in which ``predict`` takes images and boxes, brought to one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,20 +15,16 @@ from lmk_runtime.images import is_one_image
 _DECODED_BYTES = 256 << 20
 
 
-@dataclass(frozen=True)
 class Photos:
-    """Images that are decoded as they are needed, to RGB."""
+    """One image or a list of them, which are decoded as they are needed, to RGB."""
 
-    images: list[ImageLike]
-    bgr: bool
+    def __init__(self, images: Any, bgr: bool = False) -> None:
+        self.images: list[ImageLike] = [images] if is_one_image(images) else list(images)
+        self.bgr = bgr
 
     def __iter__(self) -> Iterator[Tensor]:
         for given, image in zip(self.images, to_tensors(self.images), strict=True):
             yield image.flip(0) if self.bgr and isinstance(given, np.ndarray | Tensor) else image
-
-
-def listed(images: Any, bgr: bool = False) -> Photos:
-    return Photos([images] if is_one_image(images) else list(images), bgr)
 
 
 class Request(NamedTuple):
@@ -51,9 +46,8 @@ class Request(NamedTuple):
 
 
 def make_request(images: Any, boxes: Any, bgr: bool = False, box_format: str = "xyxy") -> Request:
-    single = is_one_image(images)
-    photos = Photos([images] if single else list(images), bgr)
-    if single:
+    photos = Photos(images, bgr)
+    if is_one_image(images):
         rows = boxes_of_image(boxes, box_format)
         return Request(photos, [len(rows)], rows)
     return Request(photos, *boxes_of_images(boxes, len(photos.images), box_format))

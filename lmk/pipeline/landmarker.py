@@ -19,7 +19,7 @@ from lmk.locate.locator import Locator
 from lmk.parts.derived import Derived, Snapshot, WatchedModules, forget_derived
 from lmk.parts.encoding import encode
 from lmk.pipeline.compiled import CompiledModel
-from lmk.pipeline.inputs import check_batch, check_frames, in_range, listed, make_request, within_batch
+from lmk.pipeline.inputs import Photos, check_batch, check_frames, in_range, make_request, within_batch
 from lmk.pipeline.method import ImageBatch, Method, Step
 from lmk.pipeline.model_file import read_model
 from lmk.pipeline.onnx_graphs import OnnxGraphs
@@ -137,7 +137,7 @@ class Landmarker(nn.Module):
     ) -> list[Prediction[Tensor]]:
         with self._computing() as parts:
             if boxes is None:
-                return [finish(each.found) for each in parts.search(listed(images, bgr), options)]
+                return [finish(each.found) for each in parts.search(Photos(images, bgr), options)]
             request = make_request(images, boxes, bgr, box_format)
             fits = finish(parts.fit_request(request, options))
         return [fits.rows(slice(*ends)) for ends in pairwise(accumulate(request.counts, initial=0))]
@@ -223,7 +223,7 @@ class Landmarker(nn.Module):
 
         def follow(frame: np.ndarray, points: np.ndarray, boxes: np.ndarray) -> Prediction[np.ndarray]:
             with self._computing() as parts:
-                found = parts.follow(*listed(frame), *(torch.from_numpy(x).to(self.device) for x in (points, boxes)))
+                found = parts.follow(*Photos(frame), *(torch.from_numpy(x).to(self.device) for x in (points, boxes)))
                 return as_arrays(self._spaced(found))
 
         locator = named_locator(search.locator) if search.locator else self._own("locator")

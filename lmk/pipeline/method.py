@@ -126,13 +126,13 @@ class Method(Part):
         """Whether its points tell an instance's size and roll."""
         return len(self.mean) >= 3
 
-    def refine(self, images: ImageBatch, points: Tensor, boxes: Tensor, scored: bool = True) -> ScoredShapes:
+    def refine(self, images: ImageBatch, points: Tensor, boxes: Tensor) -> ScoredShapes:
         """From ``(N, K, 2)`` points that are nearly right, such as the last video frame's, and their boxes.
 
         Only their pose is used. A method never met their details at its start, and would enlarge them.
         """
         method, poses = self.screening(), self.poses(points, Poses(boxes))
-        return method.predict(images, poses if method.takes(poses) else Poses(poses.boxes), scored)
+        return method.predict(images, poses if method.takes(poses) else Poses(poses.boxes))
 
     def poses(self, points: Tensor, near: Poses, aspect: float = 1.0) -> Poses:
         """Those that lay the mean shape over these points. If they tell only a place, ``near`` gives the rest."""

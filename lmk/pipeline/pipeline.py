@@ -11,7 +11,7 @@ from lmk.errors import require
 from lmk.locate.kinds import named_locator
 from lmk.locate.locator import Locator
 from lmk.pipeline.fitting import fit, settled, trace
-from lmk.pipeline.inputs import Request, listed, make_request
+from lmk.pipeline.inputs import Photos, Request, make_request
 from lmk.pipeline.method import ImageBatch, Method, Step
 from lmk.pipeline.search import Finds, prediction, search_each
 from lmk.shapes import Poses, ScoredShapes
@@ -62,7 +62,7 @@ class Pipeline(NamedTuple):
 
     def trace(self, images: Any, boxes: Any) -> list[dict[str, Step]]:
         if boxes is None:
-            found = ((image, next(self.search([image], UPRIGHT)).poses) for image in listed(images))
+            found = ((image, next(self.search([image], UPRIGHT)).poses) for image in Photos(images))
             return [self._trace(ImageBatch([image] * len(poses.boxes)), poses) for image, poses in found]
         request, nowhere = make_request(images, boxes), Poses(self.method.mean.new_empty(0, 4))
         parts = [self._trace(batch, self._in_boxes(batch, some, UPRIGHT)[1]) for batch, some in self._batches(request)]

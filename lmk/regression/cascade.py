@@ -82,31 +82,23 @@ class Cascade(nn.Module):
         mean: ``(K, 2)``, the initial shape, in box units.
         aligns: whether each stage first turns and scales its frame to the current shape. That takes three points.
         restarts: how often the first stage starts anew, from the pose that it found. That forgives a poor box.
+
+    Attributes:
         confidence_head: gives each landmark the logarithm of its expected error, and a logit that the object is there.
         uncertainty: calibrates those expected errors.
         visibility_head: gives each landmark two logits, which must both hold for it to be seen.
     """
 
-    def __init__(
-        self,
-        mean: Tensor,
-        crop: Crop,
-        aligns: bool,
-        stages: Sequence[Stage] = (),
-        confidence_head: MLPHead | DescriptorDistance | None = None,
-        restarts: int = 0,
-        uncertainty: UncertaintyCalibration | None = None,
-        visibility_head: MLPHead | None = None,
-    ) -> None:
+    def __init__(self, mean: Tensor, crop: Crop, aligns: bool, stages: Sequence[Stage] = (), restarts: int = 0) -> None:
         super().__init__()
         self.mean: Tensor = nn.Buffer(mean)
         self.crop = crop
         self.aligns = aligns
         self.stages = nn.ModuleList(stages)
-        self.confidence_head = confidence_head
         self.restarts = restarts
-        self.uncertainty = uncertainty
-        self.visibility_head = visibility_head
+        self.confidence_head: MLPHead | DescriptorDistance | None = None
+        self.uncertainty: UncertaintyCalibration | None = None
+        self.visibility_head: MLPHead | None = None
 
     def __iter__(self) -> Iterator[Stage]:
         return (stage for stage in self.stages if isinstance(stage, Stage))
@@ -114,6 +106,12 @@ class Cascade(nn.Module):
     @property
     def stage_names(self) -> list[str]:
         return ["start", *(f"r{number + 1}" for number in range(len(self.stages)))]
+
+    @property
+    def last_points(self) -> Tensor:
+        """The landmarks that the last stage describes, and so those that a confidence or a visibility head reads."""
+        points = list(self)[-1].head.sampling_points
+        return torch.arange(len(self.mean), device=self.mean.device) if points is None else points.clone()
 
     def start(self, frames: Tensor) -> Estimate:
         return Estimate(frames, self.mean.expand(frames.shape[0], -1, -1))

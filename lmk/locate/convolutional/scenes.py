@@ -58,10 +58,8 @@ class Scenes:
         Args:
             inner: ``(m, 2, 3)``, the poses of the instances in the windows. An edge never passes their middle.
         """
-        uniform, inner = (
-            torch.rand(3, len(index), 1, 2, 2, generator=generator),
-            identity(1) if inner is None else inner,
-        )
+        uniform = torch.rand(3, len(index), 1, 2, 2, generator=generator)
+        inner = identity(1) if inner is None else inner
         reach = torch.where(uniform[0] < _CUT, 0.1 + 0.6 * uniform[1], 9)
         reach = torch.where(uniform[2, ..., :1, :1] < _FILLED, 0.4 + 0.25 * uniform[1], reach)
         edges = inner[:, None, :, 2:] + reach * torch.tensor([-1, 1]) * scale_of(inner)[:, None, None, None]
@@ -123,10 +121,8 @@ class SceneSampler:
     def _of_tiles(self, count: int, photometric: Photometric, generator: torch.Generator) -> tuple[Tensor, ...]:
         """Most are about upright, as the things that are taken for instances usually are."""
         assert self._tiles is not None
-        tiles, uniform = (
-            torch.randint(len(self._in_tiles), [count], generator=generator),
-            torch.rand(count, 5, generator=generator),
-        )
+        tiles = torch.randint(len(self._in_tiles), [count], generator=generator)
+        uniform = torch.rand(count, 5, generator=generator)
         zoom, angle = 1.1 * _ZOOMS[0] * (1 / _ZOOMS[0]) ** uniform[:, 0], math.pi * (2 * uniform[:, 1] - 1) ** 3
         shift = (2 * uniform[:, 2:4] - 1) * ((1.1 - zoom) * _SOURCE.extent / 2)[:, None]
         frames = affine(zoom * angle.cos(), shift, zoom * angle.sin())

@@ -52,17 +52,14 @@ def build_cascade(structure: dict[str, Any], tensors: Tensors) -> Cascade:
         head = _build_head(entry["head"], under(f"stages.{number}.head.", tensors), mean)
         stages.append(Stage(Descriptor(entry["patch"], entry["level"], entry["descriptor"]), head))
     require(stages, "it has no stages")
-    read = stages[-1].head.sampling_points
-    confidence, visibility = (
-        _build_last_head(structure[name], under(f"{name}.", tensors), mean, read) if name in structure else None
-        for name in _LAST_HEADS
-    )
-    if isinstance(visibility, DescriptorDistance):
-        raise LmkError("its visibility head is of an unknown kind")
     restarts = structure.get("restarts", 0)
     require(isinstance(restarts, int) and 0 <= restarts <= MAX_RESTARTS, "its restarts are out of range")
-    crop, uncertainty = Crop(**structure["crop"]), _build_calibration(under("uncertainty.", tensors))
-    return Cascade(mean, crop, bool(structure["aligns"]), stages, confidence, restarts, uncertainty, visibility)
+    cascade = Cascade(mean, Crop(**structure["crop"]), bool(structure["aligns"]), stages, restarts=restarts)
+    for name in filter(structure.__contains__, _LAST_HEADS):
+        setattr(cascade, name, _build_last_head(structure[name], under(f"{name}.", tensors), mean, cascade.last_points))
+    require(not isinstance(cascade.visibility_head, DescriptorDistance), "its visibility head is of an unknown kind")
+    cascade.uncertainty = _build_calibration(under("uncertainty.", tensors))
+    return cascade
 
 
 def _build_calibration(tensors: Tensors) -> UncertaintyCalibration | None:
@@ -71,22 +68,16 @@ def _build_calibration(tensors: Tensors) -> UncertaintyCalibration | None:
     return UncertaintyCalibration(**tensors) if tensors else None
 
 
-def _build_last_head(
-    kind: str, tensors: Tensors, mean: Tensor, sampling_points: Tensor | None
-) -> MLPHead | DescriptorDistance:
+def _build_last_head(kind: str, tensors: Tensors, mean: Tensor, read: Tensor) -> MLPHead | DescriptorDistance:
     head = DescriptorDistance(**tensors) if kind == _DISTANCE else _build_head(kind, tensors, mean)
-    everyone = torch.arange(len(mean))
-    sampling_points = everyone if sampling_points is None else sampling_points
     if isinstance(head, DescriptorDistance):
-        nearest = everyone if head.nearest is None else head.nearest
-        shaped = (
-            head.usual.shape == (len(sampling_points), FEATURES) and head.bias.shape == nearest.shape == everyone.shape
-        )
+        nearest = torch.arange(len(mean)) if head.nearest is None else head.nearest
+        shaped = head.usual.shape == (len(read), FEATURES) and head.bias.shape == nearest.shape == (len(mean),)
         shaped &= head.template is None or (head.template.shape, head.offset.shape) == (head.usual.shape, (1,))
         shaped &= head.slopes is None or head.slopes.shape == head.usual.shape
-        if shaped and nearest.min() >= 0 and nearest.max() < len(sampling_points):
+        if shaped and nearest.min() >= 0 and nearest.max() < len(read):
             return head
-    elif isinstance(head, MLPHead) and head.sampling_points.equal(sampling_points):
+    elif isinstance(head, MLPHead) and head.sampling_points.equal(read):
         return head
     raise LmkError("a head does not match its last stage")
 
@@ -108,17 +99,11 @@ def _build_head(kind: str, tensors: Tensors, mean: Tensor) -> Head:
 
 
 def _check_layers(head: MLPHead, landmarks: int) -> None:
-    sampling_points, local, width = len(head.sampling_points), head.local.weight.shape[-1], head.wide.weight.shape[-1]
-    shapes = (
-        (sampling_points, FEATURES, local),
-        (sampling_points * local + 2 * landmarks, width),
-        (width, width),
-        (width, 2 * landmarks),
-    )
-    for name, shape in zip(MLPHead.LAYERS, (*shapes, (sampling_points, local, 2)), strict=True):
-        layer, row = getattr(head, name), (*shape[:-2], 1, shape[-1])
-        matches = (layer.codes.shape, layer.scale.shape, layer.bias.shape) == (shape, row, row) and all(shape)
-        require(matches, "a stage's weights do not match its scheme")
+    read, local, width = len(head.sampling_points), head.local.bias.shape[-1], head.wide.bias.shape[-1]
+    hidden = [(read, FEATURES, local), (read * local + 2 * landmarks, width), (width, width)]
+    shapes = [getattr(head, name).codes.shape for name in MLPHead.LAYERS]  # each layer has checked its own scales
+    matches = shapes == [*hidden, (width, 2 * landmarks), (read, local, 2)] and local and width
+    require(matches, "a stage's weights do not match its scheme")
 
 
 def require_landmarks(indices: Tensor, landmarks: int) -> None:

@@ -41,13 +41,15 @@ def cascade_examples(generator: torch.Generator) -> list[tuple]:
     confidence.out.bias[:, ::2] -= 3
     calibration = UncertaintyCalibration(normal(3, spread=0.2), -9 * ones, -2 * ones, normal(1, spread=0.1))
     stages = [Stage(coarse, neural(0.03, 6, 20)), Stage(fine, neural(0.03, 20, 136))]
-    networks = Cascade(mean, crop, True, stages, confidence, 1, calibration, neural(1, 6, 16))
+    networks = Cascade(mean, crop, True, stages, restarts=1)
+    networks.confidence_head, networks.uncertainty, networks.visibility_head = confidence, calibration, neural(1, 6, 16)
 
     linear = LinearHead(normal(_LANDMARKS * FEATURES, 2 * _LANDMARKS, spread=0.02), normal(2 * _LANDMARKS, spread=0.02))
     interpolated = InterpolatedHead(torch.tensor([0, 2]), normal(_LANDMARKS, 2, spread=0.6), projected(2))
     usual, template = normal(2, FEATURES, spread=0.1).abs(), normal(2, FEATURES, spread=0.5)
     distance = DescriptorDistance(usual, normal(3) - 3, torch.tensor([0, 1, 1]), template, normal(1), template.flip(1))
-    closed_form = Cascade(mean, crop, False, [Stage(fine, linear), Stage(fine, interpolated)], distance)
+    closed_form = Cascade(mean, crop, False, [Stage(fine, linear), Stage(fine, interpolated)])
+    closed_form.confidence_head = distance
 
     boxes = torch.tensor([[3.0, 5, 24, 23], [-7, 2, 11, 25]], dtype=torch.float32)
     frames = affine(1 + normal(2, spread=0.1), normal(2, 2, spread=0.05), normal(2, spread=0.3))

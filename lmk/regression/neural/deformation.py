@@ -73,10 +73,8 @@ class ShapeModel:
         others = self._rows[torch.randint(len(self._rows), [len(rows)], generator=generator)]
         kept = (1 - share**2) ** 0.5  # so that shapes vary as much as before
         moves += ((kept - 1) * self._amounts[rows] + share * self._amounts[others]) @ self._modes
-        shapes, moves = (
-            examples.shapes[rows],
-            (moves * self._scarce[rows, None]).unflatten(1, (-1, 2))[:, self._anchors],
-        )
+        shapes = examples.shapes[rows]
+        moves = (moves * self._scarce[rows, None]).unflatten(1, (-1, 2))[:, self._anchors]
         if examples.aligns:
             moves = moves @ fit_similarity(examples.mean, shapes)[..., :2].mT
         anchors, size = shapes[:, self._anchors] + moves, examples.size

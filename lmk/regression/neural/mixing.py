@@ -30,16 +30,11 @@ def mixed(values: Tensor, shares: Tensor) -> Tensor:
 
 
 def mixed_features(features: Tensor, rows: Tensor, shares: Tensor, noise: Tensor, starts: Tensor) -> Tensor:
-    """Gather and mix with the device's fused kernel. ``mixed_features_reference`` defines the result."""
+    """``(n, S, D)``: these rows of the features, mixed by ``(n, S)`` shares, plus the flat noise from each start."""
     if kernels_for(features.device) == "core" and features.dtype == torch.float16:
         out = torch.empty(features.shape[1], len(rows), features.shape[2], dtype=torch.float32)
         halves = features.view(torch.int16)
         core.mix_features(halves, *features.shape[1:], rows, len(rows), shares, noise, starts, out)
         return out.transpose(0, 1)  # as the first layer reads them
-    return mixed_features_reference(features, rows, shares, noise, starts)
-
-
-def mixed_features_reference(features: Tensor, rows: Tensor, shares: Tensor, noise: Tensor, starts: Tensor) -> Tensor:
-    """``(n, S, D)``: these rows of the features, mixed by ``(n, S)`` shares, plus the flat noise from each start."""
     batch = mixed(features.index_select(0, rows).float(), shares)
     return batch.add_(noise.unfold(0, batch[0].numel(), 1)[starts].view_as(batch))

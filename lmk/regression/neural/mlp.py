@@ -31,16 +31,13 @@ class QuantizedLinear(nn.Module):
         scale: ``(…, 1, outputs)``, as the bias is.
     """
 
-    codes: Tensor
-    scale: Tensor
-    bias: Tensor
-
     def __init__(self, codes: Tensor, scale: Tensor, bias: Tensor) -> None:
         super().__init__()
         shaped = scale.shape == bias.shape == (*codes.shape[:-2], 1, codes.shape[-1])
         require(shaped, "a layer's scales do not match its weights")
-        for name, tensor in ("codes", codes), ("scale", scale), ("bias", bias):
-            self.register_buffer(name, tensor.contiguous())
+        self.codes: Tensor = nn.Buffer(codes.contiguous())
+        self.scale: Tensor = nn.Buffer(scale.contiguous())
+        self.bias: Tensor = nn.Buffer(bias.contiguous())
 
     @classmethod
     def of(cls, weight: Tensor, bias: Tensor) -> "QuantizedLinear":
@@ -71,11 +68,10 @@ class MLPHead(nn.Module):
     """
 
     LAYERS = "local", "wide", "deep", "out", "direct"
-    sampling_points: Tensor
 
     def __init__(self, sampling_points: Tensor, *layers: Linear | QuantizedLinear) -> None:
         super().__init__()
-        self.register_buffer("sampling_points", sampling_points)
+        self.sampling_points: Tensor = nn.Buffer(sampling_points)
         self.local, self.wide, self.deep, self.out, self.direct = layers
 
     @classmethod

@@ -1,5 +1,6 @@
 """What an MLP learns from: the descriptors and the shapes that a cascade meets on augmented samples."""
 
+from collections import deque
 from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
@@ -67,6 +68,10 @@ class Initializations(NamedTuple):
     def moves(self, estimate: Estimate) -> Tensor:
         """To the truth, in the estimate's frames."""
         return transform(invert(estimate.frames), self.truth) - estimate.shapes
+
+    def last_samples(self, cascade: Cascade, crops: Tensor) -> MLPSamples:
+        """What the cascade's last stage meets, from these initial shapes."""
+        return self.samples(cascade, *deque(cascade.steps(crops, cascade.start(self.frames), self.crop_index), 1)[0])
 
     def samples(self, cascade: Cascade, estimate: Estimate, features: Tensor) -> MLPSamples:
         units = self.units / scale_of(estimate.frames)

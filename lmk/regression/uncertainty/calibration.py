@@ -26,15 +26,12 @@ class UncertaintyCalibration(nn.Module):
         bias: ``(1,)``, on the factor's.
     """
 
-    powers: Tensor
-    least: Tensor
-    most: Tensor
-    bias: Tensor
-
     def __init__(self, powers: Tensor, least: Tensor, most: Tensor, bias: Tensor) -> None:
         super().__init__()
-        for name, values in {"powers": powers, "least": least, "most": most, "bias": bias}.items():
-            self.register_buffer(name, values)
+        self.powers: Tensor = nn.Buffer(powers)
+        self.least: Tensor = nn.Buffer(least)
+        self.most: Tensor = nn.Buffer(most)
+        self.bias: Tensor = nn.Buffer(bias)
 
     @classmethod
     def fitted(cls, inputs: Tensor, true: Tensor, expected: Tensor) -> "UncertaintyCalibration":

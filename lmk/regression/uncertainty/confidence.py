@@ -1,7 +1,7 @@
 """Training a cascade's confidence head: is the object there, and how far off is each landmark?"""
 
 import math
-from collections import deque
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -47,17 +47,13 @@ def train_confidence_head(
         negatives: places that hold no instance, but look as if they did.
         absent: ``(N,)``, the examples that are such places themselves, whatever their points say. They have no weight.
     """
-    generator, points = run.generator(), list(cascade)[-1].head.sampling_points
-    sizes = len(cascade.mean), len(cascade.mean if points is None else points), cascade.crop.size
+    generator, sizes = run.generator(), (len(cascade.mean), len(cascade.last_points), cascade.crop.size)
     room, cache_room = _footprint(*sizes, settings).rooms(spare_memory(run, confidence_need(*sizes, settings)))
-
-    def fit() -> Tensors:
-        return _fit(cascade, augmenter, negatives, settings, generator, run, room, absent).state_dict()
 
     with run.computing():
         augmenter = Augmenter(examples, cascade.crop, settings.augmentation, validated.rows, run, cache_room)
-        fitted = run.checkpointed("confidence", generator, fit)
-        cascade.confidence_head = MLPHead.of(fitted)
+        fit = partial(_fit, cascade, augmenter, negatives, settings, generator, run, room, absent)
+        cascade.confidence_head = MLPHead.of(run.checkpointed("confidence", generator, fit))
         calibrate(cascade, augmenter, validated)
 
 
@@ -105,18 +101,15 @@ def _fit(
     run: Run,
     room: float,
     absent: Tensor | None,
-) -> MLPHead:
+) -> Tensors:
     """A sample is labelled by where the cascade ends, so a negative that leads it to the instance is a positive."""
     examples, device = augmenter.examples, cascade.mean.device
     cascade = Cascade(cascade.mean, cascade.crop, cascade.aligns, list(cascade))  # no restarts, to err more often
-    true_rows = augmenter.choose(math.ceil(settings.samples / run.distributed.world_size), generator)
-    false = _draw_negatives(
-        augmenter.rows, negatives, math.ceil(settings.negatives / run.distributed.world_size), generator
-    )
-    chosen, frames = (
-        torch.cat([true_rows, false.rows]),
-        torch.cat([augmenter.draw_frames(len(true_rows), generator), false.frames]),
-    )
+    counts = [math.ceil(count / run.distributed.world_size) for count in (settings.samples, settings.negatives)]
+    true_rows = augmenter.choose(counts[0], generator)
+    false = _draw_negatives(augmenter.rows, negatives, counts[1], generator)
+    chosen = torch.cat([true_rows, false.rows])
+    frames = torch.cat([augmenter.draw_frames(len(true_rows), generator), false.frames])
     order = torch.randperm(len(chosen), generator=generator)
 
     def batch(some: slice) -> MLPSamples:
@@ -124,9 +117,7 @@ def _fit(
         crops = augmenter.augmented(chosen[order[some]], generator, frames[order[some]])
         if absent is not None:  # then the cascade ends far from the truth, wherever it ends
             crops.truth[upload(absent[chosen[order[some]]], device)] += _NOWHERE
-        initial = Initializations.draw(crops, examples, INITIAL_SHAPES, generator)
-        steps = cascade.steps(crops.crops, cascade.start(initial.frames), index=initial.crop_index)
-        return initial.samples(cascade, *deque(steps, 1)[0])
+        return Initializations.draw(crops, examples, INITIAL_SHAPES, generator).last_samples(cascade, crops.crops)
 
     count, batches = len(order) * INITIAL_SHAPES.per_image, augmenter.in_batches(batch, len(order), generator)
     features, (offsets, targets, _, known), whitening = gather_whitened(
@@ -143,16 +134,12 @@ def _fit(
         presence = functional.binary_cross_entropy_with_logits(logits.mean(1), found)
         return (nll * weights).mean() + presence
 
-    sampling_points = list(cascade)[-1].head.sampling_points
-    sampling_points = (
-        torch.arange(len(cascade.mean), device=device) if sampling_points is None else sampling_points.clone()
-    )
-    mlp = init_mlp(whitening, sampling_points, len(cascade.mean), settings.local_width, settings.width, generator)
+    mlp = init_mlp(whitening, cascade.last_points, len(cascade.mean), settings.local_width, settings.width, generator)
     dataset = [offsets, errors, found, weights]
     train_mlp(mlp, features, dataset, loss, settings.optimizer, generator, "training the confidence head", run)
     head = quantize(mlp, whitening, 1.0)
     head.out.bias[:, ::2] += math.log(usual * examples.size)
-    return head
+    return head.state_dict()
 
 
 def _draw_negatives(

@@ -1,9 +1,6 @@
 """Training a cascade's visibility head: does each landmark face the camera, and does anything cover it?"""
 
-from collections import deque
-
 import torch
-from torch import Tensor
 from torch.nn import functional
 
 from lmk.augment.transfers import upload
@@ -26,8 +23,7 @@ def train_visibility_head(cascade: Cascade, examples: Examples, settings: Confid
 
     ``examples.facing`` answers the first. A point is covered if augmentation covers it, or if it has no label.
     """
-    generator, device, points = run.generator(), run.device, list(cascade)[-1].head.sampling_points
-    points = torch.arange(len(cascade.mean), device=device) if points is None else points.clone()
+    generator, device, points = run.generator(), run.device, cascade.last_points
     facing = torch.ones(examples.points.shape[:2]) if examples.facing is None else examples.facing
     with run.computing():
         augmenter = Augmenter(examples, cascade.crop, settings.augmentation, torch.zeros(0, dtype=torch.long), run)
@@ -38,8 +34,7 @@ def train_visibility_head(cascade: Cascade, examples: Examples, settings: Confid
             crops, uncovered = augmenter.with_coverage(chosen[some], generator)
             answers = torch.stack([upload(facing[chosen[some]], device), uncovered * crops.known], 2)
             initial = Initializations.draw(crops, examples, INITIAL_SHAPES, generator)
-            steps = cascade.steps(crops.crops, cascade.start(initial.frames), index=initial.crop_index)
-            samples = initial.samples(cascade, *deque(steps, 1)[0])
+            samples = initial.last_samples(cascade, crops.crops)
             return samples._replace(targets=initial.of_points(answers, examples.mirror_order))
 
         count, batches = len(chosen) * INITIAL_SHAPES.per_image, augmenter.in_batches(batch, len(chosen), generator)
@@ -48,10 +43,6 @@ def train_visibility_head(cascade: Cascade, examples: Examples, settings: Confid
         )
         mlp = init_mlp(whitening, points, len(cascade.mean), settings.local_width, settings.width, generator)
         mlp.out.bias += answers.mean(0).logit(1e-3).flatten()
-        task = "training the visibility head"
-        train_mlp(mlp, features, [offsets, answers], _loss, settings.optimizer, generator, task, run)
+        task, loss = "training the visibility head", functional.binary_cross_entropy_with_logits
+        train_mlp(mlp, features, [offsets, answers], loss, settings.optimizer, generator, task, run)
         return quantize(mlp, whitening, 1.0)
-
-
-def _loss(logits: Tensor, answers: Tensor) -> Tensor:
-    return functional.binary_cross_entropy_with_logits(logits, answers)

@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from lmk.regression.neural.mixing import cutmix_shares, mixed, mixed_features, mixed_features_reference
+from lmk.backend import using_kernels
+from lmk.regression.neural.mixing import cutmix_shares, mixed, mixed_features
 from lmk.regression.neural.shampoo import Shampoo, inverse_root_by_iteration
 
 
@@ -51,4 +52,6 @@ def test_the_mixing_kernel_equals_the_tensor_ops():
     features = (torch.randn(50, 3, 21, generator=generator) ** 5).half()
     rows, starts = torch.randint(50, [2, 200], generator=generator)
     arguments = features, rows, torch.rand(200, 3, generator=generator), torch.randn(120, generator=generator), starts
-    torch.testing.assert_close(mixed_features(*arguments), mixed_features_reference(*arguments), atol=1e-4, rtol=1e-5)
+    with using_kernels("torch"):
+        expected = mixed_features(*arguments)
+    torch.testing.assert_close(mixed_features(*arguments), expected, atol=1e-4, rtol=1e-5)
