@@ -29,7 +29,7 @@ from lmk.workflows.predict.face_measures import MEASURES, is_face, measured
 from lmk.workflows.predict.journal import Journal, identity
 from lmk.workflows.predict.measurements import Measurer
 from lmk.workflows.predict.novelty import Novelty
-from lmk.workflows.predict.predictor import Predictor, open_predictor
+from lmk.workflows.predict.predictor import Predictor
 from lmk.workflows.predict.source_prediction import Outcome, Tracking, Trouble, no_instances, photo_of, predict_source
 from lmk.workflows.predict.sources import (
     Listing,
@@ -114,7 +114,7 @@ def run_prediction(job: PredictJob, observer: Observer, stop: threading.Event) -
     listing = _listing(job, output, folder, kind)
     sources = listing.sources
     drawings = place_drawings(sources, folder) if folder else {}
-    predictor = open_predictor(job.model, job.device, job.search, job.smoothing, extended=job.extended)
+    predictor = Predictor(job.model, job.device, job.search, job.smoothing, extended=job.extended)
     header = _header(predictor, sources, output)
     header = replace(header, unit="mm") if job.pixel_size else header
     of_faces, measurer = job.measure and is_face(predictor.scheme), None

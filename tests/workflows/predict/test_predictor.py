@@ -24,7 +24,7 @@ SEARCH = Search(None, 0.5, None, None)
 
 
 def opened(source="face68-fast", device=None, search=SEARCH, extended=False):
-    return predictor.open_predictor(str(source), device, search, 1.0, extended=extended)
+    return predictor.Predictor(str(source), device, search, 1.0, extended=extended)
 
 
 @pytest.fixture
