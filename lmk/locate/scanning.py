@@ -103,21 +103,12 @@ class Scanner(Locator):
         odds = (poses.scores.logit() - _CLEAR_LOGIT).exp()
         return torch.where(odds < 1, scores * odds / (scores * odds + (1 - scores) + torch.finfo().tiny), scores)
 
-    def forward(self, image: Tensor, smallest: float, turns: int = 1) -> Proposals:
-        """With sides from about ``smallest`` pixels up, in a ``(1|3, H, W)`` image.
-
-        On a CPU, a search runs the twin of this in the compiled core.
+    def propose(self, frames: Tensor, smallest: float, turns: int, room: Room | None) -> Proposals:
+        """With sides from about ``smallest`` pixels up, in ``(B, 1|3, H, W)`` frames on its device.
 
         Args:
-            turns: it scans the image as it is, and then after each further quarter turn, up to 4 in all.
-        """
-        poses, scores = self.propose(image.to(next(self.buffers()).device)[None], smallest, turns, None)
-        return Proposals(poses[0], scores[0])
-
-    def propose(self, frames: Tensor, smallest: float, turns: int, room: Room | None) -> Proposals:
-        """What ``forward`` gives, for a batch of ``(B, 1|3, H, W)`` frames on its device.
-
-        The ``room`` is for each turn. Without one, it keeps all.
+            turns: it scans each frame as it is, and then after each further quarter turn, up to 4 in all.
+            room: for each turn. Without one, it keeps all.
         """
         step, device = smallest / self.side, frames.device
         height, width = (round(side / step) for side in frames.shape[2:])
@@ -144,7 +135,7 @@ def smallest_side(frames: Tensor, options: Search, looks_closer: bool) -> float:
 
 
 def propose_in_core(locator: Scanner, image: Tensor, smallest: float, turns: int = 1) -> Proposals:
-    """What ``Scanner.forward`` gives."""
+    """The twin of ``Scanner.propose``, for one image."""
     (view,), handle, count = views_of([image])[0], _handle(locator), c_size_t(_USUAL_PROPOSALS)
     rows = torch.empty(0, 6, dtype=torch.float32)
     while len(rows) < count.value:

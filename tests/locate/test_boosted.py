@@ -28,6 +28,6 @@ def test_the_kernel_proposes_exactly_what_the_tensor_ops_do(size, tmp_path, monk
     picture = to_tensor(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))[1:2, : size[0], : size[1]]
     fused = propose_in_core(locator, picture, locator.side).poses
     monkeypatch.setenv("LMK_KERNELS", "torch")
-    expected = locator(picture, locator.side).poses
+    expected = locator.propose(picture[None], locator.side, 1, None).poses[0]
     assert len(expected) > 10 if size[0] > 9 else not len(expected)
     torch.testing.assert_close(fused, expected, atol=1e-3, rtol=0)

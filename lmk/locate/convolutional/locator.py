@@ -5,7 +5,7 @@ import math
 from typing import Any, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from lmk.backend import batch_size, full_precision
@@ -36,8 +36,6 @@ class ConvolutionalLocator(Scanner):
     """
 
     part_type, tells_roll = "convolutional", True
-    thresholds: Tensor
-    framing: Tensor
 
     def __init__(
         self, proposal: Network, refinement: Network, thresholds: Tensor, framing: Tensor, aspect: float
@@ -46,8 +44,8 @@ class ConvolutionalLocator(Scanner):
         require((thresholds.shape, framing.shape) == ((3,), (4,)), "a tensor of its locator is of the wrong shape")
         require(math.prod(layer.stride for layer in proposal) == STRIDE, f"its locator's stride is not {STRIDE}")
         self.proposal, self.refinement = proposal, refinement
-        self.register_buffer("thresholds", thresholds)
-        self.register_buffer("framing", framing)
+        self.thresholds: Tensor = nn.Buffer(thresholds)
+        self.framing: Tensor = nn.Buffer(framing)
 
     def describe(self) -> dict[str, Any]:
         strides = {name: [layer.stride for layer in getattr(self, name)] for name in ("proposal", "refinement")}

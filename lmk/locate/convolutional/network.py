@@ -28,13 +28,10 @@ class Convolution(nn.Module):
         scale: ``(outputs,)``, of the sums.
     """
 
-    codes: Tensor
-    scale: Tensor
-
     def __init__(self, codes: Tensor, scale: Tensor, stride: int) -> None:
         super().__init__()
-        self.register_buffer("codes", codes)
-        self.register_buffer("scale", scale)
+        self.codes: Tensor = nn.Buffer(codes)
+        self.scale: Tensor = nn.Buffer(scale)
         self.stride = stride
 
     def forward(self, pictures: Tensor) -> Tensor:
@@ -53,15 +50,12 @@ class Network(nn.Module):
         floor: ``(1,)``, is added to the features' mean square, so that a flat window has no direction.
     """
 
-    weight: Tensor
-    bias: Tensor
-    floor: Tensor
-
     def __init__(self, layers: Sequence[Convolution], weight: Tensor, bias: Tensor, floor: Tensor) -> None:
         super().__init__()
         self.layers = nn.ModuleList(layers)
-        for name, tensor in ("weight", weight), ("bias", bias), ("floor", floor):
-            self.register_buffer(name, tensor)
+        self.weight: Tensor = nn.Buffer(weight)
+        self.bias: Tensor = nn.Buffer(bias)
+        self.floor: Tensor = nn.Buffer(floor)
 
     def __iter__(self) -> Iterator[Convolution]:
         return (layer for layer in self.layers if isinstance(layer, Convolution))
