@@ -50,11 +50,9 @@ def run_stages(packed: PackedCascade, crops: Tensor, state: Tensor, scored: bool
     count, landmarks, extent = len(crops), len(packed.mean), packed.crop.extent
     heads, confidence = packed.stages[:1] * packed.restarts + packed.stages, packed.confidence if scored else None
     levels = pyramid(crops, 1 + max(head.descriptor.level for head in heads))
-    results, shapes, activations = (
-        state.new_empty(count, 4 * landmarks + 1),
-        packed.mean,
-        new_activations(heads[0], count),
-    )
+    results = state.new_empty(count, 4 * landmarks + 1)
+    shapes = packed.mean
+    activations = new_activations(heads[0], count)
     for number, (head, reader) in enumerate(zip(heads, [*heads[1:], confidence], strict=True)):
         seen = levels[head.descriptor.level], state, shapes
         outputs, skips = run_head(head, extent, *seen, activations)
@@ -105,12 +103,10 @@ def frame_boxes(
 ) -> None:
     instance = (tl.program_id(0) * _LANES + tl.arange(0, _LANES)).to(tl.int64)
     present = instance < count
-    box, frame, own, window = (
-        boxes + 4 * instance,
-        frames + 6 * instance,
-        state + STATE * instance,
-        windows + 3 * instance,
-    )
+    box = boxes + 4 * instance
+    frame = frames + 6 * instance
+    own = state + STATE * instance
+    window = windows + 3 * instance
     x0, y0 = tl.load(box, present, 0.0), tl.load(box + 1, present, 0.0)
     x1, y1 = tl.load(box + 2, present, 0.0), tl.load(box + 3, present, 0.0)
     x, y, side = (x0 + x1) * 0.5, (y0 + y1) * 0.5, tl.sqrt_rn((x1 - x0) * (y1 - y0))

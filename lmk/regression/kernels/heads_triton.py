@@ -33,10 +33,8 @@ def run_head(
         activations: from ``new_activations``, with the offsets filled in.
     """
     count, size, sampled, columns = len(crops), crops.shape[1], len(head.points), padded_count(2 * shapes.shape[-2])
-    outputs, skips = (
-        state.new_empty(count, columns if head.depth else packing.GROUP),
-        state.new_empty(count, sampled, 2),
-    )
+    outputs = state.new_empty(count, columns if head.depth else packing.GROUP)
+    skips = state.new_empty(count, sampled, 2)
     launch(
         project,
         (count * sampled,),
