@@ -23,8 +23,8 @@ from tests.support.samples import collage, rolled
 CPU = torch.device("cpu")
 
 
-def proposals(model, image, smallest, turns=1):
-    return Proposals(*(each[0] for each in model.locator.propose(image[None], smallest, turns, None)))
+def proposals(locator, image, smallest, turns=1):
+    return Proposals(*(each[0] for each in locator.propose(image[None], smallest, turns, None)))
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,10 @@ def trained(neural_model):
 def test_it_learns_where_instances_are_and_how_they_are_rolled(trained, new_faces, degrees):
     image, points, _ = collage(new_faces, [(0, 60, 110, 1), (1, 200, 130, 1.5)], (420, 420))
     image, points = rolled(image, points, degrees)
-    truth, proposed = fit_similarity(trained.method.mean, points), proposals(trained, to_tensor(image), 32).poses
+    truth, proposed = (
+        fit_similarity(trained.method.mean, points),
+        proposals(trained.locator, to_tensor(image), 32).poses,
+    )
     overlaps, best = box_iou(boxes_at(truth), boxes_at(proposed)).max(1)
     assert overlaps.min() > 0.6 and (roll_of(truth) - roll_of(proposed[best])).abs().max() < math.radians(20)
     (found,) = trained.predict(image)
@@ -51,16 +54,15 @@ def test_the_core_proposes_what_the_tensor_ops_do(trained, new_faces, size):
     image = to_tensor(collage(new_faces, [(0, 5, 9, 1), (1, 260, 90, 1.5), (2, 30, 600, 0.5)], size)[0]).rot90(
         1, [1, 2]
     )
-    found, expected = propose_in_core(trained.locator, image, 30, 4), proposals(trained, image, 30, 4)
+    found, expected = propose_in_core(trained.locator, image, 30, 4), proposals(trained.locator, image, 30, 4)
     assert (len(expected.scores) >= 2) == (size[0] > 15)
     torch.testing.assert_close(found, expected, atol=0.2, rtol=0)  # activations may round the other way
 
 
 def test_a_reframed_locator_has_each_point_where_the_other_convention_does(trained, new_faces):
     image, point, shift = to_tensor(new_faces.images[0]), torch.tensor([[[0.3, -0.1]]]), torch.tensor([0.1, 0.2])
-    before, after = (
-        each(image, 40).poses[:1] for each in (trained.locator, trained.locator.reframed(2, shift).reframed(0.7, shift))
-    )
+    reframed = trained.locator.reframed(2, shift).reframed(0.7, shift)
+    before, after = (proposals(each, image, 40).poses[:1] for each in (trained.locator, reframed))
     torch.testing.assert_close(transform(after, 0.7 * (2 * point + shift) + shift), transform(before, point))
 
 
@@ -70,7 +72,7 @@ def test_a_weak_proposal_lowers_the_odds_of_its_score(trained, new_faces):
     for doubt in 4, 1:
         doubtful.locator.refinement.bias[0] -= doubt
         doubtful.locator.thresholds[1:] -= doubt
-        assert proposals(doubtful, to_tensor(image), 40).scores[0] < 3.5
+        assert proposals(doubtful.locator, to_tensor(image), 40).scores[0] < 3.5
         scores.append(float(doubtful.predict(image, min_size=40, threshold=0, max_count=1)[0].scores.logit()))
     assert scores[0] - scores[1] == pytest.approx(1, abs=0.05)
 
