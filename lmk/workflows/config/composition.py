@@ -26,18 +26,6 @@ from lmk.workflows.config.keys import flattened, override_values
 # Each group, and what its choices go with.
 _GROUPS: dict[str, list[str]] = {"data": [], "model": [], "sparsity": ["model=sparse"], "pruning": ["model=pruning"]}
 _TRAINING_GROUPS = "model", "sparsity", "pruning", "experiment"
-_BOOSTED_KEYS = (
-    "kind",
-    "window",
-    "side",
-    "levels",
-    "features",
-    "smoothing",
-    "recall",
-    "samples",
-    "jitter",
-    "photometric",
-)
 REFERENCE = "docs/reference/configuration.md"
 _hydra_lock = threading.Lock()
 
@@ -119,9 +107,9 @@ def unknown_key(key: str) -> str:
         if current != key:
             return f"{key}: this key has been renamed; write {current}"
         return f"{key}: not an option here; it goes with {' or '.join(having)}"
-    if any(_is_within(current, f"model.locator.{name}") for name in _BOOSTED_KEYS):
+    if current.startswith("model.locator.") and not _is_within(current, "model.locator.network"):
         cure = f"leave it out, or use model.locator.network.{'samples' if current.endswith('samples') else 'KEY'}"
-        return f"{key}: a key of the boosted locator, which lmk no longer trains; {cure}"
+        return f"{key}: the keys there were the boosted locator's, which lmk no longer trains; {cure}"
     near = get_close_matches(current, owners, 1)
     return f"{key}: no such option; " + (f"did you mean {near[0]}?" if near else "--help lists them")
 
