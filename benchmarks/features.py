@@ -82,8 +82,8 @@ class Inputs:
     @cached_property
     def swarm(self) -> str:
         """As many instances, all in one photo."""
-        Image.new("L", (8000, 8000)).save(photo := f"swarm-{self.times}.png")
-        points = self.labels.points / 4 + 7900 * torch.rand(self.count, 1, 2, generator=torch.Generator())
+        Image.new("L", (4000, 4000)).save(photo := f"swarm-{self.times}.png")
+        points = self.labels.points / 3 + 3950 * torch.rand(self.count, 1, 2, generator=torch.Generator())
         lmk.write_annotations(lmk.Annotations([photo] * self.count, points), name := f"swarm-{self.times}.json")
         return name
 
@@ -172,7 +172,12 @@ def jobs(given: Inputs):
         yield from ((f"{package.__name__}: {name}", job) for name, job in python_jobs(package, given))
     yield "lmk: the pose search", lambda: partial(lmk.load(wing_model()).predict, given.turned_wings, rotation="any")
     yield "lmk: evaluate", lambda: partial(lmk.evaluate, lmk.load(wing_model()), lmk.read_annotations(given.specimens))
-    yield "lmk: what a split keeps together", lambda: partial(Grouping.of, given.labels.images, given.labels.points)
+
+    def splitting():
+        """In memory, since the thumbnails of files are remembered."""
+        return partial(Grouping.of, [np.array(Image.open(file)) for file in given.labels.images], given.labels.points)
+
+    yield "lmk: what a split keeps together", splitting
     for suffix in FORMATS:
         yield f"lmk: read {suffix}", lambda suffix=suffix: partial(lmk.read_annotations, given.file(suffix))
         yield f"lmk convert to {suffix}", lambda suffix=suffix: command("convert", given.file(".csv"), "{}" + suffix)

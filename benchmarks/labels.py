@@ -12,6 +12,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -29,11 +30,11 @@ for name in open(sys.argv[1]).read().splitlines():
 
 
 def cpu_seconds(rounds: int, folder: Path, program: str, *arguments: object) -> float:
-    """The least of several runs."""
+    """The least of several runs. In an argument, ``{}`` is a new name each time."""
     environment, times = os.environ | {"OMP_NUM_THREADS": "1", "XDG_STATE_HOME": str(folder / "state")}, []
     for _ in range(rounds):
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        command = [sys.executable, "-c", program, *map(str, arguments)]
+        command = [sys.executable, "-c", program, *(str(each).replace("{}", uuid.uuid4().hex) for each in arguments)]
         subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
         times.append(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
@@ -72,8 +73,14 @@ def main() -> None:
                 "convert to CSV": ["convert", source, f"{len(images)}.csv"],
                 "convert CSV to COCO": ["convert", f"{len(images)}.csv", f"{len(images)}.json"],
                 "convert COCO to TPS": ["convert", f"{len(images)}.json", f"{len(images)}.tps"],
+                "convert to YOLO": ["convert", source, "{}/data.yaml"],
+                "convert to .pts": ["convert", source, "{}"],
+                "convert YOLO to CSV": ["convert", f"{len(images)}-yolo/data.yaml", "{}.csv"],
+                "convert .pts to CSV": ["convert", f"{len(images)}-pts", "{}.csv"],
                 "check": ["check", source],
             }
+            for target in f"{len(images)}-yolo/data.yaml", f"{len(images)}-pts":
+                cpu_seconds(1, folder, LMK, "convert", source, target)
             for job, arguments in jobs.items():
                 seconds = cpu_seconds(options.rounds, folder, LMK, *arguments)
                 print(f"| {len(images):,} | {job} | {seconds:.2f} | {seconds / peer:.1f} |", flush=True)

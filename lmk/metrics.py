@@ -199,11 +199,26 @@ def match_instances(truth: Tensor, found: Tensor, boxes: Tensor | None, alone: b
     around = bounding_boxes(truth)
     sizes = (around[:, 2:] - around[:, :2]).amax(1).clamp(min=_LEAST_SIZE)
     sizes = sizes if boxes is None else sizes.fmax(box_side(boxes))
-    costs = ((truth[:, None] - found).norm(dim=3).nanmean(2) / sizes[:, None]).nan_to_num(1e9, 1e9)
     reach, partners = 1e9 if alone else _REACH, torch.full([len(truth)], -1)
-    for row, column in zip(*linear_sum_assignment(costs.clamp(max=reach).numpy()), strict=True):
+    rows, columns = near_pairs(truth, found, reach * sizes)
+    costs = truth.new_full([len(truth), len(found)], reach)
+    distances = (truth[rows] - found[columns]).norm(dim=2).nanmean(1) / sizes[rows]
+    costs[rows, columns] = distances.nan_to_num(reach).clamp(max=reach).to(costs)
+    for row, column in zip(*linear_sum_assignment(costs.numpy()), strict=True):
         partners[row] = int(column) if costs[row, column] < reach else -1
     return partners
+
+
+def near_pairs(truth: Tensor, found: Tensor, reaches: Tensor) -> tuple[Tensor, ...]:
+    """The rows of the shapes whose boxes lie within ``(n,)`` pixels of each other. A crowd has few such pairs.
+
+    >>> near_pairs(torch.tensor([[[0.0, 0]], [[9, 0]]]), torch.tensor([[[7.0, 1]]]), torch.tensor([3.0, 3]))
+    (tensor([1]), tensor([0]))
+    """
+    (x0, y0, x1, y1), others = bounding_boxes(truth).T[..., None], bounding_boxes(found).T
+    across = (others[0] <= x1 + reaches[:, None]) & (others[2] >= x0 - reaches[:, None])
+    down = (others[1] <= y1 + reaches[:, None]) & (others[3] >= y0 - reaches[:, None])
+    return (across & down).nonzero(as_tuple=True)
 
 
 def cross_fitted_offsets(predicted: Tensor, truth: Tensor, lengths: Tensor) -> Tensor:

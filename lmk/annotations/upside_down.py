@@ -72,12 +72,14 @@ class _Picture:
     """An image, shrunk until a patch's samples are about a pixel apart."""
 
     def __init__(self, image: Any, shape: np.ndarray) -> None:
-        pixels = to_array(image).mean(2, dtype=np.float32)
-        height, width = pixels.shape
+        pixels = to_array(image, colour=False)
+        height, width = pixels.shape[:2]
         radius = np.nanmean(abs(shape - np.nanmean(shape))) or _LONE_RADIUS * max(height, width)
         step = max(_STEP * max(radius, _LEAST_RADIUS * max(height, width)), 1)
         size = max(round(width / step), 1), max(round(height / step), 1)
-        self._grey = np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
+        channels = (Image.fromarray(each) for each in pixels.transpose(2, 0, 1))
+        small = [np.asarray(each.resize(size, Image.Resampling.BILINEAR, reducing_gap=3)) for each in channels]
+        self._grey = np.mean(small, 0, np.float32)
         self.shape = (shape.real + 0.5) / width + 1j * (shape.imag + 0.5) / height  # from 0 to 1
 
     def patches(self, shape: np.ndarray, turn: complex, flip: bool) -> np.ndarray:

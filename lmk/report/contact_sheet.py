@@ -1,6 +1,7 @@
 """Labelled instances side by side, for ``lmk check``."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,10 @@ def write_contact_sheet(path: Path, data: LabelSet, marks: Mapping[int, tuple[Se
     """``marks`` gives each row to show its doubtful points and a remark. Without its image, a shape stands alone."""
     require(path.suffix.lower() == ".png", f"{path}: the contact sheet is a PNG; give it that suffix")
     sheet, size, names = TileSheet(), tile_size(data.points[list(marks)]), short_names(data)
-    fixed = data.scheme.fixed
+    fixed, decoded = data.scheme.fixed, lru_cache(1)(to_array)  # one large photo may hold them all
     for row, (doubtful, remark) in marks.items():
         try:
-            image = to_array(data.images[row])
+            image = decoded(data.images[row])
         except LmkError:
             image, remark = None, "no image" + f"; {remark}" * bool(remark)
         points = data.points[row].copy()

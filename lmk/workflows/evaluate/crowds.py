@@ -15,7 +15,7 @@ from lmk.annotations.annotations import Annotations
 from lmk.annotations.photos import rows_by_image
 from lmk.geometry import bounding_boxes
 from lmk.io.video import read_frames
-from lmk.metrics import match_instances
+from lmk.metrics import match_instances, near_pairs
 from lmk.pipeline.landmarker import Landmarker
 from lmk.pipeline.tracker import Tracker
 from lmk_runtime.images import is_path
@@ -38,9 +38,11 @@ def crowd_measures(
 def similarities(truth: Tensor, found: Tensor) -> Tensor:
     """``(m, n)``: the object keypoint similarity (OKS), with the area of the box around each instance's labels."""
     boxes, known = bounding_boxes(truth), truth[..., 0].isfinite()
-    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1).clamp(min=1)[:, None, None]
-    squares = (found[:, None] - truth).square().sum(3).nan_to_num(torch.inf).transpose(0, 1)
-    return ((-squares / (2 * areas * (2 * _SIGMA) ** 2)).exp().sum(2) / known.sum(1, keepdim=True)).T
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(1).clamp(min=1)
+    rows, columns = near_pairs(truth, found, areas.sqrt())  # further off, it rounds to 0
+    squares = (found[columns] - truth[rows]).square().sum(2).nan_to_num(torch.inf)
+    near = (-squares / (2 * areas[rows, None] * (2 * _SIGMA) ** 2)).exp().sum(1) / known[rows].sum(1)
+    return near.new_zeros(len(found), len(truth)).index_put_((columns, rows), near)
 
 
 def mean_average_precision(images: Iterable[tuple[Tensor, Tensor, Tensor]]) -> float:
