@@ -23,23 +23,33 @@ import lmk_runtime
 
 HERE = Path(__file__).parent
 PHOTO = 640, 480
+CROWD = 10
 MODELS = "face68-fast", "face68"
 MOST_TIMES_SLOWER = 3
 MOST_MEGABYTES = 1.5
 
 
 def native_tasks(name: str, photos: np.ndarray, frames: np.ndarray, boxes: list) -> dict[str, Callable[[], list]]:
-    """web.mjs has the same three."""
+    """web.mjs has the same."""
     model = lmk_runtime.load(name)
 
     def track() -> list:
         tracker = lmk_runtime.Tracker(model)
         return [tracker.update(frame) for frame in frames]
 
+    def align() -> list:
+        found = [model.predict(photo, box)[0] for photo, box in zip(photos, boxes, strict=True)]
+        for photo, each in zip(photos, found, strict=True):
+            lmk_runtime.align(photo[..., :3], each.points), lmk_runtime.head_pose(each.points)
+        return found
+
+    crowds = [np.concatenate(photos[row : row + CROWD]) for row in range(0, len(photos), CROWD)]
     return {
         "a face in a box": lambda: [model.predict(photo, box)[0] for photo, box in zip(photos, boxes, strict=True)],
         "photo to points": lambda: [model.predict(photo)[0] for photo in photos],
+        "ten photos as one": lambda: [model.predict(crowd, min_size=32)[0] for crowd in crowds],
         "a tracked frame": track,
+        "aligned, with pose": align,
     }
 
 
@@ -47,7 +57,7 @@ def compare(name: str, photos: np.ndarray, frames: np.ndarray, boxes: list, dist
     with tempfile.TemporaryDirectory() as folder:
         photos.tofile(Path(folder, "photos"))
         frames.tofile(Path(folder, "frames"))
-        Path(folder, "setup.json").write_text(json.dumps({"size": PHOTO, "boxes": boxes}))
+        Path(folder, "setup.json").write_text(json.dumps({"size": PHOTO, "crowd": CROWD, "boxes": boxes}))
         command = ["node", HERE.resolve() / "web.mjs", dist.resolve(), name]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=folder, text=True) as node:
             assert node.stdin and node.stdout
@@ -68,7 +78,7 @@ def compare(name: str, photos: np.ndarray, frames: np.ndarray, boxes: list, dist
 
 
 def print_row(title: str, *cells: str) -> None:
-    print(f"{title:30}" + "".join(f"{cell:>18}" for cell in cells), flush=True)
+    print(f"{title:34}" + "".join(f"{cell:>18}" for cell in cells), flush=True)
 
 
 def weigh(dist: Path) -> None:

@@ -79,7 +79,7 @@ class _Picture:
         size = max(round(width / step), 1), max(round(height / step), 1)
         channels = (Image.fromarray(each) for each in pixels.transpose(2, 0, 1))
         small = [np.asarray(each.resize(size, Image.Resampling.BILINEAR, reducing_gap=3)) for each in channels]
-        self._grey = np.mean(small, 0, np.float32)
+        self._grey: np.ndarray = np.stack(small).mean(0, np.float32)
         self.shape = (shape.real + 0.5) / width + 1j * (shape.imag + 0.5) / height  # from 0 to 1
 
     def patches(self, shape: np.ndarray, turn: complex, flip: bool) -> np.ndarray:
