@@ -39,9 +39,21 @@ class MediaPipe:
         """Of its own calls alone. The points stay in its own objects, which favours it."""
         return Seconds(*self._ask(photos, max_faces)["seconds"])
 
+    def tracked(self, frames: list[np.ndarray]) -> tuple[np.ndarray, Seconds]:
+        """One face's ``(T, 478, 2)`` vertices, NaN where it has none, and the time for all frames but the first."""
+        answer = self._send({"video": self._saved(frames)})
+        faces = np.array([each or np.full((478, 2), np.nan) for each in answer["faces"]])
+        return faces * frames[0].shape[1::-1] - 0.5, Seconds(*answer["seconds"])
+
     def _ask(self, photos: list[np.ndarray], max_faces: int) -> dict:
+        return self._send({"file": self._saved(photos), "max_faces": max_faces})
+
+    def _saved(self, photos: list[np.ndarray]) -> str:
         np.savez(file := Path(self._folder.name, "photos.npz"), *photos)
-        print(json.dumps({"file": str(file), "max_faces": max_faces}), file=self._worker.stdin, flush=True)
+        return str(file)
+
+    def _send(self, question: dict[str, object]) -> dict:
+        print(json.dumps(question), file=self._worker.stdin, flush=True)
         return self._read()
 
     def _read(self) -> Any:

@@ -28,7 +28,19 @@ def answer(file: str, max_faces: int) -> dict[str, object]:
     return {"seconds": seconds, "faces": [[[(p.x, p.y) for p in face.landmark] for face in each] for each in found]}
 
 
+def track(video: str) -> dict[str, object]:
+    """One face with its irises, as in a webcam's loop: the detector runs only when the face is lost."""
+    with np.load(video) as archive, mediapipe.solutions.face_mesh.FaceMesh(refine_landmarks=True) as mesh:
+        first, *frames = archive.values()
+        found = [mesh.process(first).multi_face_landmarks]
+        wall, cpu = time.perf_counter(), time.process_time()
+        found += [mesh.process(frame).multi_face_landmarks for frame in frames]
+        seconds = time.perf_counter() - wall, time.process_time() - cpu
+    return {"seconds": seconds, "faces": [each and [(p.x, p.y) for p in each[0].landmark] for each in found]}
+
+
 if __name__ == "__main__":
     print(json.dumps(str(Path(mediapipe.__file__).parent)), flush=True)
     for line in sys.stdin:
-        print(json.dumps(answer(**json.loads(line))), flush=True)
+        asked = json.loads(line)
+        print(json.dumps((track if "video" in asked else answer)(**asked)), flush=True)
