@@ -25,7 +25,7 @@ def run(arguments: Sequence[str]) -> int:
         "--model",
         default=default_model(),
         metavar="NAME|PATH",
-        help="face68 (default), face68-fast, face68-open, a model file or a run",
+        help="face68 (default), face68-fast, face68-open, face478, a model file or a run",
     )
     add(
         "--output",

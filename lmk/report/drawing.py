@@ -18,6 +18,7 @@ _UNSURE, _BOX = (255, 59, 60), (255, 255, 255)
 _COLOURS = (38, 255, 110), (70, 170, 255), (255, 225, 40), (230, 120, 255), (60, 245, 245), (255, 170, 70)
 _UNCERTAINTY_RANGE = 0.025, 0.06  # expected errors, in box sides, from fully sure to fully unsure
 _VISIBLE = 0.5
+_DENSE = 200  # from so many points on, full-sized marks and rings would hide the picture
 _TRAIL = 25  # frames
 # An instance is drawn up to three times as large, to smooth its edges, if its layer then has no more pixels than this.
 _PHOTO_LAYER, _VIDEO_LAYER = 6_000_000, 400_000
@@ -28,7 +29,7 @@ Spot = tuple[float, float]
 def draw(pixels: np.ndarray, found: Prediction[np.ndarray], scheme: Scheme, boxes: bool) -> Image.Image:
     """A point turns red as its expected error grows, and a ring around an unsure one is that long.
 
-    A hidden point is hollow.
+    A hidden point is hollow. A dense shape has smaller points, and no rings.
 
     Args:
         pixels: ``(H, W, 1|3)`` uint8, or float32 from 0 to 1.
@@ -129,10 +130,11 @@ def _mark_points(
     errors, width = found.expected_errors[row, placed], max(round(line * layer.finer), 1)
     doubts = np.interp(np.nan_to_num(errors) / side, _UNCERTAINTY_RANGE, (0, 1))
     inks = map(tuple, (colour + np.outer(doubts, np.subtract(_UNSURE, colour))).round().astype(int).tolist())
-    hidden = found.visibility[row, placed] < _VISIBLE
+    hidden, is_dense = found.visibility[row, placed] < _VISIBLE, len(placed) >= _DENSE
+    line, width = (line / 2, max(width // 2, 1)) if is_dense else (line, width)
     spots = layer.spots(found.points[row, placed])
     for spot, ink, error, doubt, hollow in zip(spots, inks, errors.tolist(), doubts.tolist(), hidden, strict=True):
-        if doubt > 0:
+        if doubt > 0 and not is_dense:
             layer.pen.circle(spot, error * layer.finer, outline=(*ink, round(60 + 150 * doubt)), width=width)
         if hollow:
             layer.pen.circle(spot, 3 * line * layer.finer, (0, 0, 0, 0), ink, width)

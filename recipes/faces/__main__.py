@@ -1,6 +1,6 @@
 """Build a bundled face model. A build that was stopped goes on where it was.
 
-python -m recipes.faces face68-open --data FOLDER --download
+python -m recipes.faces face68-open face478 --data FOLDER --download
 python -m recipes.faces face68 face68-fast --data FOLDER    # which must also hold 300w, lfw and wider
 """
 
@@ -13,6 +13,7 @@ from lmk.io.files import write_atomically
 from lmk_runtime.paths import BUNDLED
 from recipes.faces import terms
 from recipes.faces.downloads import download
+from recipes.faces.mesh_model import face478
 from recipes.faces.models import finished
 from recipes.faces.open_data import OpenData
 from recipes.faces.open_faces import OpenFaces
@@ -22,7 +23,7 @@ from recipes.faces.work import Work
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("models", nargs="+", choices=["face68-open", "face68", "face68-fast"])
+    parser.add_argument("models", nargs="+", choices=["face68-open", "face478", "face68", "face68-fast"])
     parser.add_argument("--data", type=Path, required=True, help="the folder of the data sets")
     parser.add_argument("--download", action="store_true", help="first fetch the open sets that it lacks")
     parser.add_argument("--earlier", type=Path, default=BUNDLED, help="where the research models to go on from are")
@@ -35,7 +36,11 @@ def main() -> None:
     research = ResearchFaces(faces, options.earlier)
     write_atomically(options.output / "CREDITS.txt", terms.credits_of(faces.data).encode())
     for name in options.models:
-        model = finished(name, faces, terms.OPEN) if name == "face68-open" else finished(name, research, terms.RESEARCH)
+        if name in ("face68-open", "face478"):
+            model = finished("face68-open", faces, terms.OPEN)
+            model = face478(faces, model) if name == "face478" else model
+        else:
+            model = finished(name, research, terms.RESEARCH)
         model.save(options.output / f"{name}.safetensors")
         print(f"wrote {options.output / name}.safetensors")
         for kind, photos in faces.data.faceless(held_out=True).items():

@@ -101,3 +101,16 @@ face68:  # and so does this
   - model.optimizer={epochs:6,lr:0.005,weight_decay:0.45,cutmix:0.6}
   - model.augmentation.shut_eyes=0.16
   - model.locator.network.thresholds=[0.53,0.12,0.25]
+
+face478:  # it goes on from face68-open, and keeps the first three stages
+  - open-student-2
+  - model.patches=[0.7,0.45,0.3,0.21,0.16,0.09,0.13]
+  - model.sampling_points=[16,28,48,70,70,34,70]
+  - model.local_widths=[32,32,24,16,16,32,16]
+  - model.widths=[384,320,256,224,192,160,160]
+  - model.samples=[1,1,1,56000,56000,90000,64000]
+  - model.optimizer={epochs:5,lr:0.006,weight_decay:0.15,dropout:0.05,noise:0.3,cutmix:0.2,mixup:0.05}
+  - model.perturbation=0.15
+  - model.augmentation.jitter={shift:0.13,scale:0.33,rotation:30}
+  - model.augmentation={pose_deformation:0,pose_balance:0.2}
+  - model.augmentation.photometric={occlusion:0.15,face_coverings:0.15,downscale:0.05}

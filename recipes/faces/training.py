@@ -22,6 +22,7 @@ from lmk.pipeline.methods.cascade import CascadeMethod
 from lmk.regression.cascade import Cascade
 from lmk.regression.neural.mlp import MLPHead, QuantizedLinear
 from lmk.regression.neural.training import train_neural
+from lmk.scheme import Scheme
 from lmk.training.examples import Examples
 from lmk.training.folds import Folds
 from lmk.training.run import Run
@@ -74,16 +75,16 @@ def examples_of(own: Faces, others: Faces, own_boxes: torch.Tensor | None = None
     )
 
 
-def cascade_of(name: str, work: Work, examples: Examples, start: Landmarker | None = None) -> Landmarker:
+def cascade_of(name: str, work: Work, examples: Examples, start: Landmarker | None = None, kept: int = 0) -> Landmarker:
     """A model that needs boxes, and gives no scores."""
     if not (file := work.folder / f"{name}-cascade.safetensors").is_file():
         cascade, stages = train_neural(
-            examples, settings_of(name), run_in(work, name), cascade_in(start) if start else None
+            examples, settings_of(name), run_in(work, name), cascade_in(start) if start else None, kept
         )
         for stage in stages:
             errors = (stage.points - examples.points[stage.rows]).norm(dim=2).mean(1) / examples.units[stage.rows]
             print(f"{name}, {stage.stage}: {100 * errors.mean():.2f} on validation faces", flush=True)
-        Landmarker(CascadeMethod(cascade), None, FACE68, {}, None).save(file)
+        Landmarker(CascadeMethod(cascade), None, Scheme.numbered(len(cascade.mean)), {}, None).save(file)
     return lmk.load(file, "cpu")
 
 

@@ -24,17 +24,19 @@ _USUAL_REACH = 0.75  # of shapes that fit their boxes
 
 
 def train_neural(
-    examples: Examples, settings: NeuralSettings, run: Run, start: Cascade | None = None
+    examples: Examples, settings: NeuralSettings, run: Run, start: Cascade | None = None, kept: int = 0
 ) -> tuple[Cascade, list[Validation]]:
     """The validation photos are never trained on.
 
     Args:
         start: a cascade of MLPs to go on from. It decides the mean shape, the crop, the patches and the widths.
+        kept: how many of its first stages stay as they are.
     """
     footprint = _footprint(examples, settings)
     rooms = footprint.rooms(spare_memory(run, neural_need(examples, settings)))
     with run.computing():
         trainer = _NeuralTrainer(examples, settings, run, start, *rooms)
+        trainer.cascade.stages.extend(list(start or ())[:kept])
         return trainer.cascade, train_stages(trainer)
 
 

@@ -58,7 +58,7 @@ def test_a_wheel_with_own_models_holds_nothing_of_ours(run, tmp_path):
 
 def test_the_open_wheel_holds_no_research_model(tmp_path):
     wheel = wheel_of(tmp_path, "open")
-    assert {"face68-open.safetensors", "TERMS.txt", "CREDITS.txt"} <= set(bundled(wheel))
+    assert {"face68-open.safetensors", "face478.safetensors", "TERMS.txt", "CREDITS.txt"} <= set(bundled(wheel))
     assert not any(b"research only" in content.lower() for content in wheel.values())
 
 
