@@ -5,45 +5,66 @@
 
 #include "base/geometry.h"
 #include "base/memory.h"
+#include "base/vector.h"
 #include "forward/arguments.h"
 #include "forward/face_templates.h"
 #include "forward/pixels.h"
 
 enum { MAX_SIZE = 4096, MOST_SAMPLES = 2048 /* along a crop's side */ };
 
-static void add_pixel(const lmk_image *image, int x, int y, int channels, float weight, float *sums) {
-    if (x < 0 || y < 0 || x >= image->width || y >= image->height) return;
+/* Its colours, or black outside the image. */
+static f32x4 pixel_at(const lmk_image *image, int x, int y) {
+    f32x4 colours = {0};
+    if (x < 0 || y < 0 || x >= image->width || y >= image->height) return colours;
     const uint8_t *pixel = (const uint8_t *)image->pixels + y * image->row_stride + x * image->pixel_stride;
-    for (int channel = 0; channel < channels; channel++) sums[channel] += weight * shown_value(image, pixel, channel);
+    for (int i = 0; i < (image->colour == LMK_GREY ? 1 : 3); i++) colours[i] = shown_value(image, pixel, i);
+    return colours;
 }
 
-static void add_sample(const lmk_image *image, double x, double y, int channels, float *sums) {
-    if (!(x > -1 && y > -1 && x < image->width && y < image->height)) return;
+/* The same for four pixels at once, if they are opaque bytes inside the image, as nearly all are. */
+INLINE bool plain_square(const lmk_image *image, int x, int y, f32x4 square[4]) {
+    if (image->type != LMK_UINT8 || x < 0 || y < 0 || x + 1 >= image->width || y + 1 >= image->height) return false;
+    const uint8_t *corner = (const uint8_t *)image->pixels + y * image->row_stride + x * image->pixel_stride;
+    ptrdiff_t plane = image->colour == LMK_GREY ? 0 : image->channel_stride;
+    UNROLL for (int i = 0; i < 4; i++) {
+        const uint8_t *pixel = corner + i / 2 * image->row_stride + i % 2 * image->pixel_stride;
+        if (has_alpha(image) && pixel[3 * plane] != 255) return false;
+        square[i] = CONVERT(((i32x4){pixel[0], pixel[plane], pixel[2 * plane]}), f32x4);
+    }
+    return true;
+}
+
+INLINE f32x4 sample_at(const lmk_image *image, double x, double y) {
+    if (!(x > -1 && y > -1 && x < image->width && y < image->height)) return (f32x4){0};
     int column = (int)(x + 1) - 1, row = (int)(y + 1) - 1;
     float right = (float)(x - column), below = (float)(y - row);
-    add_pixel(image, column, row, channels, (1 - right) * (1 - below), sums);
-    add_pixel(image, column + 1, row, channels, right * (1 - below), sums);
-    add_pixel(image, column, row + 1, channels, (1 - right) * below, sums);
-    add_pixel(image, column + 1, row + 1, channels, right * below, sums);
+    f32x4 square[4];
+    if (!plain_square(image, column, row, square)) {
+        UNROLL for (int i = 0; i < 4; i++) square[i] = pixel_at(image, column + i % 2, row + i / 2);
+    }
+    return (square[0] * (1 - right) + square[1] * right) * (1 - below) +
+           (square[2] * (1 - right) + square[3] * right) * below;
 }
 
 /* A crop that shrinks the image averages several samples for each pixel, or it would alias. */
-static void warp(const lmk_image *image, Similarity back, int size, uint8_t *crop) {
-    int channels = image->colour == LMK_GREY ? 1 : 3, most = (MOST_SAMPLES + size - 1) / size;
+static void warp(lmk_image image, Similarity back, int size, uint8_t *crop) {
+    int channels = image.colour == LMK_GREY ? 1 : 3, most = (MOST_SAMPLES + size - 1) / size;
     int finer = (int)fmin(fmax(rint(lmk_scale_of(back)), 1), most);
     double step = 1.0 / finer, first = step / 2 - 0.5;
-    for (int pixel = 0; pixel < size * size; pixel++) {
-        float sums[3] = {0};
-        for (int i = 0; i < finer; i++) {
-            for (int j = 0; j < finer; j++) {
-                double u = pixel % size + first + j * step, v = pixel / size + first + i * step;
-                add_sample(image, back.a * u - back.b * v + back.x, back.b * u + back.a * v + back.y, channels, sums);
+    for (int row = 0; row < size; row++) {
+        for (int column = 0; column < size; column++) {
+            f32x4 sums = {0};
+            for (int i = 0; i < finer; i++) {
+                double u = column + first, v = row + first + i * step;
+                double x = back.a * u - back.b * v + back.x, y = back.b * u + back.a * v + back.y;
+                for (int j = 0; j < finer; j++, x += back.a * step, y += back.b * step) sums += sample_at(&image, x, y);
             }
-        }
-        for (int channel = 0; channel < channels; channel++) {
-            float mean = sums[channel] * (float)(step * step);
-            if (image->type == LMK_UINT8) *crop++ = (uint8_t)(mean < 255 ? mean + 0.5f : 255);
-            else crop = (uint8_t *)memcpy(crop, &mean, sizeof mean) + sizeof mean;
+            UNROLL for (int channel = 0; channel < 3; channel++) {
+                float mean = sums[channel] * (float)(step * step);
+                if (channel == channels) break;
+                if (image.type == LMK_UINT8) *crop++ = (uint8_t)(mean < 255 ? mean + 0.5f : 255);
+                else crop = (uint8_t *)memcpy(crop, &mean, sizeof mean) + sizeof mean;
+            }
         }
     }
 }
@@ -111,7 +132,7 @@ lmk_status lmk_align(const lmk_image *image, const float *points, int32_t point_
         return lmk_fail(error, LMK_BAD_ARGUMENT, "aligning takes two or more different points that are known");
     const float matrix[6] = {(float)map.a, (float)-map.b, (float)map.x, (float)map.b, (float)map.a, (float)map.y};
     if (transform) memcpy(transform, matrix, sizeof matrix);
-    if (crop) warp(image, back, size, crop);
+    if (crop) warp(*image, back, size, crop);
     return LMK_OK;
 }
 
