@@ -31,7 +31,7 @@ from lmk_runtime.paths import find_model
 Rows = Iterator[tuple[object, ...]]
 COMMON, TIMED, TURNED = 554, 100, 45  # 300-W's first test faces; how many are timed; degrees of yaw
 IRISES = [468, 473]
-SMOOTHING, STILL, NOISE = (1, 3), 30, 3  # strengths; a still clip's frames, and its noise in grey levels
+SMOOTHING, STILL, NOISE = (1, 2), 30, 3  # strengths; a still clip's frames, and its noise in grey levels
 CUT = 0.25  # a step in eye distances
 TEXTURED = [33, 133, 362, 263, 105, 334, 4, 98, 327, 61, 291]  # where optical flow holds
 

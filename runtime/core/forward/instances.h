@@ -16,7 +16,7 @@ typedef struct {
     int32_t missed;    /* frames since a tracker saw it, */
     float absence;     /* and thirtieths of a second */
     float velocity[2]; /* of its box, in pixels a frame */
-    float values[];    /* the measured points, the shown ones, the errors, and the visibility */
+    float values[];    /* the measured points, the shown ones, the errors, the visibility, and the shown steps */
 } Instance;
 
 typedef struct {
@@ -25,7 +25,7 @@ typedef struct {
     size_t count;
 } Instances;
 
-static inline size_t instance_size(int landmarks) { return sizeof(Instance) + 6 * (size_t)landmarks * sizeof(float); }
+static inline size_t instance_size(int landmarks) { return sizeof(Instance) + 8 * (size_t)landmarks * sizeof(float); }
 
 static inline Instance *instance_at(const Instances *list, size_t i) {
     return (Instance *)(list->buffer->start + i * instance_size(list->landmarks));
@@ -35,6 +35,7 @@ static inline float *measured_points(Instance *instance) { return instance->valu
 static inline float *shown_points(Instance *instance, int landmarks) { return instance->values + 2 * landmarks; }
 static inline float *expected_errors(Instance *instance, int landmarks) { return instance->values + 4 * landmarks; }
 static inline float *visibility_of(Instance *instance, int landmarks) { return instance->values + 5 * landmarks; }
+static inline float *steps_of(Instance *instance, int landmarks) { return instance->values + 6 * landmarks; }
 
 /* These return false without memory. They may move the list. */
 bool lmk_append_box(Instances *list, Box box, float roll); /* with no id, and not fitted yet */

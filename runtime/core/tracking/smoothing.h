@@ -4,8 +4,8 @@
 
 #include "forward/instances.h"
 
-/* Makes an instance show points between those that its track showed, `frames` thirtieths of a second ago, and the
- * measured ones. With a strength of 0, there need be no track. */
+/* Makes an instance show points between the measured ones and those that its track expects, which was seen `frames`
+ * thirtieths of a second ago. With a strength of 0, there need be no track. */
 void lmk_smooth(Instance *instance, Instance *track, int landmarks, double strength, double frames);
 
 #endif

@@ -77,4 +77,5 @@ def _layout(landmarks: int) -> np.dtype:
     """An Instance of ``runtime/core/forward/instances.h``."""
     head = ("id", "i8"), ("box", "f4", 4), ("search", "f4", 2), ("score", "f4"), ("tag", "i4"), ("motion", "f4", 4)
     points = [(name, "f4", (landmarks, 2)) for name in ("measured", "shown")]
-    return np.dtype([*head, *points, *((name, "f4", (landmarks,)) for name in ("errors", "visibility"))])
+    estimates = [(name, "f4", (landmarks,)) for name in ("errors", "visibility")]
+    return np.dtype([*head, *points, *estimates, ("steps", "f4", (landmarks, 2))])

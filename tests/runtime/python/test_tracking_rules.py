@@ -94,6 +94,19 @@ def test_a_large_move_of_a_point_passes_at_once_and_a_small_one_slowly():
     assert moved(0.05, rate=0.1) > 0.049 and moved(0.05, smoothing=0) == pytest.approx(0.05, abs=1e-5)
 
 
+def test_a_slow_glide_is_smooth_and_not_left_behind():
+    truth = np.array([at(50 + 0.15 * step, 50) for step in range(80)])
+    noisy = truth + np.random.default_rng(0).normal(0, 0.1, truth.shape)
+    shown = np.concatenate([each.points for each in tracked(noisy[:, None])])
+    assert np.abs(np.diff(shown, 2, axis=0)).mean() < 0.4 * np.abs(np.diff(noisy, 2, axis=0)).mean()
+    assert abs((truth - shown)[20:, :, 0].mean()) < 0.15
+
+
+def test_a_point_that_leaps_and_stops_stays_there():
+    shown = np.concatenate([each.points for each in tracked([[at(50, 50)], *[[at(60, 50)]] * 12])])
+    assert np.abs(shown[1:] - at(60, 50)).max() < 0.35  # of an expected error of 1
+
+
 def test_a_hidden_point_neither_breaks_the_track_nor_stops_the_smoothing():
     hidden = at(50.05, 50)
     hidden[0] = np.nan
