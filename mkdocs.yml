@@ -15,6 +15,7 @@ nav:
       - how-to/install.md
       - how-to/predict-on-folders-and-video.md
       - how-to/track-and-align.md
+      - how-to/read-expressions.md
       - how-to/label-images.md
       - how-to/check-and-clean-labels.md
       - how-to/convert-labels.md

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from lmk.locate.locator import Locator as Locator
     from lmk.metrics import Evaluation as Evaluation
     from lmk.pipeline.alignment import align as align
+    from lmk.pipeline.faces import blendshapes as blendshapes
     from lmk.pipeline.faces import eye_openness as eye_openness
     from lmk.pipeline.faces import five_points as five_points
     from lmk.pipeline.faces import head_pose as head_pose
@@ -27,7 +28,10 @@ if TYPE_CHECKING:
     from lmk.shapes import ScoredShapes as ScoredShapes
     from lmk.workflows.evaluate.scoring import evaluate as evaluate
     from lmk.workflows.train.training import train as train
+    from lmk_runtime.expressions import BLENDSHAPES as BLENDSHAPES
     from lmk_runtime.measuring import measure as measure
+    from lmk_runtime.meshes import face_triangles as face_triangles
+    from lmk_runtime.meshes import write_obj as write_obj
     from lmk_runtime.tracklets import join_tracks as join_tracks
 
 __version__ = "0.1.0"
@@ -35,6 +39,7 @@ __version__ = "0.1.0"
 # Imported at first use, so that predicting never pays for Hydra or matplotlib, nor `lmk --help` for torch.
 _HOMES = {
     "Annotations": "lmk.annotations.annotations",
+    "BLENDSHAPES": "lmk_runtime.expressions",
     "DataSet": "lmk.datasets.sets",
     "Evaluation": "lmk.metrics",
     "Landmarker": "lmk.pipeline.landmarker",
@@ -46,8 +51,10 @@ _HOMES = {
     "ScoredShapes": "lmk.shapes",
     "Tracker": "lmk.pipeline.tracker",
     "align": "lmk.pipeline.alignment",
+    "blendshapes": "lmk.pipeline.faces",
     "evaluate": "lmk.workflows.evaluate.scoring",
     "eye_openness": "lmk.pipeline.faces",
+    "face_triangles": "lmk_runtime.meshes",
     "five_points": "lmk.pipeline.faces",
     "head_pose": "lmk.pipeline.faces",
     "join_tracks": "lmk_runtime.tracklets",
@@ -56,6 +63,7 @@ _HOMES = {
     "read_annotations": "lmk.annotations.reading",
     "train": "lmk.workflows.train.training",
     "write_annotations": "lmk.annotations.writing",
+    "write_obj": "lmk_runtime.meshes",
 }
 __all__ = sorted([*_HOMES, "LmkError", "register"])
 

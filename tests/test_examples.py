@@ -91,6 +91,12 @@ def test_finetuning(files, neural_model):
     assert lmk.load("mine.safetensors").origin["init"]["name"] == "start.safetensors"
 
 
+def test_reading_expressions(files):
+    names = run(*examples_of(ROOT / "docs/how-to/read-expressions.md"))
+    assert len(names["expression"]) == 52
+    assert Path("face.obj").read_text("utf-8").count("\nf ") == len(names["triangles"])
+
+
 def test_tracking_aligning_and_measuring(files):
     names = run(*examples_of(ROOT / "docs/how-to/track-and-align.md"))
     assert names["chips"].shape == (1, 3, 150, 150)

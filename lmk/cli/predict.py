@@ -30,12 +30,12 @@ def run(arguments: Sequence[str]) -> int:
     add(
         "--output",
         metavar="FILE",
-        help=".json for COCO, .csv, .tps, .xml for dlib, .yaml for YOLO, .slp, .nwb, .h5, or a folder for .pts",
+        help=".json for COCO, .csv, .tps, .xml for dlib, .yaml for YOLO, .slp, .nwb, .h5, .obj, or a folder for .pts",
     )
     add("--format", choices=["deeplabcut"], help="write a .csv as DeepLabCut does")
     add("--individuals", type=int, metavar="N", help="the animals in each video, whose tracks are joined into so many")
     add("--draw", metavar="DIR", help="a folder for copies with the points drawn on them")
-    add("--measure", action="store_true", help="add the scheme's measurements, or a face's pose, in .csv or .json")
+    add("--measure", action="store_true", help="add the scheme's measurements, or a face's pose and blend shapes")
     add("--scheme", metavar="FILE|isbi", help="take the measurements from this scheme, and not from the model's")
     add("--pixel-size", type=float, metavar="MM", help="millimetres to a pixel, in place of the images' own scales")
     add("--device", help="cpu, cuda, cuda:N or mps; by default the CPU")

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lmk_runtime import faces
+from lmk_runtime import expressions, faces
 
 
 def head_pose(points: Any) -> Tensor:
@@ -46,6 +46,18 @@ def five_points(points: Any) -> Tensor:
         ``(n, 5, 2)`` or ``(5, 2)``. Left is the image's left.
     """
     return _beside(points, faces.five_points(points))
+
+
+def blendshapes(points: Any, depths: Any) -> Tensor:
+    """How far a face makes each movement of ``lmk.BLENDSHAPES``, from 0 to 1. Left is the face's own left.
+
+    Args:
+        points: ``(n, 478, 2)``, or ``(478, 2)`` for one face, as ``face478`` gives them.
+        depths: ``(n, 478)`` or ``(478,)``.
+    Returns:
+        ``(n, 52)`` or ``(52,)``, NaN for a face that lacks a point that is needed.
+    """
+    return _beside(points, expressions.blendshapes(points, depths))
 
 
 def _beside(points: Any, result: np.ndarray) -> Tensor:

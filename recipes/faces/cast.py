@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from recipes.faces.head_model import Heads
 from recipes.faces.labels import with_icts_jaw
 from recipes.faces.open_faces import OpenFaces
 from recipes.faces.pasting import grey
@@ -27,15 +28,19 @@ class Cast:
 
         def make() -> Faces:
             faces = with_icts_jaw(self.faces.trusted)
-            heads = self.faces.data.head.fit(faces.points)
-            x, y = (faces.points / heads.scales[:, None, None]).unbind(2)  # in centimetres
-            lids = (y[:, [41, 40, 47, 46]] - y[:, [37, 38, 43, 44]]).mean(1)
-            smile = (y[:, [62, 66]] - y[:, [48, 54]]).mean(1) + 0.3 * (x[:, 54] - x[:, 48])
+            heads, lids, lips, smile = self.look_of(faces)
             is_frontal = (heads.yaws.abs() < 0.25) & ((heads.pitches - heads.pitches.median()).abs() < 0.17)
-            is_still = (lids > 0.53) & (y[:, 66] - y[:, 62] < 0.22) & (smile < 1.87)
+            is_still = (lids > 0.53) & (lips < 0.22) & (smile < 1.87)
             return faces[is_frontal & is_still & faces.known.all(1)]
 
         return self.faces.data.work.faces("at-rest", make)
+
+    def look_of(self, faces: Faces) -> tuple[Heads, Tensor, Tensor, Tensor]:
+        """The heads and, in centimetres, the gap between the lids, that between the lips, and how wide the smile is."""
+        heads = self.faces.data.head.fit(faces.points)
+        x, y = (faces.points / heads.scales[:, None, None]).unbind(2)
+        lids = (y[:, [41, 40, 47, 46]] - y[:, [37, 38, 43, 44]]).mean(1)
+        return heads, lids, y[:, 66] - y[:, 62], (y[:, [62, 66]] - y[:, [48, 54]]).mean(1) + 0.3 * (x[:, 54] - x[:, 48])
 
     def acted(self, name: str, count: int, split: str = "train") -> tuple[Faces, Tensor]:
         """Pictures with the 70 points of ``Puppets.acted``, and their ``(count, 52)`` coefficients."""

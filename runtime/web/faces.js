@@ -6,6 +6,18 @@ import { badArgument } from "./errors.js";
 /** @import { WasmCore } from "./core.js" */
 /** @import { Model } from "./lmk.js" */
 
+const MESH_POINTS = 478;
+const NAMES = `
+  browDownLeft browDownRight browInnerUp browOuterUpLeft browOuterUpRight cheekPuff cheekSquintLeft cheekSquintRight
+  eyeBlinkLeft eyeBlinkRight eyeLookDownLeft eyeLookDownRight eyeLookInLeft eyeLookInRight eyeLookOutLeft
+  eyeLookOutRight eyeLookUpLeft eyeLookUpRight eyeSquintLeft eyeSquintRight eyeWideLeft eyeWideRight jawForward
+  jawLeft jawOpen jawRight mouthClose mouthDimpleLeft mouthDimpleRight mouthFrownLeft mouthFrownRight mouthFunnel
+  mouthLeft mouthLowerDownLeft mouthLowerDownRight mouthPressLeft mouthPressRight mouthPucker mouthRight
+  mouthRollLower mouthRollUpper mouthShrugLower mouthShrugUpper mouthSmileLeft mouthSmileRight mouthStretchLeft
+  mouthStretchRight mouthUpperUpLeft mouthUpperUpRight noseSneerLeft noseSneerRight tongueOut
+`;
+export const BLENDSHAPES = Object.freeze(NAMES.trim().split(/\s+/));
+
 const RULE = "one face's points are a list of [x, y]";
 
 /** @type {(core: WasmCore, points: unknown) => ReturnType<Model["headPose"]>} */
@@ -33,6 +45,32 @@ export function fivePoints(core, points) {
     const floats = new Float32Array(core.buffer, address, 10);
     const five = [0, 2, 4, 6, 8].map((at) => [floats[at], floats[at + 1]]);
     return /** @type {ReturnType<Model["fivePoints"]>} */ (five);
+  });
+}
+
+/** @type {(core: WasmCore, points: unknown, depths: ArrayLike<number> | null) => number[]} */
+export function blendshapes(core, points, depths) {
+  const [face, deep] = [checkedPoints(points, RULE), Array.from(depths ?? [])];
+  if (face.length !== MESH_POINTS || deep.length !== MESH_POINTS || deep.some((each) => typeof each !== "number")) {
+    const given = `${face.length} points and ${deep.length} depths`;
+    throw badArgument(`blendshapes takes the 478 points and depths that face478 gives, as numbers, not ${given}`);
+  }
+  return core.scoped(() => {
+    const address = core.allocate(4 * BLENDSHAPES.length);
+    core.c.lmk_blendshapes(core.writeFloats(face), core.writeFloats([deep]), 1, address);
+    return [...new Float32Array(core.buffer, address, BLENDSHAPES.length)];
+  });
+}
+
+/** @type {(core: WasmCore) => ReturnType<Model["faceTriangles"]>} */
+export function faceTriangles(core) {
+  return core.scoped(() => {
+    const count = core.writeWords(0);
+    const corners = new Uint16Array(core.buffer, core.c.lmk_face_triangles(count), 3 * core.readWord(count));
+    /** @type {ReturnType<Model["faceTriangles"]>} */
+    const triangles = [];
+    for (let at = 0; at < corners.length; at += 3) triangles.push([corners[at], corners[at + 1], corners[at + 2]]);
+    return triangles;
   });
 }
 

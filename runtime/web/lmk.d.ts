@@ -156,6 +156,10 @@ export interface Model {
   fivePoints(
     points: readonly ArrayLike<number>[],
   ): [leftEye: Point, rightEye: Point, noseTip: Point, mouthLeft: Point, mouthRight: Point];
+  /** Of one face of face478: how far it makes each movement of `BLENDSHAPES`, from 0 to 1. */
+  blendshapes(points: readonly ArrayLike<number>[], depths: ArrayLike<number> | null): number[];
+  /** The surface of face478's points, anticlockwise as seen from the front. The eyes and the mouth are holes. */
+  faceTriangles(): [number, number, number][];
   /** Let go of the model's memory, and of its trackers'. Neither can be used afterwards. */
   free(): void;
 }
@@ -179,6 +183,9 @@ export interface LmkError extends Error {
     | "LMK_UNSUPPORTED"
     | "LMK_UNREADABLE";
 }
+
+/** ARKit's 52 names, in alphabetical order. Left is the face's own left, which a photo shows on its right. */
+export const BLENDSHAPES: readonly string[];
 
 /** The pixels that a model sees: upright, laid on white, and with the file's own colour values, as in Python. */
 export function decode(image: Drawn | Encoded): Promise<Decoded>;

@@ -19,7 +19,7 @@ export async function load(source) {
   }
   const { name, researchOnly } = bundled;
   const url = inPackage(bundled.url);
-  const cure = `bundlers leave out a model that is for research only, unless you load the URL of lmk/${name}.safetensors`;
+  const cure = `bundlers leave out a model that is for research only; load the URL of lmk/${name}.safetensors`;
   // A dev server would serve it, and the fault would show only once the site is published.
   if (researchOnly && !IN_NODE && url.includes("/node_modules/")) throw failure("LMK_UNREADABLE", `${name}: ${cure}`);
   return loadFile(url).catch((error) => {

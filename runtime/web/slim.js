@@ -3,12 +3,13 @@
 import { checkedBoxes, checkedImage, checkedPoints, checkOptions } from "./checks.js";
 import { WasmCore } from "./core.js";
 import { badArgument, failure } from "./errors.js";
-import { eyeOpenness, fivePoints, headPose } from "./faces.js";
+import { blendshapes, eyeOpenness, faceTriangles, fivePoints, headPose } from "./faces.js";
 import { nameOf, readBytes } from "./files.js";
 import { withPixels } from "./images.js";
 import { parseMetadata } from "./metadata.js";
 import { asRgba } from "./pixels.js";
 
+export { BLENDSHAPES } from "./faces.js";
 export { decode } from "./images.js";
 
 /** @import { Aligned, AlignOptions, Box, FrameOptions, Instance, LmkError, Model } from "./lmk.js" */
@@ -126,6 +127,16 @@ class WasmModel {
   /** @type {Model["fivePoints"]} */
   fivePoints(points) {
     return fivePoints(this.#core, points);
+  }
+
+  /** @type {Model["blendshapes"]} */
+  blendshapes(points, depths) {
+    return blendshapes(this.#core, points, depths);
+  }
+
+  /** @type {Model["faceTriangles"]} */
+  faceTriangles() {
+    return faceTriangles(this.#core);
   }
 
   free() {

@@ -46,6 +46,30 @@ def test_the_measures_are_those_of_the_calls_and_the_file_is_still_labels(output
     np.testing.assert_allclose(data.points, points, atol=1e-3)
 
 
+@pytest.mark.parametrize("output", ["faces.csv", "faces.json"])
+def test_face478_adds_its_blend_shapes(output):
+    assert main([*PREDICT, "portrait.jpg", "wall.png", "--model", "face478", "--output", output]) == 0
+    (row,), (found,) = rows_of(output), lmk_runtime.load("face478").predict("portrait.jpg")
+    expected = [*lmk_runtime.head_pose(found.points[0]), *lmk_runtime.blendshapes(found.points, found.depths)[0]]
+    np.testing.assert_allclose([float(row[name]) for name in NAMES[:3] + lmk.BLENDSHAPES], expected, atol=1e-4)
+    np.testing.assert_allclose(lmk.read_annotations(output).points, found.points, atol=1e-3)
+
+
+def test_faces_are_saved_as_obj_and_named_after_their_photos(capsys):
+    photos = [shutil.copy("portrait.jpg", name) for name in ("Zoë #1.jpg", "Zoë #1.jpeg")]
+    assert main(["predict", *photos, "wall.png", "--model", "face478", "--output", "faces.obj"]) == 0
+    (found,), lines = (
+        lmk_runtime.load("face478").predict("portrait.jpg"),
+        Path("faces.obj").read_text("utf-8").split("\n"),
+    )
+    assert [line for line in lines if line.startswith("o ")] == ["o Zoë__1", "o Zoë__1.2"]
+    vertices = np.loadtxt([line[2:] for line in lines if line.startswith("v ")])
+    np.testing.assert_allclose(vertices[478:] * [1, -1, -1], np.c_[found.points[0], found.depths[0]], atol=1e-3)
+
+    assert main(["predict", "portrait.jpg", "--model", "face68-fast", "--output", "flat.obj"]) == 1
+    assert "--model face478" in capsys.readouterr().err and not Path("flat.obj").exists()
+
+
 def test_a_video_is_measured_without_pytorch():
     portrait = Image.open("portrait.jpg").reduce(2)
     with av.open("clip.mov", "w") as clip:

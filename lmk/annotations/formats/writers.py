@@ -3,7 +3,19 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from lmk.annotations.formats import coco, deeplabcut_tables, imglab, nwb, pts, sleap, sliders, table, tps, yolo
+from lmk.annotations.formats import (
+    coco,
+    deeplabcut_tables,
+    imglab,
+    nwb,
+    pts,
+    sleap,
+    sliders,
+    table,
+    tps,
+    wavefront,
+    yolo,
+)
 from lmk.annotations.formats.instances import Header, Instances
 from lmk.annotations.formats.tracks import require_package
 from lmk.errors import require
@@ -11,6 +23,7 @@ from lmk.io.backups import keeping_backups
 from lmk.io.files import require_writable
 
 _TEXT_WRITERS = {".json": coco.write, ".csv": table.write, ".tps": tps.write, ".xml": imglab.write}
+_TEXT_WRITERS |= {".obj": wavefront.write}
 _PATH_WRITERS = {".pts": pts.write, ".yaml": yolo.write}  # these draft their own files
 _PATH_WRITERS |= {".slp": sleap.write, ".nwb": nwb.write, ".h5": deeplabcut_tables.write_h5}
 DEEPLABCUT = "deeplabcut"  # the format of a CSV that is not lmk's own

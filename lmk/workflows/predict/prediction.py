@@ -25,7 +25,7 @@ from lmk.io.files import as_path
 from lmk.machine import usable_cores
 from lmk.progress import Observer, Progress
 from lmk.workflows.predict.batches import Searched, in_batches
-from lmk.workflows.predict.face_measures import MEASURES, is_face, measured
+from lmk.workflows.predict.face_measures import is_face, measure_names, measured
 from lmk.workflows.predict.journal import Journal, identity
 from lmk.workflows.predict.measurements import Measurer
 from lmk.workflows.predict.novelty import Novelty
@@ -65,7 +65,7 @@ class PredictJob:
     draw: str | None
     search: Search
     smoothing: float
-    measure: bool = False  # add the scheme's measurements, and a face's pose and eye openness
+    measure: bool = False  # add the scheme's measurements, and a face's pose, eye openness and expression
     individuals: int | None = None  # join a video's tracks into so many at most
     format: str | None = None  # of the output, where its suffix does not tell
     pixel_size: float | None = None  # in millimetres, in place of the images' own
@@ -120,7 +120,8 @@ def run_prediction(job: PredictJob, observer: Observer, stop: threading.Event) -
     of_faces, measurer = job.measure and is_face(predictor.scheme), None
     if job.measure and (job.scheme or predictor.scheme.measurements or not of_faces):
         measurer = Measurer(header, predictor.origin, job.scheme)
-    header = replace(header, measures=MEASURES * of_faces, measurements=measurer.columns if measurer else ())
+    measures = measure_names(header) * of_faces
+    header = replace(header, measures=measures, measurements=measurer.columns if measurer else ())
 
     settings = repr((lmk.__version__, identity(LIBRARY), identity(find_model(job.model)), job.search, job.smoothing))
     journal, finished = Journal(output if any(source.is_video for source in sources) else None, settings), False

@@ -194,6 +194,21 @@ LMK_API void lmk_visible_eye_openness(const float *points, const float *visibili
 LMK_API lmk_status lmk_five_points(const float *points, int32_t point_count, size_t count, float *five,
                                    lmk_error *error);
 
+/* ---- The 478 points of face478. */
+
+enum { LMK_BLENDSHAPES = 52 };
+
+/* `coefficients` become (count, 52): how far each face makes each of ARKit's movements, from 0 to 1. `points` are
+ * (count, 478, 2), and `depths` (count, 478). A face gives NaN if a point that is needed is not finite.
+ */
+LMK_API void lmk_blendshapes(const float *points, const float *depths, size_t count, float *coefficients);
+
+/* In alphabetical order, and NULL past the last. Left is the face's own left, which a photo shows on its right. */
+LMK_API const char *lmk_blendshape_name(int32_t index);
+
+/* (count, 3) indices of points, anticlockwise as seen from the front. The eyes and the mouth are holes. */
+LMK_API const uint16_t *lmk_face_triangles(size_t *count);
+
 #ifdef __cplusplus
 }
 #endif

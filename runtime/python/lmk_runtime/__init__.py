@@ -7,8 +7,10 @@ from lmk_runtime.errors import LmkError, UnsupportedError
 
 if TYPE_CHECKING:
     from lmk_runtime.alignment import align
+    from lmk_runtime.expressions import BLENDSHAPES, blendshapes
     from lmk_runtime.faces import eye_openness, five_points, head_pose
     from lmk_runtime.measuring import measure
+    from lmk_runtime.meshes import face_triangles, write_obj
     from lmk_runtime.model import Model, load
     from lmk_runtime.results import Prediction
     from lmk_runtime.scheme import Scheme
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "BLENDSHAPES",
     "LmkError",
     "Model",
     "Prediction",
@@ -25,12 +28,15 @@ __all__ = [
     "Tracker",
     "UnsupportedError",
     "align",
+    "blendshapes",
     "eye_openness",
+    "face_triangles",
     "five_points",
     "head_pose",
     "join_tracks",
     "load",
     "measure",
+    "write_obj",
 ]
 
 # Imported at first use, because lmk takes its errors from here, and `lmk --help` should not wait for NumPy.
@@ -39,13 +45,17 @@ _MODULES = {
     "Prediction": "results",
     "Scheme": "scheme",
     "Tracker": "tracker",
+    "BLENDSHAPES": "expressions",
     "align": "alignment",
+    "blendshapes": "expressions",
     "eye_openness": "faces",
+    "face_triangles": "meshes",
     "five_points": "faces",
     "head_pose": "faces",
     "join_tracks": "tracklets",
     "load": "model",
     "measure": "measuring",
+    "write_obj": "meshes",
 }
 
 

@@ -69,6 +69,8 @@ _SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
     "lmk_head_pose": (None, [_POINTER, c_size_t, _POINTER]),
     "lmk_eye_openness": (None, [_POINTER, c_size_t, _POINTER]),
     "lmk_visible_eye_openness": (None, [_POINTER, _POINTER, c_size_t, _POINTER]),
+    "lmk_blendshapes": (None, [_POINTER, _POINTER, c_size_t, _POINTER]),
+    "lmk_face_triangles": (_POINTER, [_POINTER]),
     "lmk_five_points": (c_int32, [_POINTER, c_int32, c_size_t, _POINTER, _POINTER]),
 }
 

@@ -29,7 +29,7 @@ print(json.dumps(sorted({name.partition(".")[0] for name in set(sys.modules) - b
 def test_both_packages_share_their_errors_schemes_and_version():
     assert (lmk.LmkError, lmk.Scheme) == (lmk_runtime.LmkError, lmk_runtime.Scheme)
     assert lmk.__version__ == lmk_runtime.__version__
-    assert all(callable(getattr(lmk_runtime, name)) for name in lmk_runtime.__all__)
+    assert [name for name in lmk_runtime.__all__ if not callable(getattr(lmk_runtime, name))] == ["BLENDSHAPES"]
 
 
 def test_a_missing_core_is_explained(monkeypatch, tmp_path):

@@ -213,6 +213,18 @@ def test_the_face_calls(run, portrait):
         np.testing.assert_allclose(np.array(results, float), call(points), atol=1e-3)
 
 
+def test_blend_shapes_and_triangles(run, portrait):
+    expression = """await import(module).then(({ BLENDSHAPES }) => {
+        const [{ points, depths }] = model.predict(images[0]);
+        let refusal;
+        try { model.blendshapes(points, null); } catch (error) { refusal = error.message; }
+        return [BLENDSHAPES, points, depths, model.blendshapes(points, depths), model.faceTriangles(), refusal];
+    })"""
+    names, points, depths, values, triangles, refusal = run("face478.safetensors", [portrait], expression)
+    assert names == list(lmk.BLENDSHAPES) and triangles == lmk.face_triangles().tolist() and "0 depths" in refusal
+    np.testing.assert_allclose(values, lmk_runtime.blendshapes(points, depths), atol=1e-5)
+
+
 def test_sources_errors_and_memory(node, dist, own_models, portrait, tmp_path):
     (tmp_path / "portrait.raw").write_bytes(rgba(portrait[::2, ::2]).tobytes())
     places = {"DIST": str(dist), "OWN_MODELS": str(own_models)}

@@ -1,6 +1,6 @@
 // A program as a user would write it in TypeScript. It is only compiled, never run.
 
-import { decode, load, type Box, type LmkError, type Point } from "../../../runtime/web/lmk.js";
+import { BLENDSHAPES, decode, load, type Box, type LmkError, type Point } from "../../../runtime/web/lmk.js";
 
 declare const image: ImageData;
 
@@ -14,6 +14,8 @@ model.tracker({ smoothing: 0 }).update(crop, { time: 0.5 })[0].id satisfies numb
 const [yaw, pitch, roll] = model.headPose(points);
 Math.max(yaw, pitch, roll, ...model.eyeOpenness(points));
 model.align(image, model.fivePoints(points));
+model.blendshapes(points, face.depths)[BLENDSHAPES.indexOf("jawOpen")] satisfies number;
+points[model.faceTriangles()[0][2]] satisfies Point;
 await load(new Uint8Array()).catch((error: LmkError) => error.code === "LMK_DAMAGED");
 (await model.predict(new Image()))[0].visibility satisfies number[];
 model.tracker().update(document.createElement("video"))[0].id satisfies number;
