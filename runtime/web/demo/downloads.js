@@ -14,7 +14,7 @@ const EDGE = 0.5; // COCO's boxes count from the image's edge, and ours from the
 /** @param {Findings} findings */
 export function downloadJson({ name, model, width, height, scheme, instances }) {
   const skeleton = scheme.outlines.flatMap((chain) => chain.slice(1).map((end, at) => [chain[at] + 1, end + 1]));
-  const annotations = instances.map(({ box: [x0, y0, x1, y1], score, points, expectedErrors, visibility }, row) => ({
+  const annotations = instances.map(({ box: [x0, y0, x1, y1], score, points, depths, ...estimates }, row) => ({
     id: row + 1,
     image_id: 1,
     category_id: 1,
@@ -25,8 +25,9 @@ export function downloadJson({ name, model, width, height, scheme, instances }) 
     num_keypoints: points.filter(isKnown).length,
     keypoints: points.flatMap((point) => (isKnown(point) ? [...point.map(rounded), VISIBLE] : [0, 0, 0])),
     score: isKnown([score]) ? rounded(score) : 1, // pycocotools needs one
-    ...(isKnown(expectedErrors) && { expected_errors: expectedErrors.map(rounded) }),
-    ...(isKnown(visibility) && { visibility: visibility.map(rounded) }),
+    ...(isKnown(estimates.expectedErrors) && { expected_errors: estimates.expectedErrors.map(rounded) }),
+    ...(isKnown(estimates.visibility) && { visibility: estimates.visibility.map(rounded) }),
+    ...(depths && isKnown(depths) && { depths: depths.map(rounded) }),
   }));
   const categories = [{ id: 1, name: "object", supercategory: "object", keypoints: scheme.names, skeleton }];
   const images = [{ id: 1, file_name: name, height, width }];
@@ -40,9 +41,10 @@ export function downloadCsv({ name, model, scheme, instances }) {
   const image = /^[=+\-@\t\r ']/.test(name) ? `./${name}` : name; // still the same path
   const header = ["image", "score", "box_x0", "box_y0", "box_x1", "box_y1"];
   header.push(...names.flatMap((each) => [`${each}_x`, `${each}_y`]), ...names.map((each) => `${each}_error`));
-  header.push(...names.map((each) => `${each}_visibility`), "placed_by");
-  const rows = instances.map(({ score, box, points, expectedErrors, visibility }) => {
-    const numbers = [score, ...box, ...points.flat(), ...expectedErrors, ...visibility];
+  header.push(...names.map((each) => `${each}_visibility`));
+  header.push(...(instances[0].depths ? names : []).map((each) => `${each}_depth`), "placed_by");
+  const rows = instances.map(({ score, box, points, expectedErrors, visibility, depths }) => {
+    const numbers = [score, ...box, ...points.flat(), ...expectedErrors, ...visibility, ...(depths ?? [])];
     return [image, ...numbers.map((value) => (Number.isFinite(value) ? String(rounded(value)) : "")), "model"];
   });
   save(name, `${model}.csv`, "text/csv", [header, ...rows].map((cells) => cells.map(quoted).join(",")).join("\n"));

@@ -3,7 +3,7 @@
 import { byId, setText } from "./dom.js";
 import { downloadCsv, downloadJson } from "./downloads.js";
 import { listPoints } from "./listing.js";
-import { showMeasures } from "./measures.js";
+import { showExpression, showMeasures } from "./measures.js";
 import { Models } from "./models.js";
 import { attempt } from "./notice.js";
 import { showInstances, showLayer, takeBoxes } from "./picture.js";
@@ -100,8 +100,9 @@ function find(work) {
 function showResults() {
   const model = models.current?.model;
   const { names = [], outlines = [] } = model?.scheme ?? {};
-  showInstances(instances, outlines);
+  showInstances(instances, outlines, models.current?.triangles ?? []);
   showMeasures(model, instances[0]);
+  showExpression(model, instances[0]);
   if (listing.open) listPoints(instances, names);
   setText("count", source.image && model ? String(instances.length) : "–");
   setText("rate", source.camera?.rate ? `${source.camera.rate.toFixed(0)} fps` : "–");
@@ -134,7 +135,7 @@ function download(write) {
 offerFiles("choose-photo", "photo-file", (file) => source.openPhoto(file));
 offerFiles("choose-model", "model-file", (file) => models.use(file));
 takeDrops(openFiles);
-byId("rotation").onchange = () => attempt(() => (source.busy ? refresh() : source.whileBusy("Searching again…", refresh)));
+byId("rotation").onchange = () => attempt(source.busy ? refresh : () => source.whileBusy("Searching again…", refresh));
 byId("box").oninput = () => attempt(refresh);
 byId("download-json").onclick = () => download(downloadJson);
 byId("download-csv").onclick = () => download(downloadCsv);

@@ -35,6 +35,8 @@ function add(choice, facts) {
   return menu.appendChild(new Option(`${choice.name} (${facts})`, choice.name));
 }
 
-for (const { name, bytes, researchOnly } of BUNDLED) {
+// The page starts with the first, and this one has the most to show.
+const inOrder = [...BUNDLED].sort((one, other) => Number(other.name === "face478") - Number(one.name === "face478"));
+for (const { name, bytes, researchOnly } of inOrder) {
   add({ name, source: name }, `${(bytes / 1e6).toFixed(bytes < 1e6 ? 1 : 0)} MB${researchOnly ? ", research" : ""}`);
 }

@@ -2,11 +2,12 @@
 
 import { load } from "../lmk.js";
 import { byId, painted, setText } from "./dom.js";
+import { isFaceMesh } from "./measures.js";
 import { addOwnModel, choiceOf, menu } from "./menu.js";
 import { attempt, showFailedDownload } from "./notice.js";
 
 /** @import { Model } from "../lmk.js" */
-/** @typedef {{ model: Model, name: string, option: HTMLOptionElement }} Loaded */
+/** @typedef {{ model: Model, name: string, triangles: number[][], option: HTMLOptionElement }} Loaded */
 
 /** @type {HTMLInputElement} */
 const anyRotation = byId("rotation");
@@ -51,7 +52,8 @@ export class Models {
       if (choice !== this.#choices) return model.free();
       const option = wish instanceof File ? addOwnModel(wish, model) : wish;
       this.#loaded?.model.free();
-      this.#loaded = { model, name: choiceOf(option).name, option };
+      const triangles = isFaceMesh(model) ? model.faceTriangles() : [];
+      this.#loaded = { model, name: choiceOf(option).name, triangles, option };
       describe(model, source instanceof File);
     } catch (error) {
       if (choice !== this.#choices) return;
@@ -75,6 +77,7 @@ function describe(model, isOwn) {
   setText("terms", model.terms ?? "This model states no terms.");
   byId("bundled-terms").hidden = isOwn;
   byId("box").hidden = !model.needsBoxes;
+  byId("expression").hidden = byId("mesh-layer").hidden = !isFaceMesh(model);
 }
 
 /**

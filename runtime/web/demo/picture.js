@@ -6,7 +6,7 @@ import { byId, element } from "./dom.js";
 
 const VISIBLE = 0.5; // a point of less visibility is drawn hollow
 // A dot's width is a share of its box's, within limits in the screen's pixels.
-const DOT = { share: 0.026, least: 1.5, most: 6 };
+const DOT = { share: 0.026, least: 1.5, most: 6, ofMesh: 0.35 };
 const SCORE_WIDTH = 80; // of the screen's pixels; on a narrower box, the score would cover its neighbours
 
 const picture = byId("picture");
@@ -35,11 +35,12 @@ export function setMirrored(mirrored) {
 /**
  * @param {Instance[]} instances
  * @param {Scheme["outlines"]} outlines
+ * @param {number[][]} triangles none unless the points are a mesh
  */
-export function showInstances(instances, outlines) {
+export function showInstances(instances, outlines, triangles) {
   const scale = picture.clientWidth / canvas.width;
   const narrowest = Math.min(...instances.map(({ box }) => box[2] - box[0])) * scale;
-  const dot = Math.min(Math.max(DOT.share * narrowest, DOT.least), DOT.most);
+  const dot = Math.min(Math.max(DOT.share * narrowest, DOT.least), DOT.most) * (triangles.length ? DOT.ofMesh : 1);
   /** @type {(id: string, pathsOf: (instance: Instance) => string[]) => void} */
   const draw = (id, pathsOf) => {
     const paths = instances.flatMap(pathsOf).filter((path) => !path.includes("NaN"));
@@ -51,6 +52,7 @@ export function showInstances(instances, outlines) {
     draw(id, (instance) => those(instance, false).map((point) => `M${point}h0`));
     draw(`hidden-${id}`, (instance) => those(instance, true).map((point) => circle(point, (0.7 * dot) / scale)));
   }
+  draw("mesh", ({ points }) => surface(points, triangles));
   draw("outlines", ({ points }) => outlines.map((chain) => `M${chain.map((index) => points[index]).join("L")}`));
   draw("error-circles", ({ points, expectedErrors }) => points.map((point, k) => circle(point, expectedErrors[k])));
   draw("boxes", ({ box }) => [rectangle(box)]);
@@ -107,6 +109,21 @@ function label({ box, score, id }, row, withScore) {
   made.style.left = `${Math.max((100 * left) / canvas.width, 0)}%`;
   made.style.top = `max(1.1rem, ${(100 * (box[1] + 0.5)) / canvas.height}%)`;
   return made;
+}
+
+/**
+ * The triangles that face the camera.
+ * @param {Point[]} points
+ * @param {number[][]} triangles
+ */
+function surface(points, triangles) {
+  const places = triangles.length ? points.map(([x, y]) => `${x.toFixed(2)},${y.toFixed(2)}`) : [];
+  /** @param {number[]} corners */
+  const isSeen = (corners) => {
+    const [[ax, ay], [bx, by], [cx, cy]] = corners.map((corner) => points[corner]);
+    return (bx - ax) * (cy - ay) < (cx - ax) * (by - ay);
+  };
+  return triangles.filter(isSeen).map(([a, b, c]) => `M${places[a]}L${places[b]}L${places[c]}Z`);
 }
 
 /** @param {Box} box */

@@ -136,11 +136,29 @@ def test_a_photo_gives_the_native_points_with_either_model(page, folder, portrai
     np.testing.assert_allclose(corners, [expected.points[0].min(0), expected.points[0].max(0)], atol=0.2)
 
 
-def test_the_default_is_the_smallest_model_on_open_terms_if_there_is_one(page):
-    files = sorted(BUNDLED.glob("*.safetensors"), key=lambda file: file.stat().st_size)
-    usable = [file for file in files if "research only" not in lmk_runtime.load(file).terms]
-    expect(page.get_by_role("option")).to_have_count(len(files))
-    expect(page.get_by_role("combobox")).to_have_value((usable or files)[0].stem)
+def test_it_starts_with_the_mesh_and_the_expression_on_open_terms(page, folder, portrait, tmp_path):
+    expect(page.get_by_role("option")).to_have_count(len(list(BUNDLED.glob("*.safetensors"))))
+    expect(page.get_by_role("combobox")).to_have_value("face478")
+    expect(page.get_by_text("For any use")).to_be_visible()
+    choose_photo(page, folder / "portrait.png")
+    assert 750 < page.locator("#mesh").get_attribute("d").count("Z") <= 852  # those that face the camera
+    page.get_by_text("The other blend shapes").click()
+    expect(page.get_by_role("meter")).to_have_count(52)
+    shown = dict(page.get_by_role("meter").evaluate_all("(all) => all.map((m) => [m.labels[0].textContent, m.value])"))
+    (found,) = lmk_runtime.load("face478").predict(portrait)
+    expected = lmk_runtime.blendshapes(found.points[0], found.depths[0])
+    np.testing.assert_allclose([shown[name] for name in lmk.BLENDSHAPES], expected, atol=0.02)
+    assert expected.max() > 0.05
+
+    (annotation,) = json.loads(download(page, "JSON", tmp_path).read_bytes())["annotations"]
+    (row,) = csv.DictReader(download(page, "CSV", tmp_path).read_text("utf-8").splitlines())
+    for depths in annotation["depths"], [float(value) for name, value in row.items() if name.endswith("_depth")]:
+        np.testing.assert_allclose(depths, found.depths[0], atol=2 * PIXELS)
+
+    page.get_by_role("combobox").select_option("face68-open")
+    expect(page.get_by_role("status")).to_contain_text("with 68 points")
+    expect(page.get_by_role("meter")).to_have_count(0)
+    expect(page.locator("#mesh")).to_have_attribute("d", "")
 
 
 def test_the_switch_for_any_rotation(page, portrait, tmp_path):
@@ -151,7 +169,7 @@ def test_the_switch_for_any_rotation(page, portrait, tmp_path):
     model = lmk_runtime.load(page.get_by_role("combobox").input_value())
     expected = model.predict(turned, rotation="any")[0].points
     np.testing.assert_allclose(downloaded_points(page, tmp_path), expected, atol=PIXELS)
-    assert expected[0, 8, 1] < expected[0, 27, 1], "the chin is on top"
+    assert expected[0, 152, 1] < expected[0, 10, 1], "the chin is on top"
 
 
 def test_a_model_on_its_way_gives_no_old_points_and_its_failure_stays(page, folder, tmp_path):
@@ -282,9 +300,9 @@ def test_the_camera(page, portrait, tmp_path):
         navigator.mediaDevices.getUserMedia = async (wish) => (window.stream = await open(wish));
     }""")
     button(page, "Start the camera").click()
-    for name in "face68-fast", "face68":
+    for name, count in ("face478", 478), ("face68", 68):
         page.get_by_role("combobox").select_option(name)
-        expect(page.get_by_role("status")).to_have_text("Found 1 in the camera's picture, with 68 points.")
+        expect(page.get_by_role("status")).to_have_text(f"Found 1 in the camera's picture, with {count} points.")
         expect(page.get_by_text(re.compile(r"^[1-9]\d* fps$"))).to_be_visible()
     button(page, "Download CSV").focus()
     page.evaluate("stream.getTracks()[0].enabled = false")  # black frames
