@@ -39,6 +39,7 @@ class LoadedAnnotations:
     notes: list[str]  # what was left out, or how something was read that could be meant otherwise
     repeated: list[str]  # images that seem to be labelled twice
     places: list[str]  # of each instance, in its file
+    is_table: bool  # which does not say which way y points
 
 
 def assemble(
@@ -104,7 +105,7 @@ def assemble(
     repeated = _repeated(records, images, points, labels.one_instance)
     faulty, still_up, places = list(dict.fromkeys(faulty)), y_up and not flips, [record.place for record in records]
     return LoadedAnnotations(
-        found, uneven, unlabelled, absent, faulty, still_up, labels.unread, notes, repeated, places
+        found, uneven, unlabelled, absent, faulty, still_up, labels.unread, notes, repeated, places, labels.is_table
     )
 
 

@@ -8,6 +8,7 @@ from lmk.annotations.formats.instances import warn_of_scales
 from lmk.annotations.formats.writers import output_format
 from lmk.annotations.label_set import LabelSet
 from lmk.annotations.reading import require_even, warn_of_notes
+from lmk.annotations.upside_down import UPSIDE_DOWN, is_upside_down
 from lmk.annotations.writing import write_labels
 from lmk.errors import first_of, require, warn
 
@@ -21,6 +22,8 @@ def convert(
     to_tps = output_format(target) == ".tps"
     found = read(keep_all=to_tps and not skip_uneven)
     require_even(found, skip_uneven)
+    if found.is_table and not found.y_up and output_format(target) != ".csv":  # other formats say which way y points
+        require(not is_upside_down(found.labels.images, found.labels.points), f"{source}: {UPSIDE_DOWN}")
     if found.faulty:
         warn(first_of(found.faulty))
     warn_of_notes(found)

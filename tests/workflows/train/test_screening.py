@@ -3,8 +3,10 @@ import warnings
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import lmk
+from lmk.cli.main import main
 from lmk.errors import LmkWarning
 from lmk.workflows.train.screening import screened
 from tests.support.specimens import specimens
@@ -50,6 +52,19 @@ def test_so_do_the_labels_of_one_file_among_several_or_of_the_test_set():
         told(upside_down(specimens(24, 0), slice(16, None)))
     with pytest.raises(lmk.LmkError, match=r"test set: .* only upside down"):
         told(specimens(10, 0), {"test": upside_down(specimens(10, 1))})
+
+
+def test_and_converting_such_a_table_to_a_format_that_says_which_way_y_points(tmp_path, capsys):
+    data = specimens(8, 0)
+    rows = [",".join(["image", *(f"{axis}{k + 1}" for k in range(data.points.shape[1]) for axis in "xy")])]
+    for number, (image, points) in enumerate(zip(data.images, upside_down(data).points, strict=True)):
+        Image.fromarray(image).save(tmp_path / f"{number}.png")
+        rows.append(",".join([f"{number}.png", *map(str, points.flatten().tolist())]))
+    (tmp_path / "a.csv").write_text("\n".join(rows))
+    command = ["convert", str(tmp_path / "a.csv"), str(tmp_path / "a.json")]
+    assert main(command) != 0 and "--y-up" in capsys.readouterr().err and not (tmp_path / "a.json").exists()
+    assert main([*command, "--y-up"]) == 0
+    assert (lmk.read_annotations(tmp_path / "a.json").points - data.points).abs().max() < 1.01
 
 
 def test_a_fixed_background_where_flipped_points_would_fall_is_no_evidence():
