@@ -8,7 +8,7 @@ import torch
 
 import lmk
 from lmk.datasets import synthetic
-from lmk.heatmap.random_backbone import write_random_resnet
+from lmk.heatmap.random_networks import random_networks
 from lmk_runtime.core import LIBRARY
 from tests.support.samples import QUICK, QUICK_FINETUNE, QUICK_HYBRID, QUICK_PRUNING, ROOT, write_folder
 from tests.support.specimens import QUICK_DEEP
@@ -95,9 +95,8 @@ def finetuned_model(neural_model, faces):
 
 @pytest.fixture(scope="session")
 def quick_deep(tmp_path_factory):
-    """Overrides for model=deep, with a backbone that needs no download."""
-    write_random_resnet(path := tmp_path_factory.mktemp("backbone") / "tiny.safetensors")
-    return [*QUICK_DEEP, f"model.heatmap.backbone='{path}'"]
+    """Overrides for model=deep, with networks that need no download."""
+    return [*QUICK_DEEP, *random_networks(tmp_path_factory.mktemp("networks"))]
 
 
 @pytest.fixture(scope="session")

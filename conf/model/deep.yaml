@@ -3,15 +3,16 @@ name: deep
 any_pose: null  # if the specimens are not lined up
 heatmap:
   backbone: timm/resnet18.a1_in1k
+  transformer: facebook/dinov2-small
   resolution: 288
-  views: 500
+  views: 400
   views_per_image: 50
   samples: 800
   jitter: {shift: 0.05, scale: 0.1, rotation: 12, shear: 0.04}
   elastic_deformation: 0.014
   gamma: 0.4
   width: 256
-  steps: 10000
+  steps: 6000
   batch_size: 512
   lr: 0.004
   weight_decay: 0.05

@@ -1,25 +1,20 @@
 """The frozen backbone: the first three stages of torchvision's ResNet, with batch normalisation folded in."""
 
-from pathlib import Path
-
-import safetensors.torch
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_weights
 
-from lmk.errors import LmkError, require
+from lmk.errors import require
+from lmk.heatmap.pretrained import pretrained
 from lmk.training.run import Tensors, under
 
 STRIDES = 4, 8, 16
 _STAGES = "layer1", "layer2", "layer3"
-_WEIGHTS_FILE = "model.safetensors"
-_IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _EPSILON, _NORM_TENSORS = 1e-5, ("running_mean", "running_var", "weight", "bias")
 
 
 class Backbone(nn.Module):
-    """From grey images to feature maps at ``STRIDES``.
+    """From normalised images to feature maps at ``STRIDES``.
 
     Args:
         tensors: a ``weight`` and a ``bias`` for each convolution, under torchvision's names.
@@ -41,9 +36,8 @@ class Backbone(nn.Module):
             require(len(blocks), f"it lacks {stage}")
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        """``(N, C, S / stride, S / stride)`` each, from ``(N, S, S)`` values between 0 and 1."""
-        colours = [(images - mean) / spread for mean, spread in zip(_IMAGENET_MEAN, _IMAGENET_DEVIATION, strict=True)]
-        maps = [functional.max_pool2d(self.conv1(torch.stack(colours, 3).permute(0, 3, 1, 2)).relu_(), 3, 2, 1)]
+        """``(N, C, S / stride, S / stride)`` each, from ``(N, 3, S, S)``."""
+        maps = [functional.max_pool2d(self.conv1(images).relu_(), 3, 2, 1)]
         for stage in _STAGES:
             maps.append(self.get_submodule(stage)(maps[-1]))
         return maps[1:]
@@ -57,37 +51,12 @@ def _convolution(tensors: Tensors, name: str, stride: int) -> nn.Conv2d:
 
 
 def pretrained_backbone(source: str) -> Backbone:
-    """From a file or folder, or else by name from the Hub, in the layout that timm and torchvision share."""
-    path = Path(source).expanduser()
-    path = path / _WEIGHTS_FILE if path.is_dir() else path
-    if not path.is_file():
-        require(path.suffix != ".safetensors", f"model.heatmap.backbone={source}: no such file")
-        path = _downloaded(source)
-    try:
-        weights = safetensors.torch.load_file(path)
-        require("layer1.0.conv3.weight" not in weights, "it has bottleneck blocks")
-        return Backbone(_folded(weights))
-    except (safetensors.SafetensorError, KeyError, LmkError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise LmkError(f"model.heatmap.backbone={source}: not a ResNet-18 or -34 in safetensors ({cause})") from error
-
-
-def _downloaded(name: str) -> Path:
-    """A copy in the cache is used without asking the network."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    try:
-        cached = try_to_load_from_cache(name, _WEIGHTS_FILE)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(name, _WEIGHTS_FILE))
-    except Exception as error:  # the Hub's client passes on the errors of whichever HTTP library it uses
-        raise LmkError(
-            f"model=deep needs the backbone {name}, and could not download it from the Hugging Face Hub "
-            f"({type(error).__name__}); go online once, or fetch its {_WEIGHTS_FILE} elsewhere and give "
-            "model.heatmap.backbone=FILE"
-        ) from error
+    """From weights in the layout that timm and torchvision share."""
+    return pretrained("model.heatmap.backbone", source, "a ResNet-18 or -34", lambda each: Backbone(_folded(each)))
 
 
 def _folded(weights: Tensors) -> Tensors:
+    require("layer1.0.conv3.weight" not in weights, "it has bottleneck blocks")
     folded: Tensors = {}
     for name in (key.removesuffix(".weight") for key, each in weights.items() if each.ndim == 4):
         norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")

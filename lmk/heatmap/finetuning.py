@@ -32,8 +32,8 @@ def finetune_backbone(
         draw: gives a view's pixels, ``(P, 2)`` places in it, and its ``(K, 2)`` shape.
         loss: of ``(B, K, 4)`` outputs, and the offsets to the landmarks in radii.
     """
-    tuned = copy.deepcopy(network).requires_grad_()
-    kernels, head = list(tuned.backbone.parameters()), list(tuned.head.parameters())
+    tuned = copy.deepcopy(network)
+    kernels, head = (list(each.requires_grad_().parameters()) for each in (tuned.backbone, tuned.head))
     groups: list[dict[str, Any]] = [{"params": kernels, "lr": _BACKBONE_LR}, {"params": head}]
 
     def batches() -> Iterator[Step]:

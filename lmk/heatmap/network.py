@@ -8,9 +8,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lmk.errors import require
-from lmk.features.framing import MAX_CROP, Crop
+from lmk.features.crops import pyramid
+from lmk.features.framing import MAX_CROP, MAX_LEVEL, Crop
 from lmk.heatmap.backbone import Backbone
-from lmk.heatmap.hypercolumns import Hypercolumns
+from lmk.heatmap.context import Context, focus
+from lmk.heatmap.hypercolumns import Hypercolumns, sampled
+from lmk.heatmap.pretrained import normalised
+from lmk.heatmap.shape_prior import ShapePrior
+from lmk.heatmap.transformer import Transformer
 from lmk.training.run import Tensors, under
 
 OUTPUTS = 4  # for each landmark: the heat's logit, the offset to it in radii, and that offset's log error
@@ -18,9 +23,11 @@ CANDIDATES = 8
 _GRID_STEP, _MOST_CELLS = 0.8, 128  # radii; along a side
 _VOTERS, _VOTING_REACH, _VOTING_ROUNDS = 7, 0.7, 2  # along a side; radii
 _PLACES_AT_ONCE = 4096
+_HOTTEST = 64
+_OWN_WEIGHT, _CONTEXT_WEIGHT = 0.8, 1.2  # on the two logarithms of a place's heat
 
 
-class Peaks(NamedTuple):
+class Candidates(NamedTuple):
     places: Tensor  # (K, C, 2), best first
     log_heat: Tensor  # (K, C)
 
@@ -37,14 +44,17 @@ class HeatmapNetwork(nn.Module):
     Args:
         side: of the backbone's input, in pixels.
         radius: of a landmark's peak.
-        tensors: each source's ``mean_N`` and ``projection_N``, and those of the ``head`` once it is trained.
+        tensors: each source's ``mean_N`` and ``projection_N``, and those of each part that it has so far.
     """
 
     def __init__(self, backbone: Backbone, crop: Crop, side: int, radius: float, tensors: Tensors) -> None:
         super().__init__()
         require(side in range(16, MAX_CROP + 1, 16) and 0 < radius < math.inf, "its heat maps' sizes are out of range")
         self.backbone, self.crop, self.side, self.radius = backbone, crop, side, radius
-        self.head = head_of(under("head.", tensors)) if tensors else nn.Sequential()
+        self.head = head_of(own) if (own := under("head.", tensors)) else nn.Sequential()
+        self.transformer = Transformer(own) if (own := under("transformer.", tensors)) else None
+        self.context = Context(own) if (own := under("context.", tensors)) else None
+        self.prior = ShapePrior(own) if (own := under("prior.", tensors)) else None
         for name in filter(str.isidentifier, tensors):
             self.register_buffer(name, tensors[name])
 
@@ -57,27 +67,44 @@ class HeatmapNetwork(nn.Module):
         return cls(backbone, crop, description["side"], description["radius"], tensors)
 
     def see(self, pixels: Tensor) -> Hypercolumns:
-        return Hypercolumns.of(pixels, self.crop, self.radius, self.backbone, self.side)
+        """Of a ``(size, size)`` int16 crop."""
+        levels, maps = pyramid(pixels[None], MAX_LEVEL + 1), self.backbone(normalised(pixels, self.side))
+        tokens = None if self.transformer is None else self._projected(self.transformer(pixels), "tokens").float()
+        return Hypercolumns(self.crop, self.radius, levels, [each.float() for each in maps], tokens)
 
     def inputs(self, seen: Hypercolumns, places: Tensor) -> Tensor:
         """``(P, D)``: the hypercolumns, projected."""
-        sources, part = enumerate(seen.at(places)), self.get_buffer
-        return torch.cat([(each - part(f"mean_{n}")) @ part(f"projection_{n}") for n, each in sources], 1)
+        sources = [self._projected(each, number) for number, each in enumerate(seen.at(places))]
+        if seen.tokens is not None:
+            sources.append(sampled(seen.tokens.permute(2, 0, 1), places * (2 / self.crop.extent)))
+        return torch.cat(sources, 1)
+
+    def _projected(self, values: Tensor, source: int | str) -> Tensor:
+        return (values - self.get_buffer(f"mean_{source}")) @ self.get_buffer(f"projection_{source}")
 
     def forward(self, seen: Hypercolumns, places: Tensor) -> Tensor:
         """``(P, K, 4)``, at ``(P, 2)`` places."""
         return torch.cat([self.head(self.inputs(seen, some)) for some in places.split(_PLACES_AT_ONCE)])
 
-    def peaks(self, seen: Hypercolumns) -> Peaks:
-        """The local maxima of each landmark's heat map, each moved to where it votes."""
+    def candidates(self, seen: Hypercolumns) -> tuple[Candidates, Candidates, Tensor]:
+        """Each heat map's local maxima and its hottest places, moved to where they vote, and the context's focus."""
         cells = min(max(round(self.crop.extent / (_GRID_STEP * self.radius)), CANDIDATES), _MOST_CELLS)
         grid = _lattice(self.crop.extent / 2, cells, seen.maps[0].device)
         outputs = self(seen, grid).transpose(0, 1)
-        maps = outputs[..., 0].unflatten(1, (cells, cells))
-        highest = maps.masked_fill(maps < functional.max_pool2d(maps, 3, 1, 1), -torch.inf)
-        logits, chosen = highest.flatten(1).topk(CANDIDATES)
-        offsets = outputs[..., 1:3].gather(1, chosen[..., None].expand(-1, -1, 2))
-        return Peaks(grid[chosen] + offsets * self.radius, functional.logsigmoid(logits))
+        log_heat, sharpness = functional.logsigmoid(outputs[..., 0]), outputs.new_ones(len(outputs))
+        if self.context is not None and seen.tokens is not None:
+            coarse = self.context(seen.tokens[None])[0]
+            logits, sharpness = sampled(coarse, grid * (2 / self.crop.extent), "bicubic").T, focus(coarse)
+            log_heat = _OWN_WEIGHT * log_heat + _CONTEXT_WEIGHT * (logits - logits.amax(1, keepdim=True))
+        highest = functional.max_pool2d(log_heat.unflatten(1, (cells, cells)), 3, 1, 1).flatten(1)
+
+        def best(log_heat: Tensor, count: int) -> Candidates:
+            log_heat, chosen = log_heat.topk(count)
+            offsets = outputs[..., 1:3].gather(1, chosen[..., None].expand(-1, -1, 2))
+            return Candidates(grid[chosen] + offsets * self.radius, log_heat)
+
+        maxima = log_heat.masked_fill(log_heat < highest, -torch.inf)
+        return best(maxima, CANDIDATES), best(log_heat, _HOTTEST), sharpness
 
     def vote(self, seen: Hypercolumns, places: Tensor) -> Votes:
         """Regression voting: the places around each of ``(K, 2)`` say where it is, the surer ones louder."""

@@ -25,4 +25,5 @@ class HeatmapSettings:
     dropout: Annotated[float, Within(0, 0.9)]
     noise: Annotated[float, Within(0, 2)]
     visibility_threshold: Share  # a landmark whose heat stays below this is hidden
+    transformer: str | None = None  # a DINOv2, given as the backbone is
     finetuning_steps: int | None = None  # of the backbone too. None: some with CUDA, and otherwise none

@@ -14,15 +14,20 @@ from lmk.augment.image_cache import ImageCache
 from lmk.augment.photometric import Photometric
 from lmk.augment.renderer import Renderer
 from lmk.augment.transfers import upload
-from lmk.backend import eigh
+from lmk.backend import eigh, fast_products
+from lmk.errors import warn
 from lmk.features.constants import WHITE
 from lmk.features.framing import Crop
 from lmk.geometry import box_side
 from lmk.heatmap.backbone import Backbone
+from lmk.heatmap.context import Context, train_context
 from lmk.heatmap.finetuning import GPU_STEPS, finetune_backbone
 from lmk.heatmap.hypercolumns import Hypercolumns
 from lmk.heatmap.network import OUTPUTS, HeatmapNetwork, head_of
+from lmk.heatmap.pretrained import NotDownloaded
 from lmk.heatmap.settings import HeatmapSettings
+from lmk.heatmap.shape_prior import ShapePrior
+from lmk.heatmap.transformer import Transformer, pretrained_transformer
 from lmk.heatmap.views import warped
 from lmk.progress import Progress
 from lmk.training.descent import Step, adamw, descend, lr_schedule
@@ -37,6 +42,8 @@ _PEAK_DEVIATION, _VOTING_RANGE = 0.5, 1.5  # radii
 _SPREADS = 0.25, 0.5, 1.0  # radii, of the places that are drawn around landmarks
 _NEAR_SHARE, _USUAL_SHARE = 0.65, 0.1  # of the places: at the landmarks, and where other instances have theirs
 _DIMENSIONS = 64, 64, 96, 64, 64, 64, 64  # kept of each source
+_TOKEN_DIMENSIONS, _MOST_TOKENS = 224, 26  # kept; along a side
+_CONTEXT_SHARE = 0.3  # its steps, beside the head's
 _PROJECTION_VIEWS = 24
 _GREY_NOISE, _CONTRAST = 0.015, 0.15
 _MOST_SIDE = 2.2  # resolutions
@@ -45,7 +52,7 @@ _WARM_UP = 0.08
 _OFFSET_WEIGHT, _ERROR_WEIGHT = 2.0, 0.1
 _INITIAL_OUTPUTS = -4.0, 0.0, 0.0, -1.5
 _RANDOM_ROWS = 8192  # noise and dropout are drawn once, since drawing them costs more than a step
-_SAMPLES_SHARE, _CROPS_SHARE = 0.2, 0.15  # of the memory
+_SAMPLES_SHARE, _TOKENS_SHARE, _CROPS_SHARE = 0.2, 0.1, 0.15  # of the memory
 
 
 class _Samples(NamedTuple):
@@ -53,6 +60,7 @@ class _Samples(NamedTuple):
     places: Tensor  # (V, P, 2)
     shapes: Tensor  # (V, K, 2), NaN where a landmark is hidden
     rows: Tensor  # (V,), on the CPU: each view's instance
+    tokens: Tensor  # (T, G, G, C) float16, of as many of the first views as there is room for
 
 
 def specimen_size(examples: Examples) -> float:
@@ -76,13 +84,28 @@ def train_heatmaps(
     network = HeatmapNetwork(backbone.to(run.device), crop, side, radius, {})
 
     def fit() -> Tensors:
+        network.transformer = _transformer(settings.transformer, min(side // 16, _MOST_TOKENS), run)
         samples = _collect(network, replace(examples, object_size=size), settings, generator, run)
-        head = _initial_head(samples.inputs.shape[2], settings.width, len(examples.mean), generator, run.device)
-        first, views = round(_FIRST_SHARE * settings.steps), torch.arange(len(samples.rows))
-        _optimise(head, samples, views[torch.isin(samples.rows, trained_on)], range(first), settings, generator, run)
-        early = {name: each.clone() for name, each in head.state_dict(prefix="early.head.").items()}
-        _optimise(head, samples, views, range(first, settings.steps), settings, generator, run)
-        return dict(network.named_buffers(recurse=False)) | head.state_dict(prefix="head.") | early
+        landmarks, views = len(examples.mean), torch.arange(len(samples.rows))
+        trained = nn.ModuleDict(
+            {"head": _initial_head(samples.inputs.shape[2], settings.width, landmarks, generator, run.device)}
+        )
+        if network.transformer is not None:
+            trained["context"] = context = Context.initial(samples.tokens.shape[3], landmarks, generator, run.device)
+
+        def cycle(views: Tensor, steps: range) -> Tensors:
+            _optimise(trained["head"], samples, views, steps, settings, generator, run)
+            if len(with_tokens := views[views < len(samples.tokens)]):
+                shapes, count = samples.shapes * (2 * radius / crop.extent), math.ceil(_CONTEXT_SHARE * len(steps))
+                train_context(context, samples.tokens, shapes, with_tokens, count, generator, run)
+            instances = len(samples.rows[views].unique())
+            trained["prior"] = ShapePrior.learn(samples.shapes[upload(views, run.device)] * radius, instances, size)
+            return {name: each.clone() for name, each in trained.state_dict().items()}
+
+        first = round(_FIRST_SHARE * settings.steps)
+        early = cycle(views[torch.isin(samples.rows, trained_on)], range(first))
+        frozen = {name: each for name, each in network.state_dict().items() if not name.startswith("backbone.")}
+        return frozen | cycle(views, range(first, settings.steps)) | {f"early.{name}": early[name] for name in early}
 
     with run.computing():
         tensors = run.checkpointed("heatmaps", generator, fit)
@@ -106,6 +129,14 @@ def train_heatmaps(
     return first, final
 
 
+def _transformer(source: str | None, tokens: int, run: Run) -> Transformer | None:
+    try:
+        return pretrained_transformer(source, tokens).to(run.device) if source else None
+    except NotDownloaded as error:
+        warn(f"{error}. It goes on without that network, which matters where specimens differ much")
+        return None
+
+
 class _Views:
     """The first views are the instances as they are. The others are augmented, and take the instances in turn."""
 
@@ -125,7 +156,7 @@ class _Views:
         self._frames = draw_frames(
             examples, examples.size, settings.jitter, torch.ones(views), generator, scatter=False
         )
-        affordable = int(_SAMPLES_SHARE * run.memory / (2 * sum(_DIMENSIONS) * views))
+        affordable = int(_SAMPLES_SHARE * run.memory / (2 * (sum(_DIMENSIONS) + _TOKEN_DIMENSIONS) * views))
         self.places_each, self.rows = max(min(settings.samples, affordable), 16), torch.arange(views) % len(everyone)
         self._known = examples.labelled(examples.shapes).isfinite()
 
@@ -158,21 +189,32 @@ def _collect(
 
     def view(number: int) -> tuple[Hypercolumns, Tensor, Tensor]:
         pixels, places, shape = source[number]
-        return network.see(pixels), places, shape
+        with fast_products(device):
+            return network.see(pixels), places, shape
 
     numbers = torch.randperm(views, generator=generator)
+    if network.transformer is not None:
+        with fast_products(device):
+            tokens = [network.transformer(source[number][0]) for number in numbers[:_PROJECTION_VIEWS].tolist()]
+        _add_projection(network, "tokens", torch.cat(tokens).flatten(0, 1).float(), _TOKEN_DIMENSIONS)
     first = [view(number) for number in numbers[:_PROJECTION_VIEWS].tolist()]
-    _add_projections(network, [torch.cat(each) for each in zip(*(seen.at(at) for seen, at, _ in first), strict=True)])
+    for number, values in enumerate(zip(*(seen.at(at) for seen, at, _ in first), strict=True)):
+        _add_projection(network, number, torch.cat(values), _DIMENSIONS[number])
+    grid = torch.Size([0]) if (some := first[0][0].tokens) is None else some.shape
+    affordable = min(int(_TOKENS_SHARE * run.memory / (2 * grid.numel())), views) if grid.numel() else 0
     width = network.inputs(*first[0][:2]).shape[1]
     samples = _Samples(
         torch.empty(views, places_each, width, dtype=torch.float16, device=device),
         torch.empty(views, places_each, 2, device=device),
         torch.empty(views, *examples.mean.shape, device=device),
         rows[numbers],
+        torch.empty(affordable, *grid, dtype=torch.float16, device=device),
     )
     for done, number in enumerate(numbers.tolist()):
         seen, samples.places[done], samples.shapes[done] = first.pop(0) if first else view(number)
         samples.inputs[done] = network.inputs(seen, samples.places[done])
+        if seen.tokens is not None and done < affordable:
+            samples.tokens[done] = seen.tokens
         run.observer(Progress("running the backbone", done + 1, views))
     return samples._replace(places=samples.places / network.radius, shapes=samples.shapes / network.radius)
 
@@ -189,16 +231,15 @@ def _places(
     return torch.cat([around, (torch.rand(count - near - usual, 2, generator=generator) - 0.5) * extent])
 
 
-def _add_projections(network: HeatmapNetwork, sources: list[Tensor]) -> None:
+def _add_projection(network: HeatmapNetwork, source: int | str, values: Tensor, most: int) -> None:
     """PCA, half whitened: full whitening would raise the noise in the weak axes."""
-    for number, (values, most) in enumerate(zip(sources, _DIMENSIONS, strict=True)):
-        centred = values - values.mean(0)
-        covariance = (centred.T @ centred / len(values)).cpu().double()
-        variances, axes = eigh(covariance + 1e-9 * torch.eye(len(covariance)))
-        variances, axes = variances[-most:].clamp(min=1e-9), axes[:, -most:]
-        projection = axes / variances**0.25 / variances.sqrt().mean().sqrt()
-        network.register_buffer(f"mean_{number}", values.mean(0))
-        network.register_buffer(f"projection_{number}", upload(projection.float().contiguous(), values.device))
+    centred = values - values.mean(0)
+    covariance = (centred.T @ centred / len(values)).cpu().double()
+    variances, axes = eigh(covariance + 1e-9 * torch.eye(len(covariance)))
+    variances, axes = variances[-most:].clamp(min=1e-9), axes[:, -most:]
+    projection = axes / variances**0.25 / variances.sqrt().mean().sqrt()
+    network.register_buffer(f"mean_{source}", values.mean(0))
+    network.register_buffer(f"projection_{source}", upload(projection.float().contiguous(), values.device))
 
 
 def _initial_head(
@@ -238,7 +279,7 @@ def _optimise(
             yield Step(lr_schedule((done + 0.5) / len(steps), _WARM_UP), [inputs], [offsets])
             run.observer(Progress("training heat maps", step + 1, settings.steps))
 
-    descend("training heat maps", head, _loss, [optimizer], batches(), run.batcher)
+    descend("training heat maps", head, _loss, [optimizer], batches(), run.batcher, mixed_precision=True)
 
 
 def _loss(outputs: Tensor, offsets: Tensor) -> Tensor:
@@ -247,6 +288,7 @@ def _loss(outputs: Tensor, offsets: Tensor) -> Tensor:
     Args:
         offsets: ``(B, K, 2)`` to the landmarks, in radii. A hidden one's are NaN, and it has no heat anywhere.
     """
+    outputs = outputs.float()
     squares = offsets.square().sum(2).nan_to_num(torch.inf)
     heat = (-squares / (2 * _PEAK_DEVIATION**2)).clamp(min=-30).exp()  # subnormal numbers are slow
     voting, log_errors = squares < _VOTING_RANGE**2, outputs[..., 3].clamp(-6, 6)

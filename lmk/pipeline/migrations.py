@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+import torch
+
 from lmk.errors import require
 from lmk.registry import BUILT_IN_NAMES
 from lmk.renamed_keys import with_current_keys
@@ -76,5 +78,5 @@ def _cascade(structure: dict[str, Any], tensors: Tensors) -> tuple[dict[str, Any
 
 
 def _deep(description: dict[str, Any], tensors: Tensors) -> tuple[dict[str, Any], Tensors]:
-    refiner = _cascade(description["refiner"], {})[0]
-    return {"type": "deep", **description, "refiner": refiner}, from_heatmap_names(tensors)
+    refiner, no_veto = _cascade(description["refiner"], {})[0], {"least_confidence": torch.zeros(())}
+    return {"type": "deep", **description, "refiner": refiner}, from_heatmap_names(tensors) | no_veto

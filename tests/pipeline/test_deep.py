@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import lmk
-from lmk.heatmap.network import Peaks
+from lmk.errors import LmkWarning
 from tests.support.specimens import specimens
 
 
@@ -34,17 +34,33 @@ def test_a_labelled_point_that_it_hides_is_missed_and_not_guessed(model):
 
 def test_the_tree_prefers_a_peak_that_fits_the_others_to_a_hotter_one(model):
     model, data = copy.deepcopy(model), specimens(1, 2)
-    real = model.method.network.peaks
+    real = model.method.network.candidates
 
     def with_a_false_peak(seen):
-        places, log_heat = real(seen)
-        places[0, 1], log_heat[0, 1] = places[0, 0], -1
-        places[0, 0], log_heat[0, 0] = places[0, 0] + torch.tensor([0.2, 0]), 0
-        return Peaks(places, log_heat)
+        *both, focus = real(seen)
+        for places, log_heat in both:
+            places[0, 1], log_heat[0, 1] = places[0, 0], log_heat[0, 0] - 0.5
+            places[0, 0] += torch.tensor([0.2, 0])
+        return *both, focus
 
-    model.method.network.peaks = with_a_false_peak
+    model.method.network.candidates = with_a_false_peak
     errors = {name: (each[0, 0, 0] - data.points[0, 0]).norm() for name, each in model.trace(data.images[0])[0].items()}
     assert errors["peaks"] > 15 and errors["tree"] < 3
+
+
+def test_its_file_gives_the_same_points(model, tmp_path):
+    image = specimens(1, 2).images[0]
+    model.save(tmp_path)
+    assert lmk.load(tmp_path, "cpu").predict(image)[0].points.equal(model.predict(image)[0].points)
+
+
+def test_without_the_transformer_it_warns_and_trains(quick_deep, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.warns(LmkWarning, match="could not download nobody/nothing.*goes on without"):
+        model = lmk.train(
+            specimens(8, 0), "deep", overrides=[*quick_deep[:-1], "model.heatmap.transformer=nobody/nothing"]
+        )
+    assert lmk.evaluate(model, specimens(4, 1)).mean_error < 2
 
 
 def test_it_finds_a_turned_specimen_when_asked(model):

@@ -56,7 +56,8 @@ class SimulatedDevice(TorchDispatchMode):
                 raise Violation(f"{func} on integers")
         copies = (here and (there or result_there)) or (there and not result_there)
         masks = operation in (aten.index, aten.index_put_) and any(t.dtype == torch.bool for t in tensors[1:])
-        waits = there and (operation in _SYNCHRONISING or masks or "linalg" in str(func).replace("linalg_vector", ""))
+        checks = "linalg" in str(func) and operation not in (aten.linalg_vector_norm, aten.linalg_inv_ex)
+        waits = there and (operation in _SYNCHRONISING or masks or checks)
         if self.no_host and (copies or waits):
             raise Violation(f"{func} {'copies between the host and the device' if copies else 'waits for the device'}")
         self.synchronisations += bool(copies or waits)

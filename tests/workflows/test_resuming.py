@@ -15,7 +15,7 @@ import torch
 import lmk
 from lmk.augment import row_store
 from lmk.cli.main import main
-from lmk.heatmap.random_backbone import write_random_resnet
+from lmk.heatmap.random_networks import write_random_resnet
 from lmk.locate.boosted.locator import BoostedLocator
 from lmk.renamed_keys import current_key
 from lmk.training import run as run_module

@@ -1,4 +1,4 @@
-"""``model=deep``: heat maps find the landmarks, the tree chooses among their peaks, and a cascade refines them."""
+"""``model=deep``: heat maps find the landmarks, priors on the shape settle them, and a cascade refines them."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
@@ -20,18 +20,21 @@ _LEAST_LOG_HEAT = -7.0  # what a landmark costs that shows nowhere
 _AGREEMENT = 1.5  # radii, beyond which the cascade's point counts for ever less
 _LEAST_HEAT = 0.01
 _FAINT = 0.1  # the heat at which a specimen, or a landmark that was never hidden, is as likely there as not
-BUFFERS = "mean", "spread", "edge_weights", "cascade_shares", "error_scales", "thresholds"
+_SHARP = 0.3  # radii: the spread of a landmark's posterior at which its median and the votes count alike
+_VETO = 12  # how steeply the score falls below the least confidence
+BUFFERS = "mean", "spread", "edge_weights", "cascade_shares", "error_scales", "thresholds", "least_confidence"
 
 
 class DeepStages(NamedTuple):
     """In pixels."""
 
     peaks: Tensor  # (N, K, C, 2), the hottest first
-    chosen: Tensor  # (N, K, 2): the tree's choice, after voting
+    chosen: Tensor  # (N, K, 2): the priors' choice, after voting
     cascade: Tensor  # (N, K, 2)
     heat: Tensor  # (N, K)
     errors: Tensor  # (N, K), of the votes
     scores: Tensor  # (N,), the cascade's
+    confidence: Tensor  # (N,) from 0 to 1: how clearly the heat maps show a specimen
 
 
 class DeepMethod(Method):
@@ -43,6 +46,7 @@ class DeepMethod(Method):
         cascade_shares: ``(K,)``: how much the cascade counts beside the votes.
         error_scales: ``(K,)``, which calibrate the expected errors.
         thresholds: ``(K,)``: with less heat, a landmark is hidden. It is 0 for one that never was in training.
+        least_confidence: a number, below which the heat maps overrule the cascade's score.
     """
 
     spread: Tensor
@@ -50,6 +54,7 @@ class DeepMethod(Method):
     cascade_shares: Tensor
     error_scales: Tensor
     thresholds: Tensor
+    least_confidence: Tensor
     part_type, exportable, memory_factor = "deep", False, 16
 
     def __init__(self, network: HeatmapNetwork, refiner: CascadeMethod, tree: Tree, tensors: Tensors) -> None:
@@ -70,7 +75,7 @@ class DeepMethod(Method):
         network = HeatmapNetwork.build(description["network"], under("network.", tensors))
         refiner = CascadeMethod.build(description["refiner"], under("refiner.cascade.", tensors))
         tree, count = Tree(tuple(map(tuple, description["edges"]))), len(refiner.mean)
-        shapes = [(count, 2), (count,), (count - 1, 4), (count,), (count,), (count,)]
+        shapes = [(count, 2), (count,), (count - 1, 4), (count,), (count,), (count,), ()]
         matching = [tensors[name].shape for name in BUFFERS] == shapes and len(tree.edges) == count - 1
         require(matching, "its tree does not match its landmarks")
         method = cls(network, refiner, tree, tensors)
@@ -81,11 +86,12 @@ class DeepMethod(Method):
 
     def stages(self, images: ImageBatch, boxes: Tensor) -> DeepStages:
         found = [self._search(pixels) for pixels in images.crops(self.view, boxes)]
-        peaks, chosen, heat, errors = map(torch.stack, zip(*found, strict=True))
+        peaks, chosen, heat, errors, focus = map(torch.stack, zip(*found, strict=True))
         to_image = box_to_image(boxes)
         peaks, chosen = transform(to_image, peaks.flatten(1, 2)).reshape(peaks.shape), transform(to_image, chosen)
         refined = self.refiner.refine(images, chosen, boxes)
-        return DeepStages(peaks, chosen, refined.shapes, heat, errors * box_side(boxes)[:, None], refined.scores)
+        errors, confidence = errors * box_side(boxes)[:, None], self._of_shown(heat, heat) * self._of_shown(focus, heat)
+        return DeepStages(peaks, chosen, refined.shapes, heat, errors, refined.scores, confidence)
 
     def merged(self, stages: DeepStages, boxes: Tensor) -> ScoredShapes:
         """The votes and the cascade err differently, so a mean of the two beats either. Hidden points have guesses."""
@@ -93,9 +99,8 @@ class DeepMethod(Method):
         apart, radius = gaps.norm(dim=2), self.network.radius * box_side(boxes)[:, None]
         shares = self.cascade_shares / (1 + (apart / (_AGREEMENT * radius)) ** 4)
         errors = (stages.errors + self.cascade_shares * apart / 2) / stages.heat.clamp(min=_LEAST_HEAT).sqrt()
-        shown = stages.heat >= self.thresholds
-        heat = (stages.heat * shown).sum(1) / shown.sum(1).clamp(min=1)
-        scores = pooled(_half_at(heat, _FAINT), stages.scores)
+        veto = 1 / (1 + (self.least_confidence / stages.confidence.clamp(min=1e-9)) ** _VETO)
+        scores = pooled(_half_at(self._of_shown(stages.heat, stages.heat), _FAINT).minimum(veto), stages.scores)
         visibility = _half_at(stages.heat, self.thresholds.where(self.thresholds > 0, _FAINT))
         return ScoredShapes.of(stages.chosen + shares[..., None] * gaps, scores, errors * self.error_scales, visibility)
 
@@ -123,15 +128,26 @@ class DeepMethod(Method):
     def aligns(self) -> bool:
         return self.refiner.aligns()
 
+    def _of_shown(self, values: Tensor, heat: Tensor) -> Tensor:
+        """``(N,)``: the mean of ``(N, K)`` values, without the hidden landmarks'."""
+        shown = heat >= self.thresholds
+        return (values * shown).sum(1) / shown.sum(1).clamp(min=1)
+
     def _search(self, pixels: Tensor) -> tuple[Tensor, ...]:
         """The mean shape is a candidate too, so that a hidden landmark need not drag its neighbours to a false peak."""
         seen = self.network.see(pixels)
-        peaks, log_heat = self.network.peaks(seen)
+        (peaks, log_heat), hottest, focus = self.network.candidates(seen)
         places = torch.cat([peaks, self.mean[:, None]], 1)
         unary = torch.nn.functional.pad(log_heat, [0, 1], value=-torch.inf).clamp(min=_LEAST_LOG_HEAT)
         unary = unary - ((places - self.mean[:, None]).norm(dim=2) / self.spread[:, None]).square() / 2
         choice = infer(self.tree, unary[None], places[None], self.edge_weights, False).choice
-        return peaks, *self.network.vote(seen, pick(places[None], choice)[0])
+        chosen = pick(places[None], choice)[0]
+        if self.network.prior is None:  # in the files of formats 1 and 2
+            return peaks, *self.network.vote(seen, chosen), focus
+        medians, spreads = self.network.prior(*hottest, chosen)
+        votes = self.network.vote(seen, medians)  # more precise, but they slide to the nearest peak
+        shares = 1 / (1 + (spreads / (_SHARP * self.network.radius)) ** 2)
+        return peaks, medians.lerp(votes.places, shares[:, None]), votes.heat, votes.errors.hypot(spreads), focus
 
 
 def _half_at(heat: Tensor, threshold: Tensor | float) -> Tensor:

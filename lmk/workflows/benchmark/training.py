@@ -11,7 +11,7 @@ from lmk.backend import first_line
 from lmk.datasets import synthetic
 from lmk.errors import require
 from lmk.geometry import box_to_image, invert, transform
-from lmk.heatmap.random_backbone import write_random_resnet
+from lmk.heatmap.random_networks import random_networks
 from lmk.pipeline.landmarker import Landmarker
 from lmk.workflows.benchmark.machine import measured_once
 from lmk.workflows.train.training import train
@@ -58,8 +58,7 @@ def time_training(kind: str, device: torch.device) -> dict[str, Any]:
     data, test, models = synthetic.generate(TRAINING_FACES, 1), synthetic.generate(TEST_FACES, 2), list[Landmarker]()
     try:
         with TemporaryDirectory() as folder:
-            write_random_resnet(Path(folder, "model.safetensors"))
-            options = KINDS[kind] + [f"model.heatmap.backbone='{Path(folder).as_posix()}'"] * (kind == "deep")
+            options = KINDS[kind] + random_networks(Path(folder)) * (kind == "deep")
             cost = measured_once(lambda: models.append(train(data, kind, device=device, overrides=options)), device)
         points = torch.cat([found.points for found in models[0].predict(test.images, test.boxes)])
         require(points.isfinite().all(), "its points are not finite")

@@ -24,6 +24,7 @@ _LEAST_SPREAD, _LEAST_EDGE_SPREAD, _EDGE_STRETCH = 0.2, 0.04, 0.15  # of the spe
 _TRUSTED_FROM = 150  # with this many validation labels, a landmark's own errors count as much as the common ones
 _SHARPNESS = 4  # the two parts' errors are correlated, so the better one deserves more than by inverse variances
 _OPTIMISM = 0.5  # the cascade was tuned on the validation fold, so a single instance there understates its error
+_UNSURE, _MOST_ASKED = 0.35, 0.12  # the least confidence: as a share of the held-out median, and at most
 _ALIKE = 1.5  # the factor within which the whole model's error and the cascade's count as alike
 
 
@@ -50,6 +51,7 @@ def train_deep(
         stages = stages._replace(cascade=upload(cascade_stages[-1].points, run.device))  # which had not seen them
         voted, regressed = (_typical((each - truth).norm(dim=2)) for each in (stages.chosen, stages.cascade))
         method.cascade_shares = 1 / (1 + (regressed * (1 + _OPTIMISM / len(rows)) / voted) ** _SHARPNESS)
+        method.least_confidence = (_UNSURE * stages.confidence.median()).clamp(max=_MOST_ASKED)
         merged = method.merged(stages, boxes)
         method.error_scales = log_scales(examples.errors(merged.shapes, truth), merged.errors).exp()
     method.network = final
@@ -85,6 +87,7 @@ def _priors(examples: Examples, tree: Tree, settings: HeatmapSettings) -> Tensor
         "cascade_shares": ones / 2,
         "error_scales": ones,
         "thresholds": hides * settings.visibility_threshold,
+        "least_confidence": torch.zeros(()),
     }
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from lmk.annotations.annotations import Annotations
 from lmk.geometry import box_side, box_to_image, transform
+from lmk.io.images import ImageLike
 from lmk.metrics import LOCATOR, WHOLE_IMAGE, is_fraction
 from lmk.pipeline.landmarker import Landmarker
 from lmk.training.examples import Examples
@@ -82,11 +84,13 @@ def familiar(model: Landmarker, data: Annotations) -> dict[str, Any] | None:
     return {"most_error": _rounded(float(most)), "whole_images": data.boxes is None}
 
 
-def _are_frames(data: Annotations) -> bool:
+def named_as_frames(images: Sequence[ImageLike]) -> bool:
     """Frames that were picked far apart make no sequence, but their names, as labelling tools give them, still tell."""
-    pairs = zip(data.images, data.details, strict=True)
-    frames = sum(bool(each.video_frame or (is_path(image) and _FRAME.search(str(image)))) for image, each in pairs)
-    return 2 * frames > len(data)
+    return 2 * sum(bool(is_path(image) and _FRAME.search(str(image))) for image in images) > len(images)
+
+
+def _are_frames(data: Annotations) -> bool:
+    return named_as_frames(data.images) or 2 * sum(bool(each.video_frame) for each in data.details) > len(data)
 
 
 def _is_poor(error: float, data: Annotations, examples: Examples) -> bool:

@@ -19,26 +19,28 @@ from lmk.training.run import Run
 from lmk.workflows.config.composition import compose_config
 from lmk.workflows.config.settings import TrainJob, model_settings, read_job
 from lmk.workflows.train.deep import DeepSettings
+from lmk.workflows.train.expectation import named_as_frames
 from lmk.workflows.train.trainers import AutoSettings, Trained, model_kinds
 
 
 class _Suited(NamedTuple):
     name: str
-    rank: int  # on small sets, the one of the highest rank is usually the most accurate
+    handicap: float  # on its error, where too little is held out to tell. Such data usually needs a network
     suits: Callable[[Examples], bool]
 
 
+_FAILED = 5  # a network has failed if a cascade is this many times better, however few the cases
+
 # From the quickest to run. With under 300 instances a neural cascade overfits, and deep has no locator.
 _SUITED = [
-    _Suited("linear", 0, lambda data: True),
-    _Suited("fast", 0, lambda data: data.boxed and len(data.boxes) >= 300),
-    _Suited("unet", 3, lambda data: _are_animals(data)),
-    _Suited("deep", 2, lambda data: len(data.boxes) <= 1000 and not (data.boxed and data.crowded)),
+    _Suited("linear", _FAILED, lambda data: True),
+    _Suited("fast", _FAILED, lambda data: data.boxed and len(data.boxes) >= 300),
+    _Suited("unet", 1, lambda data: _are_animals(data)),
+    _Suited("deep", 1.2, lambda data: len(data.boxes) <= 1000 and not (data.boxed and data.crowded)),
 ]
 _FEWEST_FOR_UNET, _OFTEN_HIDDEN = 20, 0.03  # instances; a share of their points
 _MARGIN = 0.02  # a later candidate is slower to run, so it must be better by this share
 _ENOUGH = 20  # independent held-out cases, from which their mean error decides
-_FAILED = 5  # times the best error: a candidate that is this bad has failed, however few the cases
 _FRAMES = 10  # of a video count as one case, since neighbours fail together
 _FEWEST_FOR_CLEAR = 8  # cases, to stop before the last fold
 _LEVEL = 0.01  # of the paired t-test by which one candidate is clearly ahead of another
@@ -54,6 +56,10 @@ class _Candidate:
     seconds: float = 0  # of its last training
 
     @property
+    def handicap(self) -> float:
+        return next((each.handicap for each in _SUITED if each.name == self.name), _FAILED)
+
+    @property
     def instance_errors(self) -> Tensor:
         errors = self.errors.nanmean(1)
         return errors[~errors.isnan()]
@@ -67,7 +73,8 @@ def _are_animals(data: Examples) -> bool:
     """Frames of a video, several in an image, or limbs that hide: enough for a network that starts from nothing."""
     hides = data.known is not None and data.known.float().mean() < 1 - _OFTEN_HIDDEN
     several = data.crowded and len(data.boxes) <= 1000
-    return len(data.boxes) >= _FEWEST_FOR_UNET and bool(data.grouped.has_video or several or hides)
+    frames = data.grouped.has_video or named_as_frames(data.images)
+    return len(data.boxes) >= _FEWEST_FOR_UNET and bool(frames or several or hides)
 
 
 def select_model(examples: Examples, settings: AutoSettings, run: Run) -> Trained:
@@ -84,7 +91,8 @@ def select_model(examples: Examples, settings: AutoSettings, run: Run) -> Traine
         else:
             candidate.trained = _validate(candidate, examples, replace(run, prefix=f"candidate-{number}-0-"))
     candidates, folds = [each for each in candidates if each.trained], 1
-    most = min(settings.folds, examples.grouped.count) if len(candidates) > 1 else 1
+    could_tell = len(_cases(examples).unique()) >= _ENOUGH or len({each.handicap for each in candidates}) == 1
+    most = min(settings.folds, examples.grouped.count) if len(candidates) > 1 and could_tell else 1
     while folds < most and not _is_clear(candidates, examples) and has_time(sum(each.seconds for each in candidates)):
         for number, candidate in enumerate(candidates):
             held_out = replace(examples, validation_fold=folds)
@@ -138,20 +146,23 @@ def _choice(candidates: list[_Candidate], examples: Examples) -> tuple[_Candidat
     best = candidates[0]
     for candidate in candidates[1:]:
         best = candidate if candidate.error < (1 - _MARGIN) * best.error else best
-    ranks = {each.name: each.rank for each in _SUITED}
-    usual = min(candidates, key=lambda each: (-ranks.get(each.name, 0), each.error))
+    usual = min(candidates, key=lambda each: each.error * each.handicap)
     errors = _case_errors([best, usual], examples)
-    preferred = ranks.get(usual.name, 0) > ranks.get(best.name, 0) and usual.error < _FAILED * best.error
-    by_habit = preferred and errors.shape[1] < _ENOUGH and not _is_ahead(*errors)
+    by_habit = usual.handicap < best.handicap and errors.shape[1] < _ENOUGH and not _is_ahead(*errors)
     return usual if by_habit else best, by_habit
 
 
+def _cases(examples: Examples) -> Tensor:
+    """``(N,)``: each instance's independent case, which is a photo or some frames."""
+    grouping = examples.grouped
+    return torch.where(grouping.times < 0, grouping.groups, -1 - grouping.times // _FRAMES)
+
+
 def _case_errors(candidates: list[_Candidate], examples: Examples) -> Tensor:
-    """``(C, n)``: each one's mean error on each independent case that was held out: a photo, or some frames."""
-    errors, grouping = torch.stack([each.errors.nanmean(1) for each in candidates]), examples.grouped
+    """``(C, n)``: each one's mean error on each case that was held out."""
+    errors = torch.stack([each.errors.nanmean(1) for each in candidates])
     rows = ~errors.isnan().any(0)
-    cases = torch.where(grouping.times < 0, grouping.groups, -1 - grouping.times // _FRAMES)[rows]
-    _, numbers, counts = cases.unique(return_inverse=True, return_counts=True)
+    _, numbers, counts = _cases(examples)[rows].unique(return_inverse=True, return_counts=True)
     return torch.zeros(len(errors), len(counts)).index_add_(1, numbers, errors[:, rows]) / counts
 
 
@@ -179,7 +190,7 @@ def _explained(
         others
     )
     if by_habit:
-        reason += ". Those are too few to tell, and on so little data it is usually the most accurate"
+        reason += ". Those are too few to tell, and it is what such data usually needs"
     elif errors[best.text] > min(errors.values()):
         reason += ". Those are too close to call, and it runs faster"
     reason += f". model.minutes={settings.minutes:g} left no time for {' or '.join(skipped)}" * bool(skipped)

@@ -1,5 +1,7 @@
 import json
 import re
+import shlex
+from dataclasses import replace
 
 import pytest
 import torch
@@ -8,9 +10,9 @@ import lmk
 from lmk.annotations.grouping import Grouping
 from lmk.cli.main import main
 from lmk.errors import LmkWarning
-from lmk.heatmap import backbone
+from lmk.heatmap import pretrained
 from lmk.training.examples import Examples
-from lmk.workflows.train.model_selection import _Candidate, _candidates, _choice
+from lmk.workflows.train.model_selection import _are_animals, _Candidate, _candidates, _choice
 from lmk.workflows.train.trainers import AutoSettings
 from lmk.workflows.train.training import _examples
 from tests.support.samples import write_folder
@@ -44,10 +46,10 @@ def test_with_no_time_it_keeps_the_first_and_says_so():
 
 
 def test_offline_it_goes_on_without_deep(monkeypatch):
-    def refuse(name):
+    def refuse(key, name):
         raise lmk.LmkError("could not download it")
 
-    monkeypatch.setattr(backbone, "_downloaded", refuse)
+    monkeypatch.setattr(pretrained, "_downloaded", refuse)
     with pytest.warns(LmkWarning, match="leaves out one candidate"):
         assert [each.name for each in _candidates(_examples(specimens(3, 0)), AutoSettings([], 1, 6))] == ["linear"]
 
@@ -79,3 +81,15 @@ def test_a_stretch_of_frames_is_little_evidence_however_steady():
 def test_a_clear_lead_on_a_few_photos_counts():
     assert chosen([2.1, 2.9, 2.2, 2.6, 2.0], [9.0, 8.0, 11.0, 9.5, 10.0]) == "linear"
     assert chosen([2.1, 2.9], [2.0, torch.inf]) == "linear"
+
+
+def test_with_too_few_images_ever_to_tell_it_stops_after_one_fold(quick_deep):
+    deep = shlex.join(["deep", *quick_deep, "model.any_pose=false"])
+    model = lmk.train(specimens(5, 0), "auto", overrides=[f"model.candidates={json.dumps([GOOD, deep])}"])
+    assert model.origin["selection"]["folds"] == 1
+
+
+def test_frames_that_were_picked_far_apart_get_a_unet(tmp_path):
+    data = specimens(20, 0)
+    examples = replace(_examples(data), images=[tmp_path / f"img{37 * row:04}.png" for row in range(20)])
+    assert _are_animals(examples) and not _are_animals(_examples(data))
