@@ -26,7 +26,6 @@ SHRUNKEN += ["model.any_pose=false", "model.locates=false"]
 FILES = {
     "mirror_mouse": ("mirror_mouse/CollectedData_train.csv", "mirror_mouse/CollectedData_test.csv"),
     "flies": ("flies/CollectedData_train.csv", "flies/CollectedData_test.csv"),
-    "trilobites": ("trilobites/train.tps", "trilobites/test.tps"),
     "300w": ("300w/lfpw/trainset", "300w/lfpw/testset"),
 }
 

@@ -1,4 +1,4 @@
-"""Errors on wings, radiographs and a mouse: from few labels, and with the specimens lying any way.
+"""Errors on wings, radiographs, trilobites and a mouse: from few labels, and with the specimens lying any way.
 
 LMK_DATA=… python benchmarks/specimens.py CASE… [--model deep] [--validation] [KEY=VALUE …]
 """
@@ -14,9 +14,9 @@ from torch.nn import functional
 
 import lmk
 from lmk.geometry import affine, compose, invert, transform
-from lmk.io.images import to_tensors
+from lmk.io.images import image_size, to_tensors
 
-CASES = "wings", "wings-5", "wings-turned", "wings-lined-up", "radiographs", "radiographs-10", "mouse"
+CASES = "wings", "wings-5", "wings-turned", "wings-lined-up", "radiographs", "radiographs-10", "trilobites", "mouse"
 
 
 def turned(data, seed, fill="border", zoom=1.0, side=960):
@@ -47,6 +47,8 @@ def splits(case, root, validation):
     if case.startswith("wings"):
         wings = lmk.read_annotations(root / "wings/tps-example.tps")
         train, test = wings[:40], wings[40:]
+    elif case == "trilobites":
+        train, test = (lmk.read_annotations(root / f"trilobites/{name}.tps") for name in ("train", "test"))
     else:
         folders = ("mouse/train", "mouse/test") if case == "mouse" else ("ceph/train", "ceph/test1")
         train, test = (lmk.read_annotations(root / folder / "landmarks.csv") for folder in folders)
@@ -73,8 +75,10 @@ def main():
         promised = model.origin["validation"]
         print(
             f"{case}, {options.model}: trained in {time.perf_counter() - wall:.0f} s ({time.process_time() - cpu:.0f} s"
-            f" of CPU); it expects {promised['mean_error']} {promised['unit']}"
+            f" of CPU); it expects {promised['mean_error']} {promised['unit']}, within {promised['interval']}"
         )
+        if "selection" in model.origin:
+            print(" ", model.origin["selection"]["reason"])
         if options.save:
             model.save(options.save / f"{case}-{options.model}.safetensors")
         tests, rotation = {"as they are": test}, "any" if case == "wings-lined-up" else "upright"
@@ -89,6 +93,11 @@ def main():
                 " of CPU an image",
                 flush=True,
             )
+        if case == "trilobites":  # whose photos differ much in size
+            found = torch.cat([each.points for each in model.predict(test.images, threshold=0, max_count=1)])
+            sides = torch.tensor([max(image_size(image)) for image in test.images])
+            shares = (found - test.points).norm(dim=2) / sides[:, None]
+            print(f"  of the image's longer side: mean {shares.mean():.2%}, median {shares.median():.2%}")
 
 
 if __name__ == "__main__":
