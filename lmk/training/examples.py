@@ -19,7 +19,7 @@ from lmk.io.images import ImageLike, to_tensors
 from lmk.metrics import slid
 from lmk.scheme import Curve
 
-_SLIDING = 0.5  # with more, points bunch, and cover their curve less well
+SLIDING = 0.5  # with more, points bunch, and cover their curve less well
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Examples:
 
     def targets(self, current: Tensor, truth: Tensor) -> Tensor:
         """``(n, K, 2)`` moves to learn. A semilandmark's way to its curve counts fully, and that along it in part."""
-        return (truth.lerp(slid(truth, current, self.curves), _SLIDING) if self.curves else truth) - current
+        return (truth.lerp(slid(truth, current, self.curves), SLIDING) if self.curves else truth) - current
 
     def validated(self, stage: str, rows: Tensor, shapes: Tensor, kept: Tensor | None = None) -> "Validation":
         """From a stage's shapes and candidates for these instances, in box units."""

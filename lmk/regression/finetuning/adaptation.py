@@ -149,7 +149,8 @@ class Adapter(StageTrainer):
         than it should where the cascade is right already.
         """
         cascade, descriptor, per_image = self._cascade, self._descriptors[self._tried], self._initial.per_image
-        residuals, device = self._residuals(self._estimate), self.run.device
+        current, device = self._estimate.shapes, self.run.device
+        residuals = self.examples.targets(current, current + self._residuals(self._estimate))
         others = _winsorised(residuals)[torch.randperm(len(residuals), generator=self.generator).to(device)]
         shares = 2 * self._settings.perturbation * torch.randn(len(residuals), generator=self.generator).to(device)
         perturbation = (shares * ~self._unperturbed)[:, None, None] * others
