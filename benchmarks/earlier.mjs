@@ -18,7 +18,7 @@ function callsOf(file) {
   const place = core.malloc(4);
   if (core.lmk_model_load(put(content), content.length, 0, place, 0)) throw new Error(`${file} refuses the model`);
   const [handle] = new Int32Array(core.memory.buffer, place, 1);
-  const results = put(Int32Array.from([136, 4, 1, 68, 68], (count) => core.malloc(4 * count)));
+  const results = put(Int32Array.from([136, 4, 1, 68, 68, 68], (count) => core.malloc(4 * count)));
   let start = put(pixels);
   return faces.map(([width, height, ...corners]) => {
     const image = put(Int32Array.of(start, width, height, 0, 1, 4 * width, 4, 1));

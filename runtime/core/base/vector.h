@@ -71,7 +71,8 @@ INLINE void prefetch(const void *start, size_t offset) {
 INLINE f32x8 splat(float x) { return (f32x8){x, x, x, x, x, x, x, x}; }
 INLINE i32x8 splat_int(int32_t x) {
 #if defined(__wasm_simd128__)
-    __asm__("" : "+r"(x)); /* V8 would build a constant anew at each use, and keeps a variable in a register */
+    /* V8 would build a constant anew at each use, and keeps a variable in a register */
+    if (__builtin_constant_p(x)) __asm__("" : "+r"(x));
 #endif
     return (i32x8){x, x, x, x, x, x, x, x};
 }
@@ -102,6 +103,17 @@ INLINE u32x8 blend_halves(u32x8 a, u32x8 b) {
 }
 INLINE u32x8 low_halves(u32x8 a, u32x8 b) { return blend_halves(a, b << 16); }
 INLINE u32x8 high_halves(u32x8 a, u32x8 b) { return blend_halves(a >> 16, b); }
+
+/* Within each half. */
+INLINE u16x16 evens_first(u16x16 x) {
+#if defined(__wasm_simd128__)
+    v128_t picks = wasm_u8x16_make(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);
+    __asm__("" : "+r"(picks)); /* V8 would build a shuffle's mask anew at each use */
+    return JOIN(u16x16, wasm_i8x16_swizzle((v128_t)LOW(x), picks), wasm_i8x16_swizzle((v128_t)HIGH(x), picks));
+#else
+    return SHUFFLE(x, x, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15);
+#endif
+}
 
 /* Keeps the compiler from regrouping a chain of additions into a tree, whose terms would not fit in the registers. */
 INLINE u32x8 in_order(u32x8 sums) {

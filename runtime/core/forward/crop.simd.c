@@ -128,7 +128,8 @@ INLINE void average_across(const i16x16 *columns, Taps across, size_t width, int
     for (size_t x = 0; x < width; x += 8) {
         i16x16 means[8];
         i32x8 rows[8];
-        UNROLL for (int i = 0; i < 8; i++) means[i] = crop_column(columns, &across, x + i, fixed);
+        UNROLL for (int i = 0; i < 8; i++) means[i] =
+            (i16x16)computed_now((f32x8)crop_column(columns, &across, x + i, fixed));
         turn(means, rows);
         UNROLL for (int i = 0; i < 8; i++) store_halves(out + i * width + x, out + (i + 8) * width + x, rows[i]);
     }

@@ -21,11 +21,12 @@ static lmk_image with_rising_channels(lmk_image image) {
     return image;
 }
 
-/* Of four pixels in each half, 3 or 4 bytes apart. They begin with the low half, and end with the high one. */
-INLINE u32x8 packed_luma(u8x32 bytes, int stride, bool bgr) {
+/* Of the pixels 0 to 3 and 8 to 11, which are 3 or 4 bytes apart. Unless `more` follow, no byte is read past them. */
+INLINE u32x8 packed_luma(const uint8_t *pixels, int stride, bool bgr, __attribute__((unused)) bool more) {
+    u8x32 bytes = (u8x32)load_halves(pixels, pixels + 11 * stride + 3 - 16);
 #if defined(__wasm_simd128__)
     if (stride == 4) { /* an engine builds a shuffle's mask anew each time, and these pixels need none */
-        u16x16 pairs = JOIN(u16x16, LOW(bytes), (u32x4)HIGH(bytes) >> 8);
+        u16x16 pairs = JOIN(u16x16, LOW(bytes), more ? LOAD(u32x4, pixels + 32) : (u32x4)HIGH(bytes) >> 8);
         u32x8 outer =
             dot_pairs((i16x16)pairs & splat_pair(0xFF, 0xFF), bgr ? splat_pair(BLUE, RED) : splat_pair(RED, BLUE));
         return outer + dot_pairs((i16x16)(pairs >> 8), splat_pair(GREEN, 0));
@@ -53,12 +54,10 @@ INLINE i32x8 grey_of_share(f32x8 share) { return truncated_small(clamp(share, 0,
 /* Planes come red first, and only packed pixels may be `bgr`. */
 typedef enum { PACKED_3, PACKED_4, BYTE_PLANES, FLOAT_PLANES, ONE_BYTE_PLANE, ONE_FLOAT_PLANE } Layout;
 
-/* Of the pixels 0 to 3 and 8 to 11. No byte is read past the last one. */
-INLINE i32x8 eight_greys(const uint8_t *pixels, Layout layout, ptrdiff_t plane, bool bgr) {
-    if (layout == PACKED_3 || layout == PACKED_4) {
-        int stride = layout == PACKED_3 ? 3 : 4;
-        return grey_of_luma(packed_luma((u8x32)load_halves(pixels, pixels + 11 * stride + 3 - 16), stride, bgr));
-    }
+/* Of the pixels 0 to 3 and 8 to 11. */
+INLINE i32x8 eight_greys(const uint8_t *pixels, Layout layout, ptrdiff_t plane, bool bgr, bool more) {
+    if (layout == PACKED_3 || layout == PACKED_4)
+        return grey_of_luma(packed_luma(pixels, layout == PACKED_3 ? 3 : 4, bgr, more));
     int planes = layout == FLOAT_PLANES ? 3 : 1;
     f32x8 channels[3];
     UNROLL for (int i = 0; i < planes; i++) channels[i] =
@@ -67,11 +66,11 @@ INLINE i32x8 eight_greys(const uint8_t *pixels, Layout layout, ptrdiff_t plane, 
     return grey_of_share(FLOAT_LUMA(channels[0], channels[1], channels[2]));
 }
 
-INLINE i16x16 sixteen_greys(const uint8_t *pixels, int stride, Layout layout, ptrdiff_t plane, bool bgr) {
+INLINE i16x16 sixteen_greys(const uint8_t *pixels, int stride, Layout layout, ptrdiff_t plane, bool bgr, bool more) {
     if (layout == ONE_BYTE_PLANE) return CONVERT(LOAD(u8x16, pixels), i16x16) << 7;
     if (layout != BYTE_PLANES)
-        return narrow_halves(eight_greys(pixels, layout, plane, bgr),
-                             eight_greys(pixels + 4 * stride, layout, plane, bgr));
+        return narrow_halves(eight_greys(pixels, layout, plane, bgr, true),
+                             eight_greys(pixels + 4 * stride, layout, plane, bgr, more));
     u16x16 whole = {0}, parts = {0}; /* each factor is split into its two bytes, so that the sums fit */
     UNROLL for (int i = 0; i < 3; i++) {
         u16x16 channel = CONVERT(LOAD(u8x16, pixels + i * plane), u16x16);
@@ -90,10 +89,10 @@ INLINE void read_vectors(const uint8_t *row, Layout layout, ptrdiff_t plane, boo
     ptrdiff_t last = count - SHORT_LANES;
     for (ptrdiff_t x = 0; x < last; x += SHORT_LANES) {
         UNROLL for (int i = 0; i < planes; i++) prefetch(row + x * stride, (size_t)(ahead + i * plane));
-        STORE(grey + x, sixteen_greys(row + x * stride, stride, layout, plane, bgr));
+        STORE(grey + x, sixteen_greys(row + x * stride, stride, layout, plane, bgr, true));
     }
     prefetch(row + count * stride, (size_t)ahead);
-    STORE(grey + last, sixteen_greys(row + last * stride, stride, layout, plane, bgr));
+    STORE(grey + last, sixteen_greys(row + last * stride, stride, layout, plane, bgr, false));
 }
 
 /* For any other layout, and for short rows. It gives the same bits as the vectors. */
@@ -118,7 +117,7 @@ INLINE void read_singly(const lmk_image *image, const uint8_t *row, bool bytes, 
         }
         for (int x = 0; x < length; x += SHORT_LANES)
             STORE(grey + start + x,
-                  sixteen_greys((const uint8_t *)(shares + x), sizeof(float), ONE_FLOAT_PLANE, 0, false));
+                  sixteen_greys((const uint8_t *)(shares + x), sizeof(float), ONE_FLOAT_PLANE, 0, false, false));
     }
 }
 
@@ -138,7 +137,8 @@ static void read_grey(const lmk_image *image, int y, int left, int count, int16_
     }
     const uint8_t *red = bgr ? row + 2 * plane : row;
     if (packed && stride == 3) read_vectors(row, PACKED_3, 0, bgr, ahead, count, grey);
-    else if (packed && stride == 4) read_vectors(row, PACKED_4, 0, bgr, ahead, count, grey);
+    else if (packed && stride == 4 && bgr) read_vectors(row, PACKED_4, 0, true, ahead, count, grey);
+    else if (packed && stride == 4) read_vectors(row, PACKED_4, 0, false, ahead, count, grey);
     else if (bytes && stride == 1) read_vectors(red, BYTE_PLANES, bgr ? -plane : plane, false, ahead, count, grey);
     else if (!bytes && stride == 4) read_vectors(red, FLOAT_PLANES, bgr ? -plane : plane, false, ahead, count, grey);
     else if (bytes) read_singly(image, row, true, true, count, grey);

@@ -137,36 +137,39 @@ INLINE void advance(const HogTask *task, const Axis axes[2], bool inside, Scratc
 }
 
 /* With a point `t` past its first block, a cell weighs four blocks by 1 - t, 2 - t, 1 + t and t: its window rises over
- * two, and falls over the next two. Across, the weights sum to exactly 2^15, so an empty cell stays exactly empty. */
-INLINE void pool_across(const Pair *line, size_t odd, i16x16 rising, i16x16 falling, f32x8 cells[CELLS]) {
-    u32x8 risen = {0};
+ * two, and falls over the next two. Across, the weights sum to exactly 2^15, so an empty cell stays exactly empty.
+ * Two rows of blocks begin a row of cells, and end the one before, unless that has no `roots`. */
+INLINE void pool_rows(const Pair *blocks, int width, Place place, int row, i16x16 rising, i16x16 falling,
+                      f32x8 begun[CELLS], f32x8 *roots, f32x8 *total) {
+    size_t odd = (unsigned)place.column % 2;
+    u32x8 risen[2] = {0};
+    f32x8 cells[CELLS];
     UNROLL for (size_t i = 0; i <= CELLS; i++) {
-        i16x16 two = (i16x16)blend_halves((u32x8)line[i + odd], (u32x8)line[i]);
-        if (i) cells[i - 1] = to_float((i32x8)add_dot_pairs(risen, two, falling));
-        risen = add_dot_pairs((u32x8)splat_int(1 << 30), two, rising);
+        f32x8 across[2];
+        UNROLL for (int j = 0; j < 2; j++) {
+            const Pair *line = blocks + (unsigned)(place.row + 2 * row + j) % HELD_BLOCK_ROWS * width;
+            i16x16 two = (i16x16)blend_halves((u32x8)line[i + odd], (u32x8)line[i]);
+            across[j] = to_float((i32x8)add_dot_pairs(risen[j], two, falling));
+            risen[j] = add_dot_pairs((u32x8)splat_int(1 << 30), two, rising);
+        }
+        if (!i) continue;
+        f32x8 both = across[0] + across[1], moved = both * place.below;
+        if (roots) roots[i - 1] = square_root(cells[i - 1] = begun[i - 1] + (moved + across[0]));
+        begun[i - 1] = computed_now((both - moved) + across[1]);
     }
+    if (roots) *total += (cells[0] + cells[1]) + (cells[2] + cells[3]);
 }
 
 /* The loop stays rolled, since V8 would do all its loads first. */
 static void pool(const Pair *blocks, int width, Place place, int16_t *features) {
     enum { ONE = 1 << 13 };
-    size_t odd = (unsigned)place.column % 2; /* then each two blocks come the other way round */
-    int t = (int)(place.right * ONE + 0.5f), turned = (int)odd * ONE;
+    int t = (int)(place.right * ONE + 0.5f), turned = place.column % 2 * ONE; /* each two blocks then change places */
     i16x16 rising = splat_pair(ONE - t + turned, 2 * ONE - t - turned), falling = splat_pair(2 * ONE, 2 * ONE) - rising;
-    f32x8 roots[CELLS * CELLS], risen[CELLS] = {0}, total = {0};
+    f32x8 roots[CELLS * CELLS], begun[CELLS], total = {0};
     blocks += (unsigned)place.column / 2;
-    _Pragma("GCC unroll 1") for (int row = 0; row <= CELLS; row++) {
-        f32x8 two[2][CELLS], cells[CELLS];
-        UNROLL for (int i = 0; i < 2; i++) pool_across(
-            blocks + (unsigned)(place.row + 2 * row + i) % HELD_BLOCK_ROWS * width, odd, rising, falling, two[i]);
-        UNROLL for (int i = 0; i < CELLS; i++) {
-            f32x8 both = two[0][i] + two[1][i], moved = both * place.below;
-            cells[i] = risen[i] + (moved + two[0][i]), risen[i] = (both - moved) + two[1][i];
-        }
-        if (!row) continue;
-        total += (cells[0] + cells[1]) + (cells[2] + cells[3]);
-        UNROLL for (int i = 0; i < CELLS; i++) roots[(row - 1) * CELLS + i] = square_root(cells[i]);
-    }
+    pool_rows(blocks, width, place, 0, rising, falling, begun, NULL, &total);
+    _Pragma("GCC unroll 1") for (int row = 1; row <= CELLS; row++)
+        pool_rows(blocks, width, place, row, rising, falling, begun, roots + (row - 1) * CELLS, &total);
     f32x8 lengths = {1, 1.41421356f, 1, 1.41421356f, 1, 1.41421356f, 1, 1.41421356f};
     float sum = sum_of_lanes(total * lengths) + CELL_GAIN * NOISE_FLOOR;
     f32x8 gains = square_root(lengths) * (FEATURE_ONE / __builtin_sqrtf(sum));

@@ -11,10 +11,8 @@
 /* Two blocks side by side, with a lane for each orientation. Each number is half of a block's sum, less 2^15. */
 typedef i16x16 Pair;
 
-/* Within each half, the even pixels come first. */
 INLINE u16x16 gradients(const int16_t *from, const int16_t *to) {
-    u16x16 steps = LOAD(u16x16, to) - LOAD(u16x16, from);
-    return SHUFFLE(steps, steps, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15);
+    return evens_first(LOAD(u16x16, to) - LOAD(u16x16, from));
 }
 
 /* This adds up the whole components, in the axes' places. */

@@ -15,6 +15,12 @@ typedef struct {
 
 #if !defined(LMK_BUILD_AVX512_VNNI)
 
+#if defined(__AVX2__) || defined(__aarch64__)
+enum { PAIRS_A_TURN = BATCH }; /* whose weights and sums fit in the registers */
+#else
+enum { PAIRS_A_TURN = 2 };
+#endif
+
 INLINE i16x16 pair_of(const int16_t *inputs) { return (i16x16)splat_int(LOAD(int32_t, inputs)); }
 
 /* An int16 that holds two weights is 256 * high + low + 128. Its products are summed as they are, and those of `high`
@@ -22,16 +28,20 @@ INLINE i16x16 pair_of(const int16_t *inputs) { return (i16x16)splat_int(LOAD(int
 INLINE void int8_panel(const i16x16 *weights, const int16_t *inputs, size_t stride, int length,
                        const Rounding *roundings, int count, f32x8 sums[][2]) {
     u32x8 both[BATCH] = {0}, high[BATCH] = {0};
-    for (int i = 0; i < length; i += 8, weights += 4) {
-        prefetch(weights, AHEAD), prefetch(weights, AHEAD + CACHE_LINE);
-        UNROLL for (int j = 0; j < 4; j++) {
+    for (int i = 0; i < length; i += 2 * PAIRS_A_TURN, weights += PAIRS_A_TURN) {
+        UNROLL for (int j = 0; j < PAIRS_A_TURN; j += 2) prefetch(weights + j, AHEAD);
+        UNROLL for (int j = 0; j < PAIRS_A_TURN; j++) {
             i16x16 packed = weights[j], upper = packed >> 8;
             UNROLL for (int n = 0; n < count; n++) {
                 i16x16 pair = pair_of(inputs + n * stride + i + 2 * j);
-                both[n] = in_order(add_dot_pairs(both[n], packed, pair));
-                high[n] = in_order(add_dot_pairs(high[n], upper, pair));
+                int chain = count == 1 ? j : n; /* each addition waits for the one before */
+                both[chain] = in_order(add_dot_pairs(both[chain], packed, pair));
+                high[chain] = in_order(add_dot_pairs(high[chain], upper, pair));
             }
         }
+    }
+    if (count == 1) {
+        UNROLL for (int j = 1; j < PAIRS_A_TURN; j++) both[0] += both[j], high[0] += high[j];
     }
     UNROLL for (int n = 0; n < count; n++) {
         sums[n][0] = to_float((i32x8)(both[n] - (high[n] << 8) - 128 * roundings[n].sum));
