@@ -27,7 +27,7 @@ _HOTTEST = 64
 _OWN_WEIGHT, _CONTEXT_WEIGHT = 0.8, 1.2  # on the two logarithms of a place's heat
 
 
-class Candidates(NamedTuple):
+class Peaks(NamedTuple):
     places: Tensor  # (K, C, 2), best first
     log_heat: Tensor  # (K, C)
 
@@ -86,7 +86,7 @@ class HeatmapNetwork(nn.Module):
         """``(P, K, 4)``, at ``(P, 2)`` places."""
         return torch.cat([self.head(self.inputs(seen, some)) for some in places.split(_PLACES_AT_ONCE)])
 
-    def candidates(self, seen: Hypercolumns) -> tuple[Candidates, Candidates, Tensor]:
+    def candidates(self, seen: Hypercolumns) -> tuple[Peaks, Peaks, Tensor]:
         """Each heat map's local maxima and its hottest places, moved to where they vote, and the context's focus."""
         cells = min(max(round(self.crop.extent / (_GRID_STEP * self.radius)), CANDIDATES), _MOST_CELLS)
         grid = _lattice(self.crop.extent / 2, cells, seen.maps[0].device)
@@ -98,10 +98,10 @@ class HeatmapNetwork(nn.Module):
             log_heat = _OWN_WEIGHT * log_heat + _CONTEXT_WEIGHT * (logits - logits.amax(1, keepdim=True))
         highest = functional.max_pool2d(log_heat.unflatten(1, (cells, cells)), 3, 1, 1).flatten(1)
 
-        def best(log_heat: Tensor, count: int) -> Candidates:
+        def best(log_heat: Tensor, count: int) -> Peaks:
             log_heat, chosen = log_heat.topk(count)
             offsets = outputs[..., 1:3].gather(1, chosen[..., None].expand(-1, -1, 2))
-            return Candidates(grid[chosen] + offsets * self.radius, log_heat)
+            return Peaks(grid[chosen] + offsets * self.radius, log_heat)
 
         maxima = log_heat.masked_fill(log_heat < highest, -torch.inf)
         return best(maxima, CANDIDATES), best(log_heat, _HOTTEST), sharpness

@@ -29,7 +29,7 @@ _GREY_NOISE, _CONTRAST = 0.015, 0.15
 _SAMPLES_SHARE, _TOKENS_SHARE, _CROPS_SHARE = 0.2, 0.1, 0.15  # of the memory
 
 
-class Samples(NamedTuple):
+class PlaceSamples(NamedTuple):
     inputs: Tensor  # (V, P, D) float16
     places: Tensor  # (V, P, 2)
     shapes: Tensor  # (V, K, 2), NaN where a landmark is hidden
@@ -37,7 +37,7 @@ class Samples(NamedTuple):
     tokens: Tensor  # (T, G, G, C) float16, of as many of the first views as there is room for
 
 
-class Views:
+class AugmentedViews:
     """The first views are the instances as they are. The others are augmented, and take the instances in turn."""
 
     def __init__(
@@ -82,9 +82,9 @@ class Views:
 
 def collect(
     network: HeatmapNetwork, examples: Examples, settings: HeatmapSettings, generator: torch.Generator, run: Run
-) -> Samples:
+) -> PlaceSamples:
     """What the backbone makes of every view. It also gives the network its projections."""
-    source, device = Views(network, examples, settings, generator, run), run.device
+    source, device = AugmentedViews(network, examples, settings, generator, run), run.device
     views, places_each, rows = len(source.rows), source.places_each, source.rows
 
     def view(number: int) -> tuple[Hypercolumns, Tensor, Tensor]:
@@ -103,7 +103,7 @@ def collect(
     grid = torch.Size([0]) if (some := first[0][0].tokens) is None else some.shape
     affordable = min(int(_TOKENS_SHARE * run.memory / (2 * grid.numel())), views) if grid.numel() else 0
     width = network.inputs(*first[0][:2]).shape[1]
-    samples = Samples(
+    samples = PlaceSamples(
         torch.empty(views, places_each, width, dtype=torch.float16, device=device),
         torch.empty(views, places_each, 2, device=device),
         torch.empty(views, *examples.mean.shape, device=device),

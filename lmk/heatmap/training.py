@@ -18,7 +18,7 @@ from lmk.heatmap.context import Context, train_context
 from lmk.heatmap.finetuning import GPU_STEPS, finetune_backbone
 from lmk.heatmap.network import OUTPUTS, HeatmapNetwork, head_of
 from lmk.heatmap.pretrained import NotDownloaded
-from lmk.heatmap.samples import Samples, Views, collect
+from lmk.heatmap.samples import AugmentedViews, PlaceSamples, collect
 from lmk.heatmap.settings import HeatmapSettings
 from lmk.heatmap.shape_prior import ShapePrior
 from lmk.heatmap.transformer import Transformer, pretrained_transformer
@@ -96,7 +96,7 @@ def train_heatmaps(
         steps = GPU_STEPS
 
     def tune(network: HeatmapNetwork, rows: Tensor, steps: int) -> Tensors:
-        source = Views(network, replace(examples, object_size=size), settings, generator, run)
+        source = AugmentedViews(network, replace(examples, object_size=size), settings, generator, run)
         numbers = torch.isin(source.rows, rows).nonzero()[:, 0]
         return finetune_backbone(network, partial(source.any_of, numbers), loss, steps, run)
 
@@ -130,7 +130,7 @@ def _initial_head(
 def _optimise(
     head: nn.Module,
     loss: Callable[[Tensor, Tensor], Tensor],
-    samples: Samples,
+    samples: PlaceSamples,
     views: Tensor,
     steps: range,
     settings: HeatmapSettings,
