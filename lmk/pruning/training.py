@@ -2,7 +2,9 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -23,8 +25,8 @@ from lmk.pruning.structured_svm import CandidateBatch, Risk, score_against_devia
 from lmk.pruning.tree import Tree, pick
 from lmk.training.distributed import Distributed
 from lmk.training.examples import Examples, Validation
+from lmk.training.folds import Folds
 from lmk.training.initial_shapes import shapes_per_image
-from lmk.training.loop import StageTrainer, train_stages
 from lmk.training.memory import Need, spare_memory
 from lmk.training.run import Run, Tensors
 
@@ -47,11 +49,41 @@ class ClassifierTrained:
 
 def train_pruner(examples: Examples, settings: PruningSettings, run: Run) -> tuple[Pruner, list[Validation]]:
     """The validation photos set the radii and the fusion, and are never trained on."""
-    room = spare_memory(run, pruning_need(examples, settings))
+    room, generator, s1 = spare_memory(run, pruning_need(examples, settings)), run.generator(), settings.s1
+    folds, (span, crop) = Folds.draw(examples, settings.folds, generator), _plan_crop(examples.mean, settings)
+    classifiers, fusions, results = list[StructureClassifier](), list[Fusion](), list[Validation]()
+
+    def validate(name: str, scored: Candidates, kept: Candidates) -> None:
+        fusions.append(fuse := _best_fusion(scored, validation)[1])
+        found = (crop.to_box_units(each[: len(folds.validation)]) for each in (fuse(scored), kept.padded()))
+        results.append(examples.validated(name, folds.validation, *found))
+
+    def proposed(samples: AugmentedSamples) -> Candidates:
+        return Candidates(*samples.map(lambda scene, _: proposer(scene), run))
+
     with run.computing():
-        results = train_stages(trainer := _PruningTrainer(examples, settings, run, room))
-    pruner = Pruner(examples.mean, trainer.crop, trainer.proposer, trainer.classifiers, trainer.fusions)
-    return pruner.to(run.device), results
+        rest, tree = upload(crop.to_pixels(examples.mean), run.device), Tree.learn(examples.shapes)
+        origins = rest.round().long() - span // 2
+        training, validation = render_samples(examples, folds, settings, crop, generator, run, room)
+        boost = partial(train_proposer, training, validation, origins, span, s1, generator, run)
+        fitted = run.checkpointed("s1", generator, lambda: boost().detectors.state_dict())
+        proposer = Proposer(Detectors(s1.window, s1.levels, **fitted), origins, span, s1.keep)
+        validate("s1", kept := proposed(validation), kept)
+        left: Candidates | None = None  # of the training samples
+        for name, descriptor, plan in _classifier_stages(settings):
+            left = _classified(classifiers[-1], training, left, run, prunes=True) if left else proposed(training)
+            zeros = rest.new_zeros(len(rest), descriptor.size), rest.new_zeros(len(tree.edges), 4)
+            classifiers.append(classifier := StructureClassifier(descriptor, tree, 0, math.inf, rest.clone(), *zeros))
+            fitted = run.checkpointed(name, generator, partial(_fit, classifier, training, left, plan, name, run))
+            set_weights(classifier, fitted["weights"])
+            scored = _with_best_carry(classifier, validation, kept, plan.carries, run)
+            radius = learn_radius(scored, validation, settings.tolerance, plan.recall, plan.per_landmark)
+            first = _batch(classifier, validation[:1], kept.of(slice(1)), run)
+            shapes, gaps = score_against_deviation(classifier, first, generator), fitted["gaps"].cpu().tolist()
+            run.observer(ClassifierTrained(name, gaps, classifier.carry, radius, shapes))
+            classifier.radius, kept = radius, scored.within(radius)
+            validate(name, scored, kept)
+    return Pruner(examples.mean, crop, proposer, classifiers, fusions).to(run.device), results
 
 
 def pruning_need(examples: Examples, settings: PruningSettings) -> Need:
@@ -59,14 +91,13 @@ def pruning_need(examples: Examples, settings: PruningSettings) -> Need:
     span, crop = _plan_crop(examples.mean, settings)
     every = instances * shapes_per_image(instances, settings.initial_shapes)
     candidates, scenes = landmarks * s1.keep, scenes_on_cpu(landmarks)
-    descriptors: list[PyramidLbp | Hog] = [PyramidLbp(), Hog(tuple(settings.s3.patches))]
 
     def need(memory: float) -> float:
         samples = int(min(every, SAMPLES_SHARE * memory / crop.size**2 + instances / settings.folds))
         scanning = scenes * (12 * crop.size**2 + 20 * landmarks * span**2)
         phases: list[float] = [16 * min(AT_ONCE, samples) * crop.size**2]
         phases.append(proposer_bytes(samples, landmarks, s1) + scanning)
-        for descriptor, plan in zip(descriptors, (settings.s2, settings.s3)[: settings.stages - 1], strict=False):
+        for _, descriptor, plan in _classifier_stages(settings):
             each = candidates * _bytes_of(descriptor)
             described = min(samples, _DESCRIPTORS_SHARE * memory / each + AT_ONCE)
             held = 28 * samples * candidates + 12 * described * candidates + _RESIDENT_SHARE * memory
@@ -77,120 +108,71 @@ def pruning_need(examples: Examples, settings: PruningSettings) -> Need:
     return need
 
 
-class _PruningTrainer(StageTrainer):
-    proposer: Proposer
-    _candidates: Candidates  # of the training samples
-    _checked: Candidates  # of the validation samples
+def _classifier_stages(settings: PruningSettings) -> Sequence[tuple[str, PyramidLbp | Hog, StructureSettings]]:
+    both = ("s2", PyramidLbp(), settings.s2), ("s3", Hog(tuple(settings.s3.patches)), settings.s3)
+    return both[: settings.stages - 1]
 
-    def __init__(self, examples: Examples, settings: PruningSettings, run: Run, room: float) -> None:
-        super().__init__(examples, settings.folds, run)
-        self._settings, self.classifiers, self.fusions = settings, list[StructureClassifier](), list[Fusion]()
-        self._span, self.crop = _plan_crop(examples.mean, settings)
-        self._rest, self._tree = upload(self.crop.to_pixels(examples.mean), run.device), Tree.learn(examples.shapes)
-        self._origins = self._rest.round().long() - self._span // 2
-        samples = render_samples(examples, self.folds, settings, self.crop, self.generator, run, room)
-        self._training, self._validation = samples
 
-    @property
-    def _number(self) -> int:
-        return len(self.fusions) + 1
+def _fit(
+    classifier: StructureClassifier,
+    samples: AugmentedSamples,
+    candidates: Candidates,
+    plan: StructureSettings,
+    name: str,
+    run: Run,
+) -> Tensors:
+    each = candidates.scores[0].numel() * _bytes_of(classifier.descriptor)
+    count = min(len(samples), AT_ONCE * (int(_DESCRIPTORS_SHARE * run.memory / (AT_ONCE * each)) + 1))
+    parts = [slice(start, min(start + _batch_size(each), count)) for start in range(0, count, _batch_size(each))]
+    distributed = run.distributed.sharing(len(parts))
+    own = parts[distributed.rank :: distributed.world_size]
+    batches = (_batch(classifier, samples[rows], candidates.of(rows), run) for rows in own)
+    risk = Risk(classifier, batches, _RESIDENT_SHARE * run.memory, distributed)
+    task, iterations = f"training {name.upper()}", itertools.count()
 
-    @property
-    def _plan(self) -> StructureSettings:
-        return self._settings.s2 if self._number == 2 else self._settings.s3
+    def watched(weights: Tensor) -> tuple[Tensor, Tensor]:
+        run.observer(Progress(task, next(iterations), plan.max_iterations))
+        return risk(weights)
 
-    def prepare_stage(self) -> str | None:
-        if self._number > self._settings.stages:
-            return None
-        if self._number == 2:
-            self._candidates = self._proposed(self._training)
-            self._add_classifier(PyramidLbp())
-        elif self._number == 3:
-            self._candidates = self._classified(self._training, self._candidates, prunes=True)
-            self._add_classifier(Hog(tuple(self._settings.s3.patches)))
-        return f"s{self._number}"
+    start = classifier.texture.new_zeros(classifier.texture.numel() + classifier.deformation.numel())
+    solution = bmrm(watched, start, plan.regularisation, plan.gap, plan.max_iterations, distributed)
+    run.observer(Progress(task, len(solution.gaps), len(solution.gaps)))
+    return {"weights": solution.weights, "gaps": torch.tensor(solution.gaps)}
 
-    def _add_classifier(self, descriptor: PyramidLbp | Hog) -> None:
-        rest, tree = self._rest, self._tree
-        weights = rest.new_zeros(len(rest), descriptor.size), rest.new_zeros(len(tree.edges), 4)
-        self.classifiers.append(StructureClassifier(descriptor, tree, 0, math.inf, rest.clone(), *weights))
 
-    def fit_stage(self) -> Tensors:
-        if self.classifiers:
-            return self._fit(self.classifiers[-1])
-        samples, window = (self._training, self._validation), (self._origins, self._span)
-        proposer = train_proposer(*samples, *window, self._settings.s1, self.generator, self.run)
-        return proposer.detectors.state_dict()
+def _batch(classifier: StructureClassifier, samples: AugmentedSamples, given: Candidates, run: Run) -> CandidateBatch:
+    """With HOG in half precision. This process describes it alone."""
 
-    def add_stage(self, fitted: Tensors) -> Validation:
-        name, rows, s1 = f"s{self._number}", self.folds.validation, self._settings.s1
-        if self.classifiers:
-            scored = self._tune(self.classifiers[-1], fitted)
-        else:
-            self.proposer = Proposer(Detectors(s1.window, s1.levels, **fitted), self._origins, self._span, s1.keep)
-            scored = self._checked = self._proposed(self._validation)
-        self.fusions.append(_best_fusion(scored, self._validation)[1])
-        found = self.fusions[-1](scored), self._checked.padded()
-        return self.examples.validated(name, rows, *(self.crop.to_box_units(each[: len(rows)]) for each in found))
+    def describe(scene: Scene, rows: slice) -> list[Tensor]:
+        described = classifier.descriptor.describe(scene, given.pixels[rows])
+        return [described.half() if described.is_floating_point() else described]
 
-    def _tune(self, classifier: StructureClassifier, fitted: Tensors) -> Candidates:
-        """Choose its carry and its radius on the validation samples, and return their candidates as it scores them."""
-        set_weights(classifier, fitted["weights"])
-        samples, plan = self._validation, self._plan
+    (described,) = samples.map(describe, replace(run, distributed=Distributed()))
+    return CandidateBatch(given, described, given.distances(samples.truth) / samples.units[:, None, None])
 
-        def with_carry(carry: float) -> Candidates:  # the SVM cannot learn it, since S1 knows its samples
-            classifier.carry = carry
-            return self._classified(samples, self._checked)
 
-        scored = with_carry(min(plan.carries, key=lambda carry: _best_fusion(with_carry(carry), samples)[0]))
-        first = self._batch(samples[:1], self._checked.of(slice(1)))
-        shapes, gaps = score_against_deviation(classifier, first, self.generator), fitted["gaps"].cpu().tolist()
-        classifier.radius = learn_radius(scored, samples, self._settings.tolerance, plan.recall, plan.per_landmark)
-        self._checked = scored.within(classifier.radius)
-        self.run.observer(ClassifierTrained(f"s{self._number}", gaps, classifier.carry, classifier.radius, shapes))
-        return scored
+def _classified(
+    classifier: StructureClassifier, samples: AugmentedSamples, given: Candidates, run: Run, prunes: bool = False
+) -> Candidates:
+    """They share their pixels with the given ones, since those are most of their bytes."""
 
-    def _fit(self, classifier: StructureClassifier) -> Tensors:
-        samples, candidates, plan, run = self._training, self._candidates, self._plan, self.run
-        each = candidates.scores[0].numel() * _bytes_of(classifier.descriptor)
-        count = min(len(samples), AT_ONCE * (int(_DESCRIPTORS_SHARE * run.memory / (AT_ONCE * each)) + 1))
-        parts = [slice(start, min(start + _batch_size(each), count)) for start in range(0, count, _batch_size(each))]
-        distributed = run.distributed.sharing(len(parts))
-        own = parts[distributed.rank :: distributed.world_size]
-        batches = (self._batch(samples[rows], candidates.of(rows)) for rows in own)
-        risk = Risk(classifier, batches, _RESIDENT_SHARE * run.memory, distributed)
-        task, iterations = f"training S{self._number}", itertools.count()
+    def classify(scene: Scene, rows: slice) -> tuple[Tensor, Tensor]:
+        scored = classifier(scene, given.of(rows))
+        return (scored.within(classifier.radius) if prunes else scored).scores, scored.winners
 
-        def watched(weights: Tensor) -> tuple[Tensor, Tensor]:
-            run.observer(Progress(task, next(iterations), plan.max_iterations))
-            return risk(weights)
+    return Candidates(given.pixels, *samples.map(classify, run))
 
-        start = classifier.texture.new_zeros(classifier.texture.numel() + classifier.deformation.numel())
-        solution = bmrm(watched, start, plan.regularisation, plan.gap, plan.max_iterations, distributed)
-        run.observer(Progress(task, len(solution.gaps), len(solution.gaps)))
-        return {"weights": solution.weights, "gaps": torch.tensor(solution.gaps)}
 
-    def _batch(self, samples: AugmentedSamples, candidates: Candidates) -> CandidateBatch:
-        """With HOG in half precision. This process describes it alone."""
+def _with_best_carry(
+    classifier: StructureClassifier, samples: AugmentedSamples, given: Candidates, carries: list[float], run: Run
+) -> Candidates:
+    """Set its carry, and score the candidates with that. The SVM cannot learn it, since S1 knows its samples."""
 
-        def describe(scene: Scene, rows: slice) -> list[Tensor]:
-            described = self.classifiers[-1].descriptor.describe(scene, candidates.pixels[rows])
-            return [described.half() if described.is_floating_point() else described]
+    def with_carry(carry: float) -> Candidates:
+        classifier.carry = carry
+        return _classified(classifier, samples, given, run)
 
-        (described,) = samples.map(describe, replace(self.run, distributed=Distributed()))
-        return CandidateBatch(candidates, described, candidates.distances(samples.truth) / samples.units[:, None, None])
-
-    def _proposed(self, samples: AugmentedSamples) -> Candidates:
-        return Candidates(*samples.map(lambda scene, _: self.proposer(scene), self.run))
-
-    def _classified(self, samples: AugmentedSamples, candidates: Candidates, prunes: bool = False) -> Candidates:
-        """By the last classifier. They share their pixels with the given ones, since those are most of their bytes."""
-
-        def classify(scene: Scene, rows: slice) -> tuple[Tensor, Tensor]:
-            scored = self.classifiers[-1](scene, candidates.of(rows))
-            return (scored.within(self.classifiers[-1].radius) if prunes else scored).scores, scored.winners
-
-        return Candidates(candidates.pixels, *samples.map(classify, self.run))
+    return with_carry(min(carries, key=lambda carry: _best_fusion(with_carry(carry), samples)[0]))
 
 
 def learn_radius(

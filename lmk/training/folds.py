@@ -16,7 +16,10 @@ class Folds:
 
     @classmethod
     def draw(cls, examples: Examples, count: int, generator: torch.Generator) -> "Folds":
-        """Model-labelled photos stay out of validation, and the others fall as they would without them."""
+        """Model-labelled photos stay out of validation, and the others fall as they would without them.
+
+        Each trainer makes this its generator's first draw, so all the parts of one model hold out the same photos.
+        """
         grouping = examples.grouped
         groups = grouping.groups.unique(return_inverse=True)[1]
         own = torch.zeros(int(groups.max()) + 1, dtype=torch.bool)

@@ -28,11 +28,11 @@ from lmk.regression.settings import LinearSettings, PaperSettings, SdmSettings, 
 from lmk.regression.uncertainty.calibration import UncertaintyCalibration, log_scales
 from lmk.regression.uncertainty.descriptor_distance import DescriptorDistance
 from lmk.training.examples import Examples, Validation
+from lmk.training.folds import Folds
 from lmk.training.imputation import imputed
 from lmk.training.initial_shapes import InitialShapes, draw_initial_shapes, shapes_per_image
-from lmk.training.loop import StageTrainer, train_stages
 from lmk.training.memory import Need, spare_memory
-from lmk.training.run import Run, Tensors
+from lmk.training.run import Run
 
 MAX_PAPER_LANDMARKS = 128  # whose dense covariance is 1 GB
 _CROPS_SHARE, _SHAPES_SHARE = 0.25, 0.25  # of the memory
@@ -57,7 +57,7 @@ def train_linear(examples: Examples, settings: LinearSettings, run: Run) -> tupl
     solver = partial(fit_linear, settings=own) if own.head == "projected" else partial(fit_custom, name=own.head)
     with run.computing():
         trainer = _ClosedFormTrainer(examples, settings, run)
-    cascade, results = trainer.train([solver], "stage", "training stages")
+        cascade, results = trainer.train([solver], "stage", "training stages")
     if settings.head == "projected":
         results[-1] = replace(results[-1], out_of_fold_errors=trainer.out_of_fold_errors())
     return cascade, results
@@ -121,20 +121,18 @@ def _train_and_refit(
     require(fits, "model.precision=float64: an mps device has no float64; use device=cpu")
     with run.computing():
         trainer = _ClosedFormTrainer(examples, settings, run)
-    first, results = trainer.train(solvers, "stage", "training stages")
-    trainer.plan = replace(trainer.plan, given=[stage.descriptor.patch for stage in first])
-    refits = [partial(refit, found=each, settings=settings) for each in trainer.diagnostics]
-    cascade, _ = trainer.train(refits, "refit", "refitting to all images")
+        first, results = trainer.train(solvers, "stage", "training stages")
+        trainer.plan = replace(trainer.plan, given=[stage.descriptor.patch for stage in first])
+        refits = [partial(refit, found=each, settings=settings) for each in trainer.diagnostics]
+        cascade, _ = trainer.train(refits, "refit", "refitting to all images")
     cascade.confidence_head, cascade.uncertainty = first.confidence_head, first.uncertainty
     return cascade, results
 
 
-class _ClosedFormTrainer(StageTrainer):
-    _descriptor: Descriptor  # of the stage in hand,
-    _samples: Samples  # and what it is fitted to
-
+class _ClosedFormTrainer:
     def __init__(self, examples: Examples, settings: PaperSettings | LinearSettings, run: Run) -> None:
-        super().__init__(examples, settings.folds, run)
+        self.examples, self.run, self.generator = examples, run, run.generator()
+        self.folds = Folds.draw(examples, settings.folds, self.generator)
         self._settings, self.plan = settings, Plan.of(examples, settings.patches)
         self._aligns, scatter = examples.aligns, True
         self._custom_head = self._sampling_points = self._weights = None
@@ -158,44 +156,42 @@ class _ClosedFormTrainer(StageTrainer):
 
     def train(self, solvers: Sequence[Solver], checkpoint: str, task: str) -> tuple[Cascade, list[Validation]]:
         """A new cascade, with a solver for each stage or one for all."""
-        self._solvers, self._checkpoint, self._task, device = solvers, checkpoint, task, self.run.device
-        self._cascade = cascade = Cascade(self.examples.mean, self.plan.crop, self._aligns).to(device)
+        examples, run, share, device = self.examples, self.run, self._settings.perturbation, self.run.device
+        self._cascade = cascade = Cascade(examples.mean, self.plan.crop, self._aligns).to(device)
         self._estimate, self._truth = cascade.start(self._initial.frames.to(device)), self._initial.truth.to(device)
-        self._error, self.diagnostics = math.inf, list[StageDiagnostics]()
-        results = train_stages(self)
-        self.run.observer(Progress(task, len(results), len(results)))
+        labels = examples.labelled(examples.shapes)[self.folds.validation].to(device)
+        error, results, self.diagnostics = math.inf, list[Validation](), list[StageDiagnostics]()
+        while patch := self.plan.next_patch([stage.descriptor.patch for stage in cascade], error):
+            run.observer(Progress(task, done := len(results), max(self.plan.usual_stages, done + 1)))
+            self._estimate = cascade.align(self._estimate)
+            if share and done:
+                perturbed = _perturb(self._estimate, self._truth, self._fold_rows[1:], share, self.generator)
+                self._estimate = cascade.align(perturbed)
+            descriptor = Descriptor.planned(patch, self.plan.crop, self._settings.descriptor)
+            samples = self._samples(descriptor)
+            self._add_stage(descriptor, partial(solvers[done % len(solvers)], samples), f"{checkpoint}-{done + 1}")
+            found = transform(self._estimate.frames[self._unperturbed], self._estimate.shapes[self._unperturbed])
+            error = run.distributed.broadcast(float((found - labels).norm(dim=2).nanmean(1).nanmedian()))
+            results.append(examples.validated(cascade.stage_names[-1], self.folds.validation, found))
+            if examples.known is not None and len(results) >= _GUESSING_FROM:
+                self._truth = guessed_truth(examples, self._initial, self._estimate)
+        cascade.confidence_head, cascade.uncertainty = self._confidence(samples)
+        run.observer(Progress(task, len(results), len(results)))
         return cascade, results
 
-    def prepare_stage(self) -> str | None:
-        cascade, share, done = self._cascade, self._settings.perturbation, len(self._cascade.stages)
-        if not (patch := self.plan.next_patch([stage.descriptor.patch for stage in cascade], self._error)):
-            cascade.confidence_head, cascade.uncertainty = self._confidence()
-            return None
-        self.run.observer(Progress(self._task, done, max(self.plan.usual_stages, done + 1)))
-        self._estimate = cascade.align(self._estimate)
-        if share and done:
-            perturbed = _perturb(self._estimate, self._truth, self._fold_rows[1:], share, self.generator)
-            self._estimate = cascade.align(perturbed)
-        self._descriptor = Descriptor.planned(patch, self.plan.crop, self._settings.descriptor)
-        self._samples = self._current_samples()
-        return f"{self._checkpoint}-{done + 1}"
-
-    def fit_stage(self) -> Tensors:
-        return self._solvers[len(self._cascade.stages) % len(self._solvers)](self._samples).tensors()
-
-    def add_stage(self, fitted: Tensors) -> Validation:
-        examples, cascade, fit = self.examples, self._cascade, Fit.of(fitted, self._custom_head)
-        head, moves = self._for_all(fit, self._estimate.shapes - cascade.mean)
-        cascade.stages.append(Stage(self._descriptor, head))
-        self._estimate = Estimate(self._estimate.frames, self._estimate.shapes + moves)
-        found, errors = self._validate()
-        self._error = self.run.distributed.broadcast(float(errors.nanmean(1).nanmedian()))
-        if examples.known is not None and len(cascade.stages) >= _GUESSING_FROM:
-            self._truth = guessed_truth(examples, self._initial, self._estimate)
+    def _add_stage(self, descriptor: Descriptor, solve: Callable[[], Fit], checkpoint: str) -> None:
+        """It also moves the landmarks that it did not read."""
+        fit = Fit.of(self.run.checkpointed(checkpoint, self.generator, lambda: solve().tensors()), self._custom_head)
+        cascade, (frames, shapes), moves = self._cascade, self._estimate, fit.moves.unflatten(1, (-1, 2))
+        head: Head = fit.head
+        if self._sampling_points is not None and self._weights is not None:
+            head = InterpolatedHead(self._sampling_points, self._weights, head)
+            moves = head.followed(moves, shapes - cascade.mean)
+        cascade.stages.append(Stage(descriptor, head))
+        self._estimate = Estimate(frames, shapes + moves)
         if fit.diagnostics:
             self.diagnostics.append(fit.diagnostics)
             self.run.observer(StageSolved(len(cascade.stages), self._read(cascade.mean).cpu(), fit.diagnostics))
-        return examples.validated(cascade.stage_names[-1], self.folds.validation, found)
 
     def out_of_fold_errors(self) -> Tensor | None:
         """Each stage moved each instance by a regressor that never saw it, which is nearly a cross-validation.
@@ -209,14 +205,8 @@ class _ClosedFormTrainer(StageTrainer):
         found = self._estimate.in_box_units()[::per_image].cpu()
         return examples.errors(found, examples.labelled(examples.shapes)) * box_side(examples.boxes)[:, None]
 
-    def _validate(self) -> tuple[Tensor, Tensor]:
-        """The validation instances' current shapes and their errors, in box units."""
-        found = transform(self._estimate.frames[self._unperturbed], self._estimate.shapes[self._unperturbed])
-        labels = self.examples.labelled(self.examples.shapes)[self.folds.validation].to(found.device)
-        return found, (found - labels).norm(dim=2)
-
-    def _confidence(self) -> tuple[DescriptorDistance, UncertaintyCalibration | None]:
-        samples, rows, mean = self._samples, self._unperturbed, self._cascade.mean
+    def _confidence(self, samples: Samples) -> tuple[DescriptorDistance, UncertaintyCalibration | None]:
+        rows, mean = self._unperturbed, self._cascade.mean
         some = thinned(torch.cat(list(samples.folds)))
         sums = torch.stack([batch.features.sum(0) for batch in samples.batches(some)]).sum(0)
         nearest = None if self._sampling_points is None else torch.cdist(mean, self._read(mean)).argmin(1)
@@ -233,34 +223,26 @@ class _ClosedFormTrainer(StageTrainer):
 
         head.bias += log_scales(errors[rows], expected(rows))
         from_boxes = torch.arange(len(self.examples.boxes), device=mean.device) * self._initial.per_image
-        head.calibrate(*self._template(from_boxes), self.examples.boxed or self.examples.lined_up)
+        head.calibrate(*self._template(samples, from_boxes), self.examples.boxed or self.examples.lined_up)
         return head, UncertaintyCalibration.tempering(expected(thinned(from_boxes))) if out_of_fold else None
 
-    def _template(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def _template(self, samples: Samples, rows: Tensor) -> tuple[Tensor, Tensor]:
         def fits(batch: Batch) -> Tensor:
             instances, truth = batch.rows // self._initial.per_image, self._truth[batch.rows]
             trials = trial_fits(self._cascade, self._cache, instances, truth, self.examples.size, self.run.generator())
             return torch.cat([batch.features[:, None], trials], 1)
 
-        own = self._samples.collect(rows[:: math.ceil(len(rows) / MOST_INSTANCES)], fits)
+        own = samples.collect(rows[:: math.ceil(len(rows) / MOST_INSTANCES)], fits)
         return fit_template(own[:, 0], own[:, 1:], clutter_fits(self._cascade, self.run.generator()))
 
     def _read(self, points: Tensor) -> Tensor:
         """Those of ``(…, K, 2)`` that the stages describe."""
         return points if self._sampling_points is None else points.index_select(-2, self._sampling_points)
 
-    def _for_all(self, fit: Fit, offsets: Tensor) -> tuple[Head, Tensor]:
-        """Its head and its moves, for the landmarks that it did not read as well."""
-        moves = fit.moves.unflatten(1, (-1, 2))
-        if self._sampling_points is None or self._weights is None:
-            return fit.head, moves
-        head = InterpolatedHead(self._sampling_points, self._weights, fit.head)
-        return head, head.followed(moves, offsets)
-
-    def _current_samples(self) -> Samples:
+    def _samples(self, descriptor: Descriptor) -> Samples:
         estimate = Estimate(self._estimate.frames, self._read(self._estimate.shapes))
         (frames, shapes), per_image = estimate, self._initial.per_image
-        describe = partial(described, self._descriptor, self._cache, estimate, per_image)
+        describe = partial(described, descriptor, self._cache, estimate, per_image)
         offsets = shapes - self._read(self._cascade.mean)
         truth, current = transform(invert(frames), self._truth), self._estimate.shapes
         targets = self._read(self.examples.targets(current, truth) if self._cascade.stages else truth - current)

@@ -21,8 +21,8 @@ from lmk.regression.closed_form.training import described, guessed_truth, stage_
 from lmk.regression.finetuning.settings import FinetuneSettings
 from lmk.regression.heads import ProjectedHead
 from lmk.training.examples import Examples, Validation
+from lmk.training.folds import Folds
 from lmk.training.initial_shapes import draw_initial_shapes, shapes_per_image
-from lmk.training.loop import StageTrainer
 from lmk.training.run import Run, Tensors
 
 _CROPS_SHARE = 0.25  # of the memory
@@ -46,7 +46,7 @@ def _with_fewer_dimensions(settings: FinetuneSettings, landmarks: int) -> Finetu
     return replace(settings, dimensions=min(settings.dimensions, _MOST_INPUTS // landmarks or 1))
 
 
-class Adapter(StageTrainer):
+class Adapter:
     """Every shape is moved by regressors that never saw its photo, so all the instances tell whether a stage pays.
 
     Args:
@@ -56,8 +56,9 @@ class Adapter(StageTrainer):
     def __init__(
         self, cascade: Cascade, to_labels: Tensor, examples: Examples, settings: FinetuneSettings, run: Run, room: float
     ) -> None:
-        super().__init__(examples, settings.folds, run)
-        self._cascade, self._to_labels, self._tried, device = cascade, to_labels.to(run.device), 0, run.device
+        self.examples, self.run, self.generator = examples, run, run.generator()
+        self.folds = Folds.draw(examples, settings.folds, self.generator)
+        self._cascade, self._to_labels, device = cascade, to_labels.to(run.device), run.device
         self._settings = _with_fewer_dimensions(settings, len(to_labels))
         patches = settings.patches if _MOST_INPUTS // len(to_labels) >= _FEWEST_DIMENSIONS else []
         planned = [Descriptor.planned(patch * examples.size, cascade.crop, settings.descriptor) for patch in patches]
@@ -83,27 +84,23 @@ class Adapter(StageTrainer):
         found = run.batcher.each("running the initial model", find, len(numbers), batch_size(device))
         self._estimate = Estimate(*map(torch.cat, zip(*found, strict=True)))
 
-    def prepare_stage(self) -> str | None:
-        self.run.observer(Progress("adapting to the labels", self._tried, len(self._descriptors)))
-        self._estimate = self._cascade.align(self._estimate)
-        return f"adapted-{self._tried + 1}" if self._tried < len(self._descriptors) else None
-
-    def fit_stage(self) -> Tensors:
-        return (self._by_picture() if self._tried else self._by_shape()).tensors()
-
-    def add_stage(self, fitted: Tensors) -> Validation | None:
-        fit, descriptor, before = Fit.of(fitted, None), self._descriptors[self._tried], self._estimate
-        after = Estimate(before.frames, before.shapes + fit.moves.unflatten(1, (-1, 2)))
-        first, self._tried = self._tried == 0, self._tried + 1
-        needed = first and not self._to_labels.equal(torch.eye(len(self._to_labels), device=self.run.device))
-        if needed or self._error(after) < (1 - _LEAST_GAIN) * self._error(before):
-            self._cascade.stages.append(Stage(descriptor, fit.head))
-            self._estimate = after
-        elif not first:
-            return None
-        rows = self.folds.validation
-        found = self._estimate.in_box_units()[(rows * self._initial.per_image).to(self.run.device)]
-        return self.examples.validated(self._cascade.stage_names[-1], rows, found)
+    def train(self) -> list[Validation]:
+        """Append the stages that pay. The first one's result is given even if it is left out."""
+        cascade, run, rows, results = self._cascade, self.run, self.folds.validation, []
+        relabels = not self._to_labels.equal(torch.eye(len(self._to_labels), device=run.device))
+        for number, descriptor in enumerate(self._descriptors):
+            self._estimate = before = cascade.align(self._estimate)
+            solve = partial(self._by_picture, descriptor) if number else self._by_shape
+            fit = Fit.of(run.checkpointed(f"adapted-{number + 1}", self.generator, solve), None)
+            after = Estimate(before.frames, before.shapes + fit.moves.unflatten(1, (-1, 2)))
+            if pays := (relabels and not number) or self._error(after) < (1 - _LEAST_GAIN) * self._error(before):
+                cascade.stages.append(Stage(descriptor, fit.head))
+                self._estimate = after
+            if pays or not number:
+                found = self._estimate.in_box_units()[(rows * self._initial.per_image).to(run.device)]
+                results.append(self.examples.validated(cascade.stage_names[-1], rows, found))
+            run.observer(Progress("adapting to the labels", number + 1, len(self._descriptors)))
+        return results
 
     def _error(self, estimate: Estimate) -> float:
         return float((estimate.in_box_units() - self._labels)[self._unperturbed].norm(dim=2).nanmean())
@@ -113,7 +110,7 @@ class Adapter(StageTrainer):
         labels = self._labels if self.examples.known is None else guessed_truth(self.examples, self._initial, estimate)
         return transform(invert(estimate.frames), labels) - estimate.shapes
 
-    def _by_shape(self) -> Fit:
+    def _by_shape(self) -> Tensors:
         """``to_labels``, and a ridge regression of what that leaves on the shape."""
         (frames, shapes), mean, count = self._estimate, self._cascade.mean, len(self._to_labels)
         guessed = self._to_labels @ shapes
@@ -140,15 +137,15 @@ class Adapter(StageTrainer):
         weight = torch.cat([weight.new_zeros(count, 2 * count), weight])
         bias = regressor.bias + (change @ mean).flatten()
         head = ProjectedHead(mean.new_zeros(count, FEATURES, 1), weight, bias)
-        return Fit(head, (cross_validated(ridge) - shapes).flatten(1))
+        return Fit(head, (cross_validated(ridge) - shapes).flatten(1)).tensors()
 
-    def _by_picture(self) -> Fit:
+    def _by_picture(self, descriptor: Descriptor) -> Tensors:
         """A stage of ``model=linear``, whose steps are then cut to what helps each landmark.
 
         It learns from perturbed shapes, or it would meet only one error on each instance. So it trusts the picture more
         than it should where the cascade is right already.
         """
-        cascade, descriptor, per_image = self._cascade, self._descriptors[self._tried], self._initial.per_image
+        cascade, per_image = self._cascade, self._initial.per_image
         current, device = self._estimate.shapes, self.run.device
         residuals = self.examples.targets(current, current + self._residuals(self._estimate))
         others = _winsorised(residuals)[torch.randperm(len(residuals), generator=self.generator).to(device)]
@@ -165,7 +162,7 @@ class Adapter(StageTrainer):
         steps = _step_sizes(moves[self._unperturbed] * known, residuals[self._unperturbed])[:, None]
         columns = steps.expand(-1, 2).flatten()
         head = ProjectedHead(head.projection, head.weight * columns, head.bias * columns)
-        return Fit(head, ((moves + perturbation) * steps).flatten(1))
+        return Fit(head, ((moves + perturbation) * steps).flatten(1)).tensors()
 
 
 def _winsorised(residuals: Tensor) -> Tensor:

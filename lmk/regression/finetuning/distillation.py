@@ -1,6 +1,7 @@
 """A teacher's stages, carried over to a student's landmarks."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -17,13 +18,15 @@ from lmk.regression.neural.augmentation import Augmenter, augmenting_bytes
 from lmk.regression.neural.mlp import MLPHead
 from lmk.regression.neural.samples import Initializations
 from lmk.training.examples import Examples, NegativeFrames
+from lmk.training.folds import Folds
 from lmk.training.initial_shapes import InitialShapeSettings
-from lmk.training.loop import StageTrainer, train_stages
 from lmk.training.run import Run, Tensors
 
 _INITIAL_SHAPES = InitialShapeSettings(
     shift=0.06, scale=0.1, rotation=10, shear=0.07, per_image=4, at_least=0, mirror=True
 )
+
+_Batch = tuple[list[Tensor], Initializations, Estimate]  # a pyramid, and the student's shapes on it
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,7 @@ def distil(
     """A cascade that finds the places of ``correspondence``. The validation photos are never trained on."""
     teacher = pretrained.cascade
     if not correspondence.is_complete:
-        train_stages(distiller := _Distiller(pretrained, correspondence, settings, run, room))
-        return distiller.student
+        return _refitted(pretrained, correspondence, settings, run, room)
     stages = [
         each if correspondence.is_identity else Stage(each.descriptor, _student(each, correspondence).head())
         for each in teacher
@@ -66,71 +68,57 @@ def _student(stage: Stage, correspondence: Correspondence) -> StudentMLP:
     return StudentMLP(stage.head, correspondence)
 
 
-class _Distiller(StageTrainer):
-    """All the stages learn from the same augmented crops, since making those would cost more than the rest."""
+def _refitted(
+    pretrained: Pretrained, correspondence: Correspondence, settings: FinetuneSettings, run: Run, room: float
+) -> Cascade:
+    """It learns the teacher's own points, which are never missing and can be mirrored.
 
-    def __init__(
-        self, pretrained: Pretrained, correspondence: Correspondence, settings: FinetuneSettings, run: Run, room: float
-    ) -> None:
-        """It learns the teacher's own points, which are never missing and can be mirrored."""
-        super().__init__(examples := pretrained.examples, settings.folds, run)
-        teacher, self._correspondence = pretrained.cascade, correspondence
-        student = Cascade(correspondence.mean, teacher.crop, teacher.aligns, restarts=teacher.restarts).to(run.device)
-        self._teacher, self.student = teacher, student
-        self._weights, self._back = correspondence.weights.to(run.device), correspondence.to_teacher().to(run.device)
-        augmenter = Augmenter(examples, teacher.crop, settings.augmentation, self.folds.validation, run, room)
-        chosen = augmenter.choose(settings.samples, self.generator)
+    All the stages learn from the same augmented crops, since making those would cost more than the rest.
+    """
+    teacher, examples, generator = pretrained.cascade, pretrained.examples, run.generator()
+    student = Cascade(correspondence.mean, teacher.crop, teacher.aligns, restarts=teacher.restarts).to(run.device)
+    weights, back = correspondence.weights.to(run.device), correspondence.to_teacher().to(run.device)
+    validation = Folds.draw(examples, settings.folds, generator).validation
+    augmenter = Augmenter(examples, teacher.crop, settings.augmentation, validation, run, room)
+    chosen = augmenter.choose(settings.samples, generator)
 
-        def augmented(some: slice) -> tuple[list[Tensor], Initializations]:
-            run.observer(Progress("augmenting", some.stop, len(chosen)))
-            batch = augmenter.augmented(chosen[some], self.generator)
-            return teacher.pyramid(batch.crops), Initializations.draw(batch, examples, _INITIAL_SHAPES, self.generator)
+    def augmented(some: slice) -> _Batch:
+        run.observer(Progress("augmenting", some.stop, len(chosen)))
+        batch = augmenter.augmented(chosen[some], generator)
+        initial = Initializations.draw(batch, examples, _INITIAL_SHAPES, generator)
+        return teacher.pyramid(batch.crops), initial, student.start(initial.frames)
 
-        self._batches = list(augmenter.in_batches(augmented, len(chosen), self.generator))
-        self._estimates = [student.start(initial.frames) for _, initial in self._batches]
-
-    @property
-    def _stage(self) -> Stage:
-        """The teacher's, that the student learns next."""
-        return list(self._teacher)[len(self.student.stages)]
-
-    def prepare_stage(self) -> str | None:
-        done, count = len(self.student.stages), len(self._teacher.stages)
-        self.run.observer(Progress("refitting the initial model's stages", done, count))
-        return f"distilled-{done + 1}" if done < count else None
-
-    def fit_stage(self) -> Tensors:
-        mlp = _student(self._stage, self._correspondence)
-        parts = [self._samples(mlp, *batch, each) for batch, each in zip(self._batches, self._estimates, strict=True)]
-        mlp.refit(DistillationSamples(*map(torch.cat, zip(*parts, strict=True))))
-        return mlp.head().state_dict()
-
-    def add_stage(self, fitted: Tensors) -> None:
-        self.student.stages.append(stage := Stage(self._stage.descriptor, MLPHead.of(fitted)))
-        self._estimates = [
-            self.student.advance(stage, levels, initial.crop_index, estimate)[0]
-            for (levels, initial), estimate in zip(self._batches, self._estimates, strict=True)
-        ]
-
-    def _samples(
-        self, mlp: StudentMLP, levels: list[Tensor], initial: Initializations, estimate: Estimate
-    ) -> DistillationSamples:
-        teacher, student, stage = self._teacher, self.student, self._stage
-
+    def samples(stage: Stage, mlp: StudentMLP, batch: _Batch) -> DistillationSamples:
         def moves(estimate: Estimate) -> Tensor:
-            return self._weights @ transform(invert(estimate.frames), initial.truth) - estimate.shapes
+            return weights @ transform(invert(estimate.frames), initial.truth) - estimate.shapes
 
-        def describe(estimate: Estimate, points: Tensor | None) -> Tensor:
-            return stage.descriptor(teacher.crop, levels[stage.descriptor.level], initial.crop_index, estimate, points)
-
+        levels, initial, estimate = batch
+        describe = partial(stage.descriptor, teacher.crop, levels[stage.descriptor.level], initial.crop_index)
         estimate = student.align(estimate)
         if student.stages:  # they were fitted to these instances, so their errors are smaller than on new ones
-            shares = upload(2 * torch.rand(len(initial.truth), 1, 1, generator=self.generator), self.run.device)
+            shares = upload(2 * torch.rand(len(initial.truth), 1, 1, generator=generator), run.device)
             estimate = student.align(Estimate(estimate.frames, estimate.shapes - shares * moves(estimate).roll(1, 0)))
             # The teacher's points are off as the student's are, so that what it sees there tells of the same error.
-            shapes = transform(invert(estimate.frames), initial.truth) - self._back @ moves(estimate)
+            shapes = transform(invert(estimate.frames), initial.truth) - back @ moves(estimate)
         else:
             shapes = teacher.start(estimate.frames).shapes
         own = describe(estimate, mlp.sampling_points), estimate.shapes - student.mean, moves(estimate)
         seen = describe(Estimate(estimate.frames, shapes), stage.head.sampling_points)
         return mlp.samples(*own, seen, shapes - teacher.mean)
+
+    def refit(stage: Stage) -> Tensors:
+        mlp = _student(stage, correspondence)
+        parts = [samples(stage, mlp, batch) for batch in batches]
+        mlp.refit(DistillationSamples(*map(torch.cat, zip(*parts, strict=True))))
+        return mlp.head().state_dict()
+
+    batches = list(augmenter.in_batches(augmented, len(chosen), generator))
+    for number, stage in enumerate(teacher, 1):
+        head = MLPHead.of(run.checkpointed(f"distilled-{number}", generator, partial(refit, stage)))
+        student.stages.append(learnt := Stage(stage.descriptor, head))
+        batches = [
+            (levels, initial, student.advance(learnt, levels, initial.crop_index, estimate)[0])
+            for levels, initial, estimate in batches
+        ]
+        run.observer(Progress("refitting the initial model's stages", number, len(teacher.stages)))
+    return student

@@ -17,7 +17,6 @@ from lmk.regression.neural.augmentation import Augmenter
 from lmk.regression.neural.mlp import MLPHead, QuantizedLinear
 from lmk.regression.uncertainty.confidence import calibrate, confidence_need, train_confidence_head
 from lmk.training.examples import Examples, Validation
-from lmk.training.loop import train_stages
 from lmk.training.memory import spare_memory
 from lmk.training.run import Run
 
@@ -43,7 +42,7 @@ def finetune_cascade(
     room = spare_memory(run, lambda _: max(distilling, adapting_bytes(examples, crop, settings)), confidence)
     with run.computing():
         cascade = distil(teacher, correspondence, settings, run, room)
-        stages = train_stages(Adapter(cascade, correspondence.to_labels(mean), examples, settings, run, room))
+        stages = Adapter(cascade, correspondence.to_labels(mean), examples, settings, run, room).train()
         # The teacher's head has seen far more than these instances, so it stays if all its landmarks are there.
         head, validated = teacher.cascade.confidence_head, stages[-1]
         if isinstance(head, MLPHead) and correspondence.is_complete and teacher.confident:
