@@ -2,15 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-import lmk_runtime
 from lmk_runtime.finder import Found
-from lmk_runtime.options import Search
-from lmk_runtime.results import Tracked
 
 _PICTURES_AT_ONCE, _BYTES_AT_ONCE = 64, 1 << 28
 
@@ -52,32 +48,3 @@ def _searched(find_all: FindAll, batch: list[tuple[Item, np.ndarray | None]]) ->
         found = find_all([pictures[row] for row in rows]) if rows else []
         results = {row: Searched(pictures[row], each) for row, each in zip(rows, found, strict=True)}
     return [(item, results.get(row)) for row, (item, _) in enumerate(batch)]
-
-
-class VideoTracker(lmk_runtime.Tracker):
-    """A tracker that can be told what a search of its next frame finds."""
-
-    def __init__(self, model: Any, **options: Any) -> None:
-        self._told = _Told(model)
-        super().__init__(self._told, **options)
-
-    def search_all(self, frames: list[np.ndarray]) -> list[Found]:
-        """Unlike the model's ``predict``, it leaves a mesh as its control points."""
-        return self._told.finder(self._search).search_all(frames)
-
-    def update_from(self, searched: Searched, time: float) -> Tracked[np.ndarray]:
-        self._told.found = searched.found
-        try:
-            return self.update(searched.pixels, time=time)
-        finally:
-            self._told.found = None
-
-
-class _Told:
-    def __init__(self, model: Any) -> None:
-        self._model, self.scheme = model, model.scheme
-        self.found: Found | None = None
-
-    def finder(self, search: Search) -> Any:
-        finder, found = self._model.finder(search), self.found
-        return finder if found is None else replace(finder, search=lambda _: found)

@@ -1,7 +1,9 @@
 """Tracking through one video, from where an earlier attempt stopped."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +12,21 @@ from lmk.io import video
 from lmk.workflows.predict.batches import in_batches
 from lmk.workflows.predict.journal import Entry, Journal
 from lmk.workflows.predict.predictor import Predictor
+from lmk_runtime.finder import Found
+from lmk_runtime.options import Search
+from lmk_runtime.tracker import Tracker
+
+
+class _Told:
+    """The predictor as a tracker's model, which can be told what a search of the next frame finds."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor, self.scheme = predictor, predictor.scheme
+        self.found: Found | None = None
+
+    def finder(self, search: Search) -> Any:
+        finder: Any = self._predictor.finder(search)
+        return finder if self.found is None else replace(finder, search=lambda _: self.found)
 
 
 def followed(
@@ -20,7 +37,8 @@ def followed(
     Args:
         every_frame: whether the frames that the journal has must be decoded too.
     """
-    key, tracker, last = journal.key(path), predictor.new_tracker(), None
+    key, told, last = journal.key(path), _Told(predictor), None
+    tracker = Tracker(told, smoothing=predictor.smoothing, **vars(predictor.search))
     count, state, finished = journal.progress(key)
     past = (journal.entry(key, number) for number in range(count))
     if count:
@@ -39,15 +57,12 @@ def followed(
         return last is None or frame.time > last
 
     frames = video.read_frames(path, last) if last and not every_frame else video.read_frames(path)
-    search_all = tracker.search_all if predictor.find_all else None
+    search_all = told.finder(predictor.search).search_all if predictor.find_all else None  # leaves a mesh sparse
     for frame, searched in in_batches(search_all, frames, lambda each: pixels_of(each) if is_new(each) else None):
         if is_new(frame):
+            pixels, told.found = searched or (pixels_of(frame), None)
             with naming(path):
-                found = (
-                    tracker.update_from(searched, frame.time)
-                    if searched
-                    else tracker.update(pixels_of(frame), time=frame.time)
-                )
+                found = tracker.update(pixels, time=frame.time)
             entry = Entry(count, frame.time, (frame.picture.height, frame.picture.width), found)
             journal.add(key, entry, tracker.state())
             count += 1

@@ -11,7 +11,6 @@ import numpy as np
 import lmk_runtime
 from lmk.errors import require
 from lmk.scheme import Scheme
-from lmk.workflows.predict.batches import VideoTracker
 from lmk_runtime.errors import UnsupportedError
 from lmk_runtime.finder import Finder, Found
 from lmk_runtime.model import Model
@@ -29,7 +28,7 @@ class Predictor:
     """
 
     def __init__(self, source: str, device: str | None, search: Search, smoothing: float, *, extended: bool) -> None:
-        self._source, self._device, self._search, self._smoothing = source, device or "cpu", search, smoothing
+        self._source, self._device, self.search, self.smoothing = source, device or "cpu", search, smoothing
         self._turn = threading.Lock()
         self._core: Model | NetworkModel | None = None
         if self._device == "cpu" and not (extended or os.environ.get("LMK_KERNELS")):
@@ -49,13 +48,10 @@ class Predictor:
     def find(self, image: np.ndarray) -> Found:
         """Where the core lacks the model's pose search and finds nothing, PyTorch searches."""
         if self._core:
-            (found,) = self._core.predict(image, **vars(self._search))
+            (found,) = self._core.predict(image, **vars(self.search))
             if len(found.points) or not self._core.lacks_search:
                 return found
         return self._find_in_pytorch([image])[0]
-
-    def new_tracker(self) -> VideoTracker:
-        return VideoTracker(self, smoothing=self._smoothing, **vars(self._search))
 
     def finder(self, search: Search) -> Model | Finder:
         if (core := self._core) and core.lacks_search:
@@ -68,8 +64,8 @@ class Predictor:
             return self._core.has_locator, False
         from lmk.pipeline.landmarker import parts_of
 
-        method, locator = parts_of(self._in_pytorch).with_locator(self._search)
-        own_boxes = not locator.whole_image or not locator.attempts(self._search)[0][0].takes_boxes
+        method, locator = parts_of(self._in_pytorch).with_locator(self.search)
+        own_boxes = not locator.whole_image or not locator.attempts(self.search)[0][0].takes_boxes
         return own_boxes, method.colour or locator.colour
 
     @cached_property
@@ -82,4 +78,4 @@ class Predictor:
         with self._turn:  # PyTorch spreads one call over the cores by itself
             from lmk.pipeline.landmarker import as_arrays
 
-            return list(map(as_arrays, self._in_pytorch.predict(images, **vars(self._search))))
+            return list(map(as_arrays, self._in_pytorch.predict(images, **vars(self.search))))

@@ -15,6 +15,7 @@ from lmk.workflows.predict import predictor
 from lmk_runtime.images import to_array
 from lmk_runtime.options import Search
 from lmk_runtime.paths import find_model
+from lmk_runtime.tracker import Tracker
 from tests.support.random_models import file_of, with_mesh
 from tests.support.samples import ROOT
 from tests.support.video_files import write_video
@@ -57,7 +58,7 @@ assert not {{"torch", "hydra", "omegaconf", "matplotlib"}} & set(sys.modules)
 
 def test_the_core_and_pytorch_give_one_answer():
     pixels, both = to_array(PORTRAIT), (opened(), opened(device="cpu", extended=True))
-    for ours, theirs in [each.find(pixels) for each in both], [each.new_tracker().update(pixels) for each in both]:
+    for ours, theirs in [each.find(pixels) for each in both], [Tracker(each).update(pixels) for each in both]:
         assert ours.points.shape == (1, 68, 2) and isinstance(theirs.points, np.ndarray)
         np.testing.assert_allclose(ours.points, theirs.points, atol=0.05)
 
