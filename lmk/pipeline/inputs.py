@@ -8,27 +8,22 @@ import torch
 from torch import Tensor
 
 from lmk.errors import require
-from lmk.io.images import ImageLike, to_tensors
+from lmk.io.images import to_tensors
 from lmk_runtime.boxes import boxes_of_image, boxes_of_images
 from lmk_runtime.images import is_one_image
 
 _DECODED_BYTES = 256 << 20
 
 
-class Photos:
+def photos(images: Any, bgr: bool = False) -> Iterator[Tensor]:
     """One image or a list of them, which are decoded as they are needed, to RGB."""
-
-    def __init__(self, images: Any, bgr: bool = False) -> None:
-        self.images: list[ImageLike] = [images] if is_one_image(images) else list(images)
-        self.bgr = bgr
-
-    def __iter__(self) -> Iterator[Tensor]:
-        for given, image in zip(self.images, to_tensors(self.images), strict=True):
-            yield image.flip(0) if self.bgr and isinstance(given, np.ndarray | Tensor) else image
+    images = [images] if is_one_image(images) else list(images)
+    for given, image in zip(images, to_tensors(images), strict=True):
+        yield image.flip(0) if bgr and isinstance(given, np.ndarray | Tensor) else image
 
 
 class Request(NamedTuple):
-    photos: Photos
+    photos: Iterator[Tensor]
     counts: list[int]  # of boxes in each image
     boxes: np.ndarray  # (sum of counts, 4)
 
@@ -46,11 +41,11 @@ class Request(NamedTuple):
 
 
 def make_request(images: Any, boxes: Any, bgr: bool = False, box_format: str = "xyxy") -> Request:
-    photos = Photos(images, bgr)
     if is_one_image(images):
         rows = boxes_of_image(boxes, box_format)
-        return Request(photos, [len(rows)], rows)
-    return Request(photos, *boxes_of_images(boxes, len(photos.images), box_format))
+        return Request(photos(images, bgr), [len(rows)], rows)
+    images = list(images)
+    return Request(photos(images, bgr), *boxes_of_images(boxes, len(images), box_format))
 
 
 def check_frames(images: Tensor, device: torch.device) -> None:

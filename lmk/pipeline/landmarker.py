@@ -19,7 +19,7 @@ from lmk.locate.locator import Locator
 from lmk.parts.derived import Derived, Snapshot, WatchedModules, forget_derived
 from lmk.parts.encoding import encode
 from lmk.pipeline.compiled import CompiledModel
-from lmk.pipeline.inputs import Photos, check_batch, check_frames, in_range, make_request, within_batch
+from lmk.pipeline.inputs import check_batch, check_frames, in_range, make_request, photos, within_batch
 from lmk.pipeline.method import ImageBatch, Method, Step
 from lmk.pipeline.model_file import read_model
 from lmk.pipeline.onnx_graphs import OnnxGraphs
@@ -137,7 +137,7 @@ class Landmarker(nn.Module):
     ) -> list[Prediction[Tensor]]:
         with self._computing() as parts:
             if boxes is None:
-                return [finish(each.found) for each in parts.search(Photos(images, bgr), options)]
+                return [finish(each.found) for each in parts.search(photos(images, bgr), options)]
             request = make_request(images, boxes, bgr, box_format)
             fits = finish(parts.fit_request(request, options))
         return [fits.rows(slice(*ends)) for ends in pairwise(accumulate(request.counts, initial=0))]
@@ -172,7 +172,7 @@ class Landmarker(nn.Module):
             return compiled.fit(ImageBatch(images, index), boxes).shapes
         with self._computing(may_wait=False) as parts:
             shapes = parts.fit(ImageBatch(images, index), boxes, UPRIGHT, scored=False).shapes
-            return mesh(shapes)[0] if (mesh := _mesh(self)) else evenly_spaced(shapes, self.scheme.curves, torch)
+            return parts.mesh(shapes)[0] if parts.mesh else evenly_spaced(shapes, self.scheme.curves, torch)
 
     def detect(
         self,
@@ -223,7 +223,7 @@ class Landmarker(nn.Module):
 
         def follow(frame: np.ndarray, points: np.ndarray, boxes: np.ndarray) -> Prediction[np.ndarray]:
             with self._computing() as parts:
-                found = parts.follow(*Photos(frame), *(torch.from_numpy(x).to(self.device) for x in (points, boxes)))
+                found = parts.follow(*photos(frame), *(torch.from_numpy(x).to(self.device) for x in (points, boxes)))
                 return as_arrays(self._spaced(found))
 
         locator = named_locator(search.locator) if search.locator else self._own("locator")
@@ -245,7 +245,7 @@ class Landmarker(nn.Module):
         return _compiled(self) if kernels_for(_device(self)) == "core" else None
 
     def _finished(self, found: Prediction[Tensor]) -> Prediction[Tensor]:
-        return mesh.densified(found) if (mesh := _mesh(self)) else self._spaced(found)
+        return mesh.densified(found) if (mesh := _pipeline(self).mesh) else self._spaced(found)
 
     def _spaced(self, found: Prediction[Tensor]) -> Prediction[Tensor]:
         points = evenly_spaced(found.points.flatten(0, -3), self.scheme.curves, torch)
@@ -323,18 +323,10 @@ def _compiled(model: Landmarker) -> CompiledModel | None:
 
 @Derived
 def _pipeline(model: Landmarker) -> Pipeline:
-    return Pipeline(*_in_float32(nn.ModuleList([model._own("method"), model._own("locator") or _GIVEN_BOXES])))
-
-
-@Derived
-def _mesh(model: Landmarker) -> Mesh | None:
-    return model._own("mesh") and _in_float32(model._own("mesh"))
-
-
-def _in_float32(part: Any) -> Any:
     """After ``half()`` or ``double()``, a copy of those weights as lmk computes."""
-    differs = any(each.is_floating_point() and each.dtype != torch.float32 for each in part.state_dict().values())
-    return copy.deepcopy(part).float() if differs else part
+    parts: Any = nn.ModuleList([model._own("method"), model._own("locator") or _GIVEN_BOXES, model._own("mesh")])
+    differs = any(each.is_floating_point() and each.dtype != torch.float32 for each in parts.state_dict().values())
+    return Pipeline(*(copy.deepcopy(parts).float() if differs else parts))
 
 
 def as_arrays(found: Prediction[Tensor]) -> Prediction[np.ndarray]:
@@ -344,24 +336,13 @@ def as_arrays(found: Prediction[Tensor]) -> Prediction[np.ndarray]:
 def run_stages(model: Landmarker, images: Any, boxes: Any = None) -> list[dict[str, Step]]:
     """For each image, on the CPU: the points of a model that ended at each stage, and what that stage kept."""
     with model._computing() as parts:
-        traces = parts.trace(images, boxes)
-        if mesh := _mesh(model):
-            for steps in traces:
-                dense = {name: mesh(points.to(model.device))[0].cpu() for name, (points, _) in steps.items()}
-                steps.update({name: (points, points[:, :, None]) for name, points in dense.items()})
-        return traces
+        return parts.trace(images, boxes)
 
 
 def parts_of(model: Landmarker) -> Pipeline:
-    """Its method and its locator in float32, for code that only reads them."""
+    """Its parts in float32, for code that only reads them."""
     with model._computing() as parts:
         return parts
-
-
-def mesh_of(model: Landmarker) -> Mesh | None:
-    """Likewise. A model that has one has a method that places only its control points."""
-    with model._computing():
-        return _mesh(model)
 
 
 def load(source: PathLike, device: Device = None) -> Landmarker:

@@ -11,9 +11,10 @@ from lmk.errors import require
 from lmk.locate.kinds import named_locator
 from lmk.locate.locator import Locator
 from lmk.pipeline.fitting import fit, settled, trace
-from lmk.pipeline.inputs import Photos, Request, make_request
+from lmk.pipeline.inputs import Request, make_request, photos
 from lmk.pipeline.method import ImageBatch, Method, Step
 from lmk.pipeline.search import Finds, prediction, search_each
+from lmk.regression.mesh import Mesh
 from lmk.shapes import Poses, ScoredShapes
 from lmk_runtime.boxes import NEEDS_BOXES
 from lmk_runtime.options import THRESHOLD, Search
@@ -25,6 +26,7 @@ UPRIGHT = Search(None, THRESHOLD, None, None)
 class Pipeline(NamedTuple):
     method: Method
     locator: Locator  # of the base class, if the model needs boxes
+    mesh: Mesh | None = None  # with one, the method places only its control points
 
     def with_locator(self, options: Search) -> "Pipeline":
         """With the one that the options name, if they do, in place of its own."""
@@ -62,7 +64,7 @@ class Pipeline(NamedTuple):
 
     def trace(self, images: Any, boxes: Any) -> list[dict[str, Step]]:
         if boxes is None:
-            found = ((image, next(self.search([image], UPRIGHT)).poses) for image in Photos(images))
+            found = ((image, next(self.search([image], UPRIGHT)).poses) for image in photos(images))
             return [self._trace(ImageBatch([image] * len(poses.boxes)), poses) for image, poses in found]
         request, nowhere = make_request(images, boxes), Poses(self.method.mean.new_empty(0, 4))
         parts = [self._trace(batch, self._in_boxes(batch, some, UPRIGHT)[1]) for batch, some in self._batches(request)]
@@ -76,7 +78,11 @@ class Pipeline(NamedTuple):
         return results
 
     def _trace(self, images: ImageBatch, poses: Poses) -> dict[str, Step]:
-        return {name: (points.cpu(), kept.cpu()) for name, (points, kept) in trace(self.method, images, poses).items()}
+        steps = trace(self.method, images, poses)
+        if self.mesh:
+            dense = {name: self.mesh(points)[0] for name, (points, _) in steps.items()}
+            steps = {name: (points, points[:, :, None]) for name, points in dense.items()}
+        return {name: (points.cpu(), kept.cpu()) for name, (points, kept) in steps.items()}
 
     def _in_boxes(self, images: ImageBatch, boxes: Tensor, options: Search) -> tuple[Locator, Poses]:
         locator, options = self.locator.attempts(options)[0]

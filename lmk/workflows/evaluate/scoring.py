@@ -28,7 +28,7 @@ from lmk.metrics import (
     slid,
 )
 from lmk.morphometry import procrustes_share
-from lmk.pipeline.landmarker import Landmarker, mesh_of, parts_of, run_stages
+from lmk.pipeline.landmarker import Landmarker, parts_of, run_stages
 from lmk.progress import Observer, Progress
 from lmk.report.accuracy import Accuracy
 from lmk.report.agreement import between_people, measurement_errors
@@ -235,11 +235,11 @@ def score(model: Landmarker, data: Annotations, settings: MetricSettings) -> Sco
     measure = normaliser_for(data, model.scheme, settings.normaliser, settings.threshold)
     shared, locate, rotation = shared_points(model.scheme, data), settings.locate, settings.rotation
     require(model.has_locator or not locate, "this model has no locator to measure; model=fast trains one")
-    method = parts_of(model).method
+    method, _, mesh = parts_of(model)
     if model.whole_image or (model.has_locator and (locate or data.boxes is None)):
         scored, boxes = _located(model, data, measure, rotation), None
     else:
-        mean = mesh(method.mean[None])[0][0] if (mesh := mesh_of(model)) else method.mean
+        mean = mesh(method.mean[None])[0][0] if mesh else method.mean
         mean, source = mean.cpu()[shared], "labels" if data.boxes is None else data.box_source
         boxes = boxes_from_labels(data.points, mean) if data.boxes is None else data.boxes
         found = torch.cat([each.points for each in model.predict(data.images, boxes, rotation=rotation)])

@@ -6,7 +6,7 @@ from pathlib import Path
 from lmk.errors import require
 from lmk.io.files import write_atomically
 from lmk.locate.centres.locator import CentreLocator
-from lmk.pipeline.landmarker import Landmarker, mesh_of, parts_of
+from lmk.pipeline.landmarker import Landmarker, parts_of
 from lmk.pipeline.methods.cascade import CascadeMethod
 from lmk.pipeline.methods.unet import UNetMethod
 from lmk_runtime.curves import evenly_spaced
@@ -15,7 +15,7 @@ from lmk_runtime.curves import evenly_spaced
 def export_onnx(model: Landmarker, path: Path) -> None:
     """Of a model on the CPU."""
     require(path.suffix.lower() == ".onnx", f"{path}: give a name that ends in .onnx")
-    method, locator = parts_of(model)
+    method, locator, mesh = parts_of(model)
     cure = "train model=fast, model=unet, or model=linear with model.any_pose=false"
     whole = isinstance(method, UNetMethod)
     require(
@@ -29,7 +29,7 @@ def export_onnx(model: Landmarker, path: Path) -> None:
     if isinstance(locator, CentreLocator):
         graph = search_graph(method, locator)
     elif type(method) is CascadeMethod and is_built_in(method.cascade):
-        graph = cascade_graph(method.cascade, mesh_of(model))
+        graph = cascade_graph(method.cascade, mesh)
     else:
         require(not model.has_depths, "a mesh can be exported only with a cascade of lmk's own stages")
         graph = traced_graph(method)

@@ -64,7 +64,7 @@ class Predictor:
             return self._core.has_locator, False
         from lmk.pipeline.landmarker import parts_of
 
-        method, locator = parts_of(self._in_pytorch).with_locator(self.search)
+        method, locator, _ = parts_of(self._in_pytorch).with_locator(self.search)
         own_boxes = not locator.whole_image or not locator.attempts(self.search)[0][0].takes_boxes
         return own_boxes, method.colour or locator.colour
 
