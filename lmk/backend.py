@@ -282,11 +282,7 @@ def half_products(device: torch.device) -> AbstractContextManager[object]:
     return torch.autocast("cuda", torch.float16, cache_enabled=False) if device.type == "cuda" else nullcontext()
 
 
-@contextmanager
-def without_autocast(device: torch.device) -> Iterator[None]:
+def without_autocast(device: torch.device) -> AbstractContextManager[object]:
     """The kernels take float32 alone, whatever the caller's autocast would make of it."""
-    if torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type):
-        with torch.autocast(device.type, enabled=False):
-            yield
-    else:
-        yield
+    is_on = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
+    return torch.autocast(device.type, enabled=False) if is_on else nullcontext()

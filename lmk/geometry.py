@@ -114,6 +114,11 @@ def farthest_points(shape: Tensor, count: int) -> Tensor:
     return torch.tensor(sorted(chosen))
 
 
+def span(shape: Tensor) -> float:
+    """The longer side of the box around ``(K, 2)`` points."""
+    return float((shape.amax(0) - shape.amin(0)).max())
+
+
 def box_side(boxes: Tensor) -> Tensor:
     """The side of the square with each ``(N, 4)`` box's area."""
     return (boxes[:, 2:] - boxes[:, :2]).prod(1).sqrt()

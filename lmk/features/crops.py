@@ -1,7 +1,7 @@
 """Square grey crops and their pyramids: the only step that reads the user's pixels."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 
 import torch
 from torch import Tensor
@@ -49,17 +49,9 @@ def cut_each(images: Sequence[Tensor], windows: Tensor, size: int, out: Tensor |
 
 def runs_of_frames(images: Iterable[Tensor], most: Callable[[Tensor], int]) -> Iterator[list[Tensor]]:
     """The images in their order, as runs of one shape and type. A run has at most ``most(its first image)``."""
-    run: list[Tensor] = []
-    for image in images:
-        if run and (image.shape, image.dtype) != (run[0].shape, run[0].dtype):
-            yield run
-            run = []
-        run.append(image)
-        if len(run) >= most(run[0]):
-            yield run
-            run = []
-    if run:
-        yield run
+    for _, alike in groupby(images, lambda image: (image.shape, image.dtype)):
+        for first in alike:
+            yield [first, *islice(alike, max(most(first) - 1, 0))]  # noqa: B031 - the group is taken a run at a time
 
 
 def stacked(run: Sequence[Tensor], device: torch.device) -> Tensor:

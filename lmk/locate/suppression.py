@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from lmk.backend import kernels_for
 from lmk.features.kernels.twins import Twins
-from lmk.geometry import nms
+from lmk.geometry import box_iou, nms
 
 
 def suppress(boxes: Tensor, scores: Tensor, overlap: float, most: int | None) -> Tensor:
@@ -41,13 +41,11 @@ def suppress_reference(boxes: Tensor, scores: Tensor, overlap: float, most: int)
         scores: ``(B, n)``, with -inf where there is no box. Of equal scores, the first is the better.
         overlap: a box is dropped if its intersection over union with a kept one is greater.
     """
-    kept, areas = [], (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+    kept = []
     for _ in range(most):
         score, best = scores.max(1, keepdim=True)
         kept.append(best.masked_fill(score == -torch.inf, -1))
-        box = boxes.gather(1, best[..., None].expand(-1, -1, 4))
-        shared = (boxes[..., 2:].minimum(box[..., 2:]) - boxes[..., :2].maximum(box[..., :2])).clamp(min=0).prod(2)
-        beaten = shared / (areas + areas.gather(1, best) - shared) > overlap
+        beaten = box_iou(boxes.gather(1, best[..., None].expand(-1, -1, 4))[:, 0], boxes) > overlap
         scores = scores.masked_fill(beaten, -torch.inf).scatter(1, best, -torch.inf)
     return torch.cat(kept, 1)
 

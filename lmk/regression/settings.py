@@ -32,20 +32,8 @@ class CascadeSettings:
 
 
 @dataclass(frozen=True)
-class ClosedFormSettings(CascadeSettings):
+class LinearSettings(CascadeSettings):
     ridges: list[float]  # each stage takes the best on held-out images
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._check_ridges()
-
-    def _check_ridges(self) -> None:
-        ridges_fit = self.ridges and all(0 < ridge < math.inf for ridge in self.ridges)
-        require(ridges_fit, f"model.ridges={self.ridges}: give one or more numbers above 0")
-
-
-@dataclass(frozen=True)
-class LinearSettings(ClosedFormSettings):
     head: str  # projected, or a registered one
     dimensions: Annotated[int, Within(1, 128)]  # kept of each landmark's 128
     outlier: Annotated[float, Within(0, 100)]  # median errors, the furthest that a label counts; 0 for no limit
@@ -54,17 +42,21 @@ class LinearSettings(ClosedFormSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        ridges_fit = self.ridges and all(0 < ridge < math.inf for ridge in self.ridges)
+        require(ridges_fit, f"model.ridges={self.ridges}: give one or more numbers above 0")
         if self.head != "projected":
             registered("head", self.head)
 
 
 @dataclass(frozen=True)
-class PaperSettings(ClosedFormSettings):
+class PaperSettings(CascadeSettings):
+    ridges: list[float]  # as for the linear model
     precision: str  # of the covariance
     align: bool  # whether each stage first turns and scales the shape to fit the mean shape
     scatter: bool  # whether initial shapes are shifted at least as far as the labels scatter in their boxes
 
-    def _check_ridges(self) -> None:
+    def __post_init__(self) -> None:
+        super().__post_init__()
         require(self.precision in ("float32", "float64"), f"model.precision={self.precision}: give float32 or float64")
         fit = self.ridges and all(0 <= ridge < math.inf for ridge in self.ridges)
         cure = "give one or more numbers above 0; with model.precision=float64, 0 is allowed too"

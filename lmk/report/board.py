@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -43,10 +42,7 @@ class Board:
         assert self._writer.file_writer is not None
         self._file: FileWriter = self._writer.file_writer
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._writer.close()
 
     def error_by_stage(self, split: str, results: Mapping[str, Evaluation]) -> None:

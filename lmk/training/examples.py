@@ -14,7 +14,7 @@ from lmk.errors import require
 from lmk.features.constants import WHITE
 from lmk.features.crops import cut_each
 from lmk.features.framing import Crop
-from lmk.geometry import box_to_image, invert, mirrored, transform
+from lmk.geometry import box_to_image, invert, mirrored, span, transform
 from lmk.io.images import ImageLike, to_tensors
 from lmk.metrics import slid
 from lmk.scheme import Curve
@@ -63,12 +63,12 @@ class Examples:
     @cached_property
     def aligns(self) -> bool:
         """Whether the shapes tell a pose. That takes three points, apart from each other."""
-        return len(self.mean) >= 3 and self._span > 0.01
+        return len(self.mean) >= 3 and span(self.mean) > 0.01
 
     @cached_property
     def size(self) -> float:
         """The object's, in box units. Unless it is known, that is the mean shape's, or the box's if that has none."""
-        return self.object_size or (self._span if self.aligns else 1.0)
+        return self.object_size or (span(self.mean) if self.aligns else 1.0)
 
     @cached_property
     def reach(self) -> float:
@@ -78,10 +78,6 @@ class Examples:
     @property
     def grouped(self) -> Grouping:
         return self.grouping or Grouping.of_photos(self.photos)
-
-    @property
-    def _span(self) -> float:
-        return float((self.mean.amax(0) - self.mean.amin(0)).max())
 
     def __getitem__(self, rows: Tensor) -> "Examples":
         names = "boxes", "points", "photos", "units", "known", "model_labelled", "grouping", "weights", "facing"

@@ -1,6 +1,7 @@
 """Binding a Triton kernel to the tensor ops that define it, so that a kernel which fails does no harm."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
 from typing import Any
@@ -13,31 +14,20 @@ from lmk.backend import fall_back, first_line, is_capturing, kernels_for, using_
 _CPU = torch.device("cpu")
 
 
+@dataclass(eq=False)
 class Twins:
-    """A Triton kernel that runs on a device only after it has matched its tensor ops there, and until it fails.
+    """A Triton kernel that runs on a device only after it has matched its tensor ops there, and until it fails."""
 
-    Args:
-        kernel: the full name of the function that launches it, which is imported when it is first needed.
-        reference: the tensor ops, which take the same arguments.
-        examples: makes some sets of small arguments on the CPU, with the generator that it is given.
-        tolerance: the largest difference that is allowed between the two results.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        kernel: str,
-        reference: Callable[..., Any],
-        examples: Callable[[torch.Generator], list[tuple]],
-        tolerance: float,
-    ) -> None:
-        self.name, self.reference, self.examples, self.tolerance = name, reference, examples, tolerance
-        self._kernel = kernel
-        self._trusted: dict[torch.device, bool] = {}
+    name: str
+    launcher: str  # the full name of the function that launches it, which is imported when it is first needed
+    reference: Callable[..., Any]  # the tensor ops, which take the same arguments
+    examples: Callable[[torch.Generator], list[tuple]]  # makes some sets of small arguments on the CPU
+    tolerance: float  # the largest difference that is allowed between the two results
+    _trusted: dict[torch.device, bool] = field(default_factory=dict)
 
     @cached_property
     def kernel(self) -> Callable[..., Any]:
-        module, _, function = self._kernel.rpartition(".")
+        module, _, function = self.launcher.rpartition(".")
         return getattr(import_module(module), function)
 
     def __call__(self, device: torch.device, *arguments: Any) -> Any:

@@ -136,17 +136,14 @@ class PoseStage(nn.Module):
         weight: ``(P * 128, 5)``.
     """
 
-    points: Tensor
-    weight: Tensor
-    bias: Tensor
-
     def __init__(self, patch: float, points: Tensor, weight: Tensor, bias: Tensor) -> None:
         super().__init__()
         shapes = points.shape[1:], weight.shape, bias.shape
         require(shapes == ((2,), (len(points) * FEATURES, OUTPUTS), (OUTPUTS,)), "its pose search is misshapen")
         self.patch = patch
-        for name, tensor in {"points": points, "weight": weight, "bias": bias}.items():
-            self.register_buffer(name, tensor.contiguous())
+        self.points: Tensor = nn.Buffer(points.contiguous())
+        self.weight: Tensor = nn.Buffer(weight.contiguous())
+        self.bias: Tensor = nn.Buffer(bias.contiguous())
 
     def forward(self, image: ImagePyramid, frames: Tensor, shifts: Tensor | None = None) -> PoseCandidates:
         """With ``(N, m, 2)`` shifts in object units, each frame stands for m poses, which share their gradients."""

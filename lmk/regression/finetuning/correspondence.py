@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from lmk.geometry import span
+
 _MATCHED_WITHIN = 0.15  # shape sizes
 _SAME_WITHIN = 0.05  # on average, for two schemes to count as one
 _REACH = 0.3  # over which neighbours move alike
@@ -65,10 +67,6 @@ class Correspondence:
         if not self.is_identity:
             weights.zero_()[:, trusted] = interpolation_weights(self.mean[trusted], mean, span(self.teacher_mean))
         return weights
-
-
-def span(shape: Tensor) -> float:
-    return float((shape.amax(0) - shape.amin(0)).max())
 
 
 def interpolation_weights(known: Tensor, wanted: Tensor, size: float) -> Tensor:

@@ -6,10 +6,10 @@ from torch import Tensor
 
 from lmk.errors import require
 from lmk.features.constants import FEATURES
-from lmk.geometry import farthest_points, fit_similarity, invert, transform
+from lmk.geometry import farthest_points, fit_similarity, invert, span, transform
 from lmk.regression.cascade import Cascade, Descriptor, Stage
 from lmk.regression.finetuning.adaptation import Adapter, adapting_bytes
-from lmk.regression.finetuning.correspondence import Correspondence, span
+from lmk.regression.finetuning.correspondence import Correspondence
 from lmk.regression.finetuning.distillation import Pretrained, distil, distilling_bytes
 from lmk.regression.finetuning.settings import FinetuneSettings
 from lmk.regression.finetuning.transfer import transferred_confidence_head

@@ -1,5 +1,6 @@
 """The job behind ``eval.py``."""
 
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -64,7 +65,7 @@ def _evaluate(job: EvalJob, source: DataSet, folder: Path, observer: Observer) -
         shared = any(each.report.people for each in splits.values())
         require(shared, f"{job.second_labels}: none of its points lie on the test images; check the images' names")
     run_folder.write_config(folder, job)
-    with Board(folder) as board:
+    with closing(Board(folder)) as board:
         run_folder.write_results(folder, board, splits)
     return splits
 

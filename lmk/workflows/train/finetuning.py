@@ -17,6 +17,7 @@ from lmk.geometry import (
     fit_similarity,
     invert,
     scale_of,
+    span,
     transform,
 )
 from lmk.locate.boosted.locator import BoostedLocator
@@ -27,7 +28,6 @@ from lmk.pipeline.method import ImageBatch
 from lmk.pipeline.methods.cascade import CascadeMethod
 from lmk.progress import Observer, Progress
 from lmk.regression.cascade import Cascade
-from lmk.regression.finetuning.correspondence import span
 from lmk.regression.finetuning.reframing import reframed
 from lmk.regression.finetuning.settings import FinetuneSettings
 from lmk.regression.finetuning.training import Pretrained, finetune_cascade, mean_of_labels

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -166,7 +166,8 @@ def _train(
     examples = resuming.split_as_begun(job, examples)
     checkpoints = folder and resuming.prepare(folder, job, data, init.checksum if init else None)
 
-    with Board(folder) if folder else nullcontext() as board, full_precision(device := resolve_device(job.device)):
+    device = resolve_device(job.device)
+    with closing(Board(folder)) if folder else nullcontext() as board, full_precision(device):
 
         def observe(event: object) -> None:
             observer(event)
