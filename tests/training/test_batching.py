@@ -64,7 +64,7 @@ def test_a_cascade_is_the_same_from_halved_batches(faces, new_faces, monkeypatch
 
     whole = points_of(trained(), new_faces.images, new_faces.boxes)
     run_out_of_memory(monkeypatch, Descriptor, "__call__", 3, 20)
-    with pytest.warns(LmkWarning, match="while computing descriptors"):
+    with pytest.warns(LmkWarning, match="learning the score"), pytest.warns(LmkWarning, match="computing descriptors"):
         halved = trained()
     torch.testing.assert_close(points_of(halved, new_faces.images, new_faces.boxes), whole, atol=0.05, rtol=0)
 

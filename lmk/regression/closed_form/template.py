@@ -13,6 +13,7 @@ from lmk.features.constants import WHITE
 from lmk.features.crops import cut
 from lmk.geometry import affine, identity
 from lmk.regression.cascade import Cascade, Estimate
+from lmk.training.run import Run
 
 MOST_INSTANCES = 200
 _TURNS = 3
@@ -23,9 +24,7 @@ _AT_ONCE = 16
 _RIDGE = 0.3
 
 
-def trial_fits(
-    cascade: Cascade, cache: ImageCache, instances: Tensor, truth: Tensor, size: float, generator: torch.Generator
-) -> Tensor:
+def trial_fits(cascade: Cascade, cache: ImageCache, instances: Tensor, truth: Tensor, size: float, run: Run) -> Tensor:
     """Fit each instance upright in a grainy copy, as another camera would give it, and from rolls far from upright.
 
     Args:
@@ -33,8 +32,10 @@ def trial_fits(
     Returns:
         ``(n, 1 + _TURNS, S, 128)``: the last descriptors. Zeros replace a wrong grainy fit, and a right turned one.
     """
-    grain, parts = upload(torch.randn([cascade.crop.size] * 2, generator=generator), truth.device), []
-    for some, shapes in zip(instances.split(_AT_ONCE), truth.split(_AT_ONCE), strict=True):
+    grain = upload(torch.randn([cascade.crop.size] * 2, generator=run.generator()), truth.device)
+
+    def fits(part: slice) -> Tensor:
+        some, shapes = instances[part], truth[part]
         crops, count = cache[some], len(some)
         shares, rows = some * 0.618 % 1, torch.arange(count, device=some.device)  # alike in any number of processes
         grainy = (crops + grain * (_GRAIN * shares * crops.float().std((1, 2)))[:, None, None]).clamp(0, WHITE)
@@ -48,21 +49,24 @@ def trial_fits(
         )
         wrong = (estimate.in_box_units() - shapes[rows]).norm(dim=2).mean(1) > _WRONG * size
         turned = (turned * wrong[:, None, None]).unflatten(0, (count, _TURNS))
-        parts.append(torch.cat([(upright * right[:, None, None])[:, None], turned], 1))
-    return torch.cat(parts)
+        return torch.cat([(upright * right[:, None, None])[:, None], turned], 1)
+
+    return torch.cat(list(run.batcher.each("learning the score", fits, len(instances), _AT_ONCE)))
 
 
-def clutter_fits(cascade: Cascade, generator: torch.Generator) -> Tensor:
+def clutter_fits(cascade: Cascade, run: Run) -> Tensor:
     """``(n, S, 128)``: the last descriptors of fits to pictures that hold no object."""
-    device, size, count = cascade.mean.device, cascade.crop.size, _PICTURES * _VIEWS
+    device, size, count, generator = cascade.mean.device, cascade.crop.size, _PICTURES * _VIEWS, run.generator()
     pictures = upload(clutter(_PICTURES, _SIDE, generator)[:, None], device)
     draws = torch.rand(count, 3, generator=generator)
     sides = _SIDE * (0.5 + draws[:, :1] / 2)
-    windows, parts = upload(torch.cat([(_SIDE - sides) * draws[:, 1:], sides / size], 1), device), []
-    for rows in torch.arange(count, device=device).split(_AT_ONCE):
-        crops = cut(pictures, rows % _PICTURES, windows[rows], size)
-        parts.append(_last_step(cascade, crops, identity(len(rows), device), None)[1])
-    return torch.cat(parts)
+    windows = upload(torch.cat([(_SIDE - sides) * draws[:, 1:], sides / size], 1), device)
+
+    def fits(some: slice) -> Tensor:
+        crops = cut(pictures, torch.arange(some.start, some.stop, device=device) % _PICTURES, windows[some], size)
+        return _last_step(cascade, crops, identity(len(crops), device), None)[1]
+
+    return torch.cat(list(run.batcher.each("learning the score", fits, count, _AT_ONCE)))
 
 
 def fit_template(fits: Tensor, trials: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
