@@ -11,7 +11,9 @@ from PIL import Image
 import lmk
 import lmk_runtime
 from lmk.cli.main import main
+from lmk.io.images import to_tensors
 from lmk.morphometry import procrustes_share
+from lmk.pipeline.method import ImageBatch
 from lmk.pipeline.padding import padding_grey, without_padding
 from lmk.workflows.export import export_onnx
 from lmk.workflows.train.screening import outliers_of
@@ -47,6 +49,12 @@ def test_a_model_of_lined_up_specimens_notices_turned_ones_and_searches(lined_up
     assert_near(torch.from_numpy(lmk_runtime.load(tmp_path).predict(image)[0].points), model.predict(image)[0].points)
     for rotation in "upright", "any":
         assert lmk.evaluate(model, turned, rotation=rotation).image_errors.max() < 1.5
+
+
+def test_a_lined_up_specimen_may_lie_much_further_off_than_the_training_ones(lined_up):
+    data, box = specimens(8, 1), torch.tensor([[11.0, 0, 122, 111]])
+    found = [lined_up.method.predict(ImageBatch([image]), lmk.Poses(box)).shapes for image in to_tensors(data.images)]
+    assert error(torch.cat(found), data.points) < 0.7
 
 
 def test_without_the_search_it_gives_the_same_points_or_none(lined_up, turned, tmp_path):

@@ -58,6 +58,7 @@ def train_linear(examples: Examples, settings: LinearSettings, run: Run) -> tupl
     with run.computing():
         trainer = _ClosedFormTrainer(examples, settings, run)
         cascade, results = trainer.train([solver], "stage", "training stages")
+    cascade.restarts = int(examples.lined_up)  # of shapes that are not rigid, the first stage tells too poor a pose
     if settings.head == "projected":
         results[-1] = replace(results[-1], out_of_fold_errors=trainer.out_of_fold_errors())
     return cascade, results
