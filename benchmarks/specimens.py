@@ -89,8 +89,8 @@ def main():
             cpu, result = time.process_time(), lmk.evaluate(model, data, rotation=rotation)
             print(
                 f"  {name}: mean {result.mean_error:.3f}, median {result.median_error:.3f}, worst "
-                f"{result.image_errors.max():.2f} {result.normaliser}; {(time.process_time() - cpu) / len(data):.2f} s"
-                " of CPU an image",
+                f"{result.image_errors.max():.2f} {result.normaliser}; "
+                f"{1e3 * (time.process_time() - cpu) / len(data):.0f} ms of CPU an image",
                 flush=True,
             )
         if case == "trilobites":  # whose photos differ much in size
