@@ -30,10 +30,8 @@ _LOWER_BROW, _NOSE, _IRIS = (46, 53, 52, 65, 55), (4, 45, 220, 115, 48, 64, 98),
 
 def face478(faces: OpenFaces, face68: Landmarker) -> Landmarker:
     labels, work, start = MeshFaces(faces), faces.data.work, with_irises(cascade_in(face68))
-    control = Scheme.numbered(len(start.mean))
-    trained = cascade_of(
-        NAME, work, labels.examples(), Landmarker(CascadeMethod(start), None, control, {}, None), _KEPT_STAGES
-    )
+    control, examples = Scheme.numbered(len(start.mean)), labels.examples()
+    trained = cascade_of(NAME, work, examples, Landmarker(CascadeMethod(start), None, control, {}, None), _KEPT_STAGES)
     cascade = copy.deepcopy(start)
     cascade.stages = cascade_in(trained).stages
     method, locator = CascadeMethod(cascade), copy.deepcopy(parts_of(face68).locator)
@@ -44,7 +42,11 @@ def face478(faces: OpenFaces, face68: Landmarker) -> Landmarker:
     mesh = _mesh(labels, cascade.mean, found.points)
     errors = (mesh(found.points)[0] - labels.taught["vertices"][labels.held_out, :, :2]).norm(dim=2)
     mesh.error_gains = errors.mean(0) / mesh.densified(found).expected_errors.mean(0)
-    origin = face68.origin | asdict(settings_of(NAME)) | {"recipe": NAME, "locator": face68.origin["locator"]}
+    origin = (
+        face68.origin
+        | asdict(settings_of(NAME))
+        | {"recipe": NAME, "instances": len(examples.boxes), "locator": face68.origin["locator"]}
+    )
     return Landmarker(method, locator, _scheme(labels.taught["order"].tolist()), origin, face68.terms, mesh)
 
 

@@ -20,6 +20,7 @@ from recipes.faces.mesh_labels import IRISES, ORDER
 from recipes.faces.mesh_poses import PosedMeshes
 
 _REACH, _NOISE = 8, 0.008  # control points to a vertex, and the error in box sides that its weights allow for
+_CAUTION = 0.3  # more, with its distance from them: extrapolating to the forehead would enlarge their errors
 _WIDTH, _COMPONENTS = 256, 80
 _CHUNKS, _CHUNK, _FOR_AXES = 50, 2000, 4  # of samples; the first few give the weights and the components
 _EPOCHS, _BATCH, _RATE = 24, 512, 0.004
@@ -104,7 +105,7 @@ def _tables(meshes: PosedMeshes, samples: _Samples, mean: Tensor) -> tuple[dict[
     distances = torch.cdist(vertices, control) / scale_of(fit_similarity(mean, control[None]))
     near, neighbours = distances.topk(_REACH, largest=False)
     arms = (samples.control[:, neighbours] - samples.vertices[:, :, None, :2]).permute(1, 2, 0, 3).flatten(2)
-    squares = arms @ arms.mT / arms.shape[2] + _NOISE**2 * torch.eye(_REACH)
+    squares = arms @ arms.mT / arms.shape[2] + (_NOISE + _CAUTION * near[:, :1, None]) ** 2 * torch.eye(_REACH)
     weights, shares = torch.linalg.solve(squares, torch.ones(len(squares), _REACH)), (near + 0.01) ** -3
     tables = {"mean": mean.clone(), "nearest": distances.argmin(0), "neighbours": neighbours}
     tables |= {"weights": weights / weights.sum(1, keepdim=True), "shares": shares / shares.sum(1, keepdim=True)}

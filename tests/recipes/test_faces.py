@@ -97,10 +97,10 @@ def test_the_head_is_fetched_from_a_repository_and_converted(tmp_path, monkeypat
         assert face["identity"][:, 0, 2].tolist() == [1] and face["expression"][:, 0, 2].tolist() == [2]
 
 
-@pytest.mark.parametrize("name", ["face68", "face68-fast", "face68-open"])
+@pytest.mark.parametrize("name", ["face68", "face68-fast", "face68-open", "face478"])
 def test_the_bundled_models_are_of_their_recipes(name):
     recipe, model = asdict(settings_of(name)), lmk.load(name, "cpu")
     del recipe["locator"]  # it has an entry of its own
     assert flattened(model.origin).items() >= flattened(recipe).items()
-    assert model.terms == (terms.OPEN if name == "face68-open" else terms.RESEARCH)
+    assert model.terms == (terms.OPEN if name in ("face68-open", "face478") else terms.RESEARCH)
     assert " ".join(model.terms.split()) in " ".join((BUNDLED / "TERMS.txt").read_text("utf-8").split())
