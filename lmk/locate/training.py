@@ -8,7 +8,7 @@ from lmk.locate.locator import Locator
 from lmk.locate.settings import LocatorSettings
 from lmk.training.examples import Examples, NegativeFrames
 from lmk.training.folds import Folds
-from lmk.training.memory import Need, spare_memory
+from lmk.training.memory import spare_memory
 from lmk.training.run import Run, Tensors
 
 
@@ -20,7 +20,7 @@ def train_locator(
     rows = Folds.draw(examples, folds, generator).training
 
     def fit() -> Tensors:
-        room = spare_memory(run, locator_need(settings))
+        room = spare_memory(run, networks_bytes(settings.network))
         return train_networks(examples, settings.network, rows, generator, run, room)
 
     with run.computing():
@@ -34,7 +34,3 @@ def train_locator(
     window, side, levels = int(fitted.pop("window")), float(fitted.pop("side")), fitted.pop("levels").tolist()
     detectors = Detectors(window, levels[: fitted["thresholds"].shape[1]], **fitted)
     return BoostedLocator(detectors, side, aspect), negatives
-
-
-def locator_need(settings: LocatorSettings) -> Need:
-    return lambda _: networks_bytes(settings.network)

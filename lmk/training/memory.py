@@ -11,8 +11,9 @@ GIGABYTE = 2**30
 RESERVED = 1.0 * GIGABYTE
 _LEAST = 2 * GIGABYTE  # that a job may be given
 
-# The bytes that a trainer holds at its peak, without its caches, from the limit: some take more samples under more.
-Need = Callable[[float], float]
+# The bytes that a trainer holds at its peak, without its caches. If it takes more samples under a higher limit, they
+# are a function of that.
+Need = float | Callable[[float], float]
 
 
 def spare_memory(run: Run, *needs: Need) -> float:
@@ -23,7 +24,7 @@ def spare_memory(run: Run, *needs: Need) -> float:
     """
 
     def total(memory: float) -> float:
-        return RESERVED + max(need(memory) for need in needs) * (run.device.type == "cpu")
+        return RESERVED + max(need(memory) if callable(need) else need for need in needs) * (run.device.type == "cpu")
 
     least = limit = max(run.memory, _LEAST)
     while total(least) > least:

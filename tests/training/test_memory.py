@@ -19,7 +19,7 @@ def need(memory):
 
 
 def test_the_caches_get_what_is_left():
-    assert spare_memory(Run(CPU, 0, 8 * GIGABYTE), need, lambda _: 1) == 3 * GIGABYTE
+    assert spare_memory(Run(CPU, 0, 8 * GIGABYTE), need, 1) == 3 * GIGABYTE
     assert spare_memory(Run(torch.device("cuda"), 0, 2 * GIGABYTE), need) == 2 * GIGABYTE - RESERVED
 
 

@@ -15,7 +15,7 @@ from lmk.regression.finetuning.settings import FinetuneSettings
 from lmk.regression.finetuning.transfer import transferred_confidence_head
 from lmk.regression.neural.augmentation import Augmenter
 from lmk.regression.neural.mlp import MLPHead, QuantizedLinear
-from lmk.regression.uncertainty.confidence import calibrate, confidence_need, train_confidence_head
+from lmk.regression.uncertainty.confidence import calibrate, confidence_footprint, train_confidence_head
 from lmk.training.examples import Examples, Validation
 from lmk.training.memory import spare_memory
 from lmk.training.run import Run
@@ -38,8 +38,8 @@ def finetune_cascade(
         "that was trained with model=fast or model=accurate, such as face68",
     )
     crop, distilling = teacher.cascade.crop, distilling_bytes(teacher.cascade, correspondence, settings)
-    confidence = confidence_need(len(mean), _CONFIDENCE_POINTS, crop.size, settings.confidence)
-    room = spare_memory(run, lambda _: max(distilling, adapting_bytes(examples, crop, settings)), confidence)
+    confidence = confidence_footprint(len(mean), _CONFIDENCE_POINTS, crop.size, settings.confidence).rest
+    room = spare_memory(run, distilling, adapting_bytes(examples, crop, settings), confidence)
     with run.computing():
         cascade = distil(teacher, correspondence, settings, run, room)
         stages = Adapter(cascade, correspondence.to_labels(mean), examples, settings, run, room).train()

@@ -19,6 +19,8 @@ from lmk.regression.settings import OptimizerSettings
 from lmk.training.distributed import Distributed
 from lmk.training.examples import Examples
 from lmk.training.initial_shapes import InitialShapeSettings, draw_frames
+from lmk.training.memory import spare_memory
+from lmk.training.run import Run
 
 _WHITENING_SAMPLES = 2048
 
@@ -110,7 +112,7 @@ class MLPFootprint(NamedTuple):
     @classmethod
     def of(
         cls,
-        samples: int,
+        crops: int,
         per_crop: int,
         crop: int,
         points: int,
@@ -118,8 +120,8 @@ class MLPFootprint(NamedTuple):
         widths: tuple[int, int],
         optimizer: OptimizerSettings,
     ) -> "MLPFootprint":
-        """For that many samples, ``per_crop`` on each crop. ``widths`` are those of its local and shared layers."""
-        (local, width), dimensions = widths, min(optimizer.dimensions, FEATURES)
+        """With ``per_crop`` samples on each crop. ``widths`` are those of its local and shared layers."""
+        samples, (local, width), dimensions = crops * per_crop, widths, min(optimizer.dimensions, FEATURES)
         described = 4 * FEATURES * points * min(samples, _WHITENING_SAMPLES + 128 * per_crop)
         gathering = 3 * described + augmenting_bytes(crop)
         weights = points * local * (dimensions + width) + width * (4 * landmarks + 3 * width)
@@ -129,7 +131,8 @@ class MLPFootprint(NamedTuple):
         )
         return cls(2 * samples * points * dimensions, samples * (36 * landmarks + 64) + max(gathering, learning))
 
-    def rooms(self, spare: float) -> tuple[float, float]:
+    def rooms(self, run: Run) -> tuple[float, float]:
         """For the features and for the image cache. The features go first, since every epoch reads them all."""
+        spare = spare_memory(run, self.rest)
         features = self.features if self.features <= spare else 0
         return features, spare - features

@@ -19,7 +19,6 @@ from lmk.regression.neural.samples import Initializations, MLPFootprint, MLPSamp
 from lmk.regression.settings import NeuralSettings
 from lmk.training.examples import Examples, Validation
 from lmk.training.folds import Folds
-from lmk.training.memory import Need, spare_memory
 from lmk.training.run import Run, Tensors
 
 _USUAL_REACH = 0.75  # of shapes that fit their boxes
@@ -34,7 +33,7 @@ def train_neural(
         start: a cascade of MLPs to go on from. It decides the mean shape, the crop, the patches and the widths.
         kept: how many of its first stages stay as they are.
     """
-    room, cache_room = _footprint(examples, settings).rooms(spare_memory(run, neural_need(examples, settings)))
+    room, cache_room = neural_footprint(examples, settings).rooms(run)
     generator, earlier, results = run.generator(), list(start or ()), []
     rows = Folds.draw(examples, settings.folds, generator).validation
     with run.computing():
@@ -54,25 +53,13 @@ def train_neural(
     return cascade, results
 
 
-def neural_need(examples: Examples, settings: NeuralSettings) -> Need:
-    return lambda _: _footprint(examples, settings).rest
-
-
-def _footprint(examples: Examples, settings: NeuralSettings) -> MLPFootprint:
+def neural_footprint(examples: Examples, settings: NeuralSettings) -> MLPFootprint:
     """The most that any stage takes."""
     landmarks, per_crop = len(examples.mean), settings.initial_shapes.per_image
-    stages = zip(settings.samples, settings.sampling_points, settings.local_widths, settings.widths, strict=True)
+    layers = zip(settings.local_widths, settings.widths, strict=True)
     footprints = [
-        MLPFootprint.of(
-            crops * per_crop,
-            per_crop,
-            settings.crop,
-            min(points, landmarks),
-            landmarks,
-            (local, width),
-            settings.optimizer,
-        )
-        for crops, points, local, width in stages
+        MLPFootprint.of(crops, per_crop, settings.crop, min(points, landmarks), landmarks, widths, settings.optimizer)
+        for crops, points, widths in zip(settings.samples, settings.sampling_points, layers, strict=True)
     ]
     return MLPFootprint(*map(max, zip(*footprints, strict=True)))
 

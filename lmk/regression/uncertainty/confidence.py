@@ -19,7 +19,6 @@ from lmk.regression.settings import ConfidenceSettings
 from lmk.regression.uncertainty.calibration import UncertaintyCalibration, log_scales, without_gross_errors
 from lmk.training.examples import Examples, NegativeFrames, Validation
 from lmk.training.initial_shapes import InitialShapeSettings
-from lmk.training.memory import Need, spare_memory
 from lmk.training.run import Run, Tensors
 
 # Mean errors, in shape sizes. Up to the first, the object counts as found; from the second on, as not there.
@@ -48,7 +47,7 @@ def train_confidence_head(
         absent: ``(N,)``, the examples that are such places themselves, whatever their points say. They have no weight.
     """
     generator, sizes = run.generator(), (len(cascade.mean), len(cascade.last_points), cascade.crop.size)
-    room, cache_room = _footprint(*sizes, settings).rooms(spare_memory(run, confidence_need(*sizes, settings)))
+    room, cache_room = confidence_footprint(*sizes, settings).rooms(run)
 
     with run.computing():
         augmenter = Augmenter(examples, cascade.crop, settings.augmentation, validated.rows, run, cache_room)
@@ -57,15 +56,10 @@ def train_confidence_head(
         calibrate(cascade, augmenter, validated)
 
 
-def confidence_need(landmarks: int, points: int, crop: int, settings: ConfidenceSettings) -> Need:
+def confidence_footprint(landmarks: int, points: int, crop: int, settings: ConfidenceSettings) -> MLPFootprint:
     """For a cascade whose last stage reads that many points, in crops of this side."""
-    return lambda _: _footprint(landmarks, points, crop, settings).rest
-
-
-def _footprint(landmarks: int, points: int, crop: int, settings: ConfidenceSettings) -> MLPFootprint:
-    per_crop, widths = INITIAL_SHAPES.per_image, (settings.local_width, settings.width)
-    samples = (settings.samples + settings.negatives) * per_crop
-    return MLPFootprint.of(samples, per_crop, crop, points, landmarks, widths, settings.optimizer)
+    crops, widths = settings.samples + settings.negatives, (settings.local_width, settings.width)
+    return MLPFootprint.of(crops, INITIAL_SHAPES.per_image, crop, points, landmarks, widths, settings.optimizer)
 
 
 def calibrate(cascade: Cascade, augmenter: Augmenter, validated: Validation) -> None:

@@ -12,9 +12,10 @@ from lmk.errors import require, require_within
 from lmk.geometry import farthest_points
 from lmk.heatmap.backbone import pretrained_backbone
 from lmk.locate.centres.training import CentreSettings
+from lmk.locate.convolutional.training import networks_bytes
 from lmk.locate.locator import Locator
 from lmk.locate.settings import LocatorSettings
-from lmk.locate.training import locator_need, train_locator
+from lmk.locate.training import train_locator
 from lmk.pipeline.method import Method
 from lmk.pipeline.methods.cascade import CascadeMethod
 from lmk.pipeline.methods.chain import Chain
@@ -28,9 +29,9 @@ from lmk.regression.cascade import Cascade
 from lmk.regression.closed_form.plans import Plan
 from lmk.regression.closed_form.training import closed_form_need, train_linear, train_sdm, train_sparse
 from lmk.regression.finetuning.settings import FinetuneSettings
-from lmk.regression.neural.training import neural_need, train_neural
+from lmk.regression.neural.training import neural_footprint, train_neural
 from lmk.regression.settings import ConfidenceSettings, LinearSettings, NeuralSettings, SdmSettings, SparseSettings
-from lmk.regression.uncertainty.confidence import confidence_need, train_confidence_head
+from lmk.regression.uncertainty.confidence import confidence_footprint, train_confidence_head
 from lmk.training.examples import Examples, Validation
 from lmk.training.folds import Folds
 from lmk.training.memory import Need, spare_memory
@@ -205,12 +206,12 @@ def _locates(examples: Examples, settings: DetectionSettings) -> bool:
 def _neural_needs(examples: Examples, settings: NeuralModelSettings) -> list[Need]:
     """Each trainer checks its own need, but a limit that is too low for a later one should be refused at once."""
     points = min(settings.sampling_points[-1], len(examples.mean))
-    return [neural_need(examples, settings), *_detection_needs(examples, settings, points, settings.crop)]
+    return [neural_footprint(examples, settings).rest, *_detection_needs(examples, settings, points, settings.crop)]
 
 
 def _detection_needs(examples: Examples, settings: DetectionSettings, points: int, crop: int) -> list[Need]:
-    confidence = confidence_need(len(examples.mean), points, crop, settings.confidence)
-    return [confidence, locator_need(settings.locator)] if _locates(examples, settings) else [confidence]
+    confidence = confidence_footprint(len(examples.mean), points, crop, settings.confidence).rest
+    return [confidence, networks_bytes(settings.locator.network)] if _locates(examples, settings) else [confidence]
 
 
 def _add_detection(
