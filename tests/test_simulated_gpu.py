@@ -97,7 +97,9 @@ def test_training_and_prediction_stay_on_the_device_and_match_the_cpu(
         found = model.predict(new_faces.images, new_faces.boxes)
     for one, other in zip(found, expected, strict=True):
         torch.testing.assert_close(one.points, other.points, atol=0.1, rtol=0)
-    waits = dict.fromkeys(["reading images", "computing descriptors", "gram matrix"], int(streamed))
+    waits = dict.fromkeys(
+        ["reading images", "computing descriptors", "gram matrix", "learning the score"], int(streamed)
+    )
     assert counter.most() == waits | ({"ridge solve": 1} if name == "linear" else {})
 
 
