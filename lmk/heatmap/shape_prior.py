@@ -9,6 +9,7 @@ _MODES, _WIDER = 48, 2.0  # new specimens vary more than the labelled ones
 _LEAST_SLACK, _SLACK = 0.02, 0.17  # specimen sizes: what the modes leave unexplained; that, from a single instance
 _FREEDOM = 4  # of the Student's distribution, whose long tails let a clear peak overrule the prior
 _INDEPENDENT = 16  # landmarks. More than these lie so close that they err together, and share their weight
+_STABILITY = 1e-3  # the least ratio of two variances, so that float32 can invert their difference
 _ROUNDS, _MEDIAN_ROUNDS = 8, 8
 
 
@@ -27,7 +28,8 @@ class ShapePrior(nn.Module):
         deviations = deviations.flatten(1).cpu().double()
         _, values, axes = torch.linalg.svd(deviations, full_matrices=False)
         modes = (axes.T * values)[:, :_MODES].unflatten(0, (-1, 2)).float().contiguous()
-        slack = torch.tensor(size * max(_LEAST_SLACK, _SLACK / instances**0.5))
+        unexplained = float(values[_MODES:].square().sum() + _STABILITY * values.square().sum()) / mean.numel()
+        slack = torch.tensor(max(size * _LEAST_SLACK, size * _SLACK / instances**0.5, unexplained**0.5))
         return cls({"mean": mean, "modes": modes, "slack": slack}).to(shapes.device)
 
     def forward(self, places: Tensor, log_heat: Tensor, start: Tensor) -> tuple[Tensor, Tensor]:
@@ -61,7 +63,7 @@ class ShapePrior(nn.Module):
         precision = modes.flatten(0, 1).T @ weighted.flatten(0, 1) + torch.eye(modes.shape[2], device=modes.device)
         spread = modes @ _inverse(precision)
         fitted, covariance = spread @ (weighted.mT @ seen).sum(0), spread @ modes.mT
-        gain = covariance @ _inverse(noise - covariance)
+        gain = covariance @ _inverse((1 + _STABILITY) * noise - covariance)
         return fitted - gain @ (seen - fitted), covariance + gain @ covariance
 
 

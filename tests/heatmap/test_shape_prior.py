@@ -1,3 +1,4 @@
+import pytest
 import torch
 
 from lmk.heatmap.context import Context, train_context
@@ -19,8 +20,8 @@ def test_each_landmark_is_expected_where_conditioning_the_gaussian_on_the_others
     means, covariances = prior._from_the_others(seen, noise)
     joint = modes @ modes.T
     gain = joint[:2, 2:] @ (joint + torch.block_diag(*noise))[2:, 2:].inverse()
-    torch.testing.assert_close(means[0], gain @ seen[1:].flatten(0, 1), atol=1e-3, rtol=0)
-    torch.testing.assert_close(covariances[0], joint[:2, :2] - gain @ joint[2:, :2], atol=1e-3, rtol=0)
+    torch.testing.assert_close(means[0], gain @ seen[1:].flatten(0, 1), atol=0.02, rtol=0)
+    torch.testing.assert_close(covariances[0], joint[:2, :2] - gain @ joint[2:, :2], atol=0.02, rtol=0)
 
 
 def test_the_clear_landmarks_choose_among_a_row_of_equal_peaks():
@@ -37,6 +38,16 @@ def test_a_clear_peak_overrules_the_prior():
     places[3, 0, 0] = 0.3
     found, _ = ShapePrior.learn(stretched(100), 100, 1)(places, torch.tensor([0.0, -16]).expand(6, 2), LINE)
     assert abs(found[3, 0] - 0.3) < 0.01
+
+
+@pytest.mark.parametrize("count", [1, 2, 24, 200])
+def test_landmarks_that_roam_far_and_each_by_itself_keep_their_clear_peaks(count):
+    torch.manual_seed(0)
+    shapes = 0.3 * torch.randn(400, count, 2)
+    prior = ShapePrior.learn(shapes, 400, 0.1)
+    for shape in shapes[:10]:
+        found, _ = prior(shape[:, None] + 0.002 * torch.randn(count, 64, 2), -3 * torch.rand(count, 64), shape)
+        assert (found - shape).abs().max() < 0.004
 
 
 def test_the_context_tells_the_first_of_like_ribs_by_the_head_above_it():
