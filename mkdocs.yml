@@ -15,6 +15,7 @@ nav:
       - how-to/install.md
       - how-to/predict-on-folders-and-video.md
       - how-to/track-and-align.md
+      - how-to/find-a-face-in-3d.md
       - how-to/read-expressions.md
       - how-to/label-images.md
       - how-to/check-and-clean-labels.md
@@ -37,6 +38,7 @@ nav:
       - reference/configuration.md
       - reference/api.md
       - reference/bundled-models.md
+      - reference/face478.md
       - reference/metrics-and-reports.md
       - reference/annotation-formats.md
       - reference/images-and-video.md

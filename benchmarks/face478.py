@@ -17,6 +17,7 @@ import torch
 from mediapipe_peer import MediaPipe
 from peers import arguments, decoded, time_in_turns
 from PIL import Image
+from scipy.stats import spearmanr
 
 import lmk_runtime
 from lmk.datasets.face_sets import ThreeHundredW
@@ -27,10 +28,11 @@ from lmk.teachers.mediapipe_files import read_networks
 from lmk.teachers.networks import AttentionMesh
 from lmk_runtime.faces import face68_of_478
 from lmk_runtime.paths import find_model
+from lmk_runtime.results import Prediction
 
 Rows = Iterator[tuple[object, ...]]
 COMMON, TIMED, TURNED = 554, 100, 45  # 300-W's first test faces; how many are timed; degrees of yaw
-IRISES = [468, 473]
+IRISES, JAW = [468, 473], 17
 SMOOTHING, STILL, NOISE = (1, 2), 30, 3  # strengths; a still clip's frames, and its noise in grey levels
 CUT = 0.25  # a step in eye distances
 TEXTURED = [33, 133, 362, 263, 105, 334, 4, 98, 327, 61, 291]  # where optical flow holds
@@ -88,6 +90,23 @@ class Comparison:
         yield "300-W, challenging", *errors[:, COMMON:].mean(1)
         gaps = np.linalg.norm(meshes[0] - meshes[1], axis=2).mean(1) / abs(truth[:, 45] - truth[:, 36])
         yield "300-W, the median gap between the two meshes, in 3-D", 100 * np.median(gaps), 0
+
+    def errors(self) -> Rows:
+        """MediaPipe has no such estimate."""
+        data = ThreeHundredW("300w", self.root, None).test_splits()["full"]
+        found, truth = (
+            Prediction.joined(self.model.predict(decoded(data), data.boxes), np.concatenate),
+            data.points.numpy(),
+        )
+        values = face68_of_478(np.dstack([found.points, found.expected_errors]))[:, JAW:]
+        units = np.linalg.norm(truth[:, 45] - truth[:, 36], axis=1)
+        true, expected = np.linalg.norm(values[..., :2] - truth[:, JAW:], axis=2).mean(1), values[..., 2].mean(1)
+        yield (
+            "300-W, the rank correlation of expected and true errors",
+            spearmanr(expected / units, true / units)[0],
+            np.nan,
+        )
+        yield "300-W, expected over true errors", expected.mean() / true.mean(), np.nan
 
     def irises(self) -> Rows:
         """BioID has no boxes, so they are those around its labels."""
@@ -175,7 +194,7 @@ def lag(points: np.ndarray, flow: np.ndarray) -> float:
     return delayed / gain
 
 
-PARTS = "speed", "points", "irises", "depths", "video"
+PARTS = "speed", "points", "errors", "irises", "depths", "video"
 
 if __name__ == "__main__":
     parser = arguments(__doc__)

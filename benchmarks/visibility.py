@@ -20,6 +20,7 @@ import lmk
 from lmk.annotations.face_schemes import FACE68
 from lmk.datasets.face_sets import ThreeHundredW
 from lmk.geometry import bounding_boxes
+from lmk_runtime.faces import face68_of_478
 
 LEFT, MIDDLE = [*range(7), 17, 18, 19, *range(36, 42), 48, 60], [8, 27, 28, 29, 30, 33, 51, 57]
 RIGHT = [FACE68.mirror_order()[point] for point in LEFT]
@@ -47,7 +48,8 @@ def covered(kind: str, data: lmk.Annotations) -> list[Case]:
 
 
 def roc_area(model: lmk.Landmarker, cases: list[Case]) -> float:
-    told = np.concatenate([model.predict(pixels, box)[0].visibility[0].numpy() for pixels, box, _ in cases])
+    told = np.concatenate([model.predict(pixels, box)[0].visibility.numpy() for pixels, box, _ in cases])
+    told = face68_of_478(told[..., None]).ravel()
     truth = np.concatenate([in_sight for _, _, in_sight in cases])
     seen, hidden = told[truth == 1], told[truth == 0]
     return mannwhitneyu(seen, hidden).statistic / (len(seen) * len(hidden))

@@ -19,6 +19,7 @@ from torch import Tensor
 
 import lmk
 from lmk.geometry import bounding_boxes, box_iou, box_side
+from lmk_runtime.faces import face68_of_478
 
 Finder = Callable[[Image.Image], Tensor]  # (n, 68, 2), or a detector's (n, 2, 2) corners
 Rows = Iterator[tuple[str, str]]
@@ -67,6 +68,8 @@ def finder(name: str, mediapipe: Path | None) -> Finder:
 
         return with_mediapipe
     model = lmk.load(name, "cpu")
+    if model.has_depths:
+        return lambda picture: torch.from_numpy(face68_of_478(model.predict(picture)[0].points.numpy()))
     return lambda picture: model.predict(picture)[0].points
 
 

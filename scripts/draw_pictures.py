@@ -1,4 +1,4 @@
-"""Draw the portrait, a cascade's stages and the numbered diagram again, from the bundled models.
+"""Draw the portrait, the mesh, a cascade's stages and the numbered diagram again, from the bundled models.
 
 python scripts/draw_pictures.py
 """
@@ -11,8 +11,8 @@ from matplotlib import cbook
 from matplotlib.figure import Figure
 
 import lmk
+from lmk.pipeline.landmarker import as_arrays
 from lmk.report.drawing import draw
-from lmk.workflows.predict.predictor import as_arrays
 from lmk_runtime.images import to_array
 
 PICTURES = Path(__file__).parents[1] / "docs/pictures"
@@ -55,11 +55,26 @@ def stages(photo: np.ndarray) -> Figure:
     return figure
 
 
+def mesh(photo: np.ndarray) -> Figure:
+    model, figure = lmk.load("face478", "cpu"), Figure((8, 4.2), dpi=100, layout="constrained")
+    found, (front, side) = as_arrays(model.predict(photo)[0]), figure.subplots(1, 2, sharey=True)
+    front.imshow(draw(photo, found, model.scheme, boxes=False))
+    front.set(xlim=(140, 390), ylim=(345, 85))
+    points = np.column_stack([found.depths[0], found.points[0, :, 1]])
+    for outline in model.scheme.outlines:
+        side.plot(*points[list(outline)].T, color="0.7", linewidth=0.8, zorder=1)
+    side.scatter(*points.T, 4, zorder=2)
+    side.set(aspect="equal", xlabel="depth in pixels", yticks=[])
+    front.set_axis_off()
+    return figure
+
+
 def main() -> None:
     model, photo = lmk.load("face68", "cpu"), to_array(cbook.get_sample_data("grace_hopper.jpg", False))
     drawn = draw(photo, as_arrays(model.predict(photo)[0]), model.scheme, boxes=True)
     drawn.crop((90, 50, 440, 400)).save(PICTURES / "portrait.jpg", quality=90, subsampling=0)
     diagram(model).savefig(PICTURES / "face68.png")
+    mesh(photo).savefig(PICTURES / "face478.jpg", pil_kwargs={"quality": 88})
     stages(photo).savefig(PICTURES / "stages.jpg", pil_kwargs={"quality": 88})
 
 

@@ -133,3 +133,9 @@ def test_the_readmes_links_lead_somewhere():
     """MkDocs checks those of the manual."""
     links = re.findall(r"]\(([^#:)]+)[^:)]*\)", (ROOT / "README.md").read_text("utf-8"))
     assert links and [link for link in links if not (ROOT / link).exists()] == []
+
+
+def test_finding_a_face_in_3d(files):
+    names = run(*examples_of(ROOT / "docs/how-to/find-a-face-in-3d.md"))
+    assert (names["gaze"] - 0.5).abs().max() < 0.15 and len(names["in_sight"]) > 400 and abs(names["yaw"]) < 10
+    assert names["shares"].shape == (1, 478, 3) and names["shares"].abs().max() < 1
