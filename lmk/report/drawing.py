@@ -114,7 +114,8 @@ def _overlay(
         corners, ink = layer.spots(box), colour if isinstance(found, Tracked) else _BOX
         layer.pen.rectangle(corners, outline=(*ink, 150), width=width)
         words = [f"#{id_}"] * isinstance(found, Tracked) + [f"{score:.2f}"] * math.isfinite(score)
-        place = max(corners[0][0], 0), max(corners[0][1] - 2 * width, letters * layer.finer)
+        above = layer.spots(np.fmin.reduce(np.vstack([points, box]))[None])[0][1]  # a forehead lies outside its box
+        place = max(corners[0][0], 0), max(above - 2 * width, letters * layer.finer)
         font = _font(round(letters * layer.finer))
         layer.pen.text(place, " ".join(words), ink, font, "ls", stroke_width=width, stroke_fill=(0, 0, 0))
     for outline in scheme.lines:

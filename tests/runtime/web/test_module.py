@@ -239,3 +239,22 @@ def test_the_manual_s_examples(run, portrait):
         "face68-fast.safetensors", [portrait], f"((image) => {{{''.join(examples)}return {results}}})(images[0])"
     )
     assert found == [68, 1, 0, 4 * 112 * 112]
+
+
+def test_a_tracked_mesh_and_its_measures_are_pythons(run, portrait):
+    expression = """(() => {
+        const [{ points, depths, visibility }] = model.tracker().update(images[0]);
+        const measures = [model.headPose(points), model.eyeOpenness(points, visibility), model.fivePoints(points)];
+        return [model.hasDepths, points, depths, visibility, measures];
+    })()"""
+    has_depths, points, depths, visibility, measures = run("face478.safetensors", [portrait], expression)
+    (found,) = lmk_runtime.load("face478").predict(portrait)
+    assert has_depths
+    np.testing.assert_allclose(np.c_[points, depths], np.c_[found.points[0], found.depths[0]], atol=0.1)
+    expected = (
+        lmk_runtime.head_pose(points),
+        lmk_runtime.eye_openness(points, visibility),
+        lmk_runtime.five_points(points),
+    )
+    for ours, theirs in zip(measures, expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-3)
