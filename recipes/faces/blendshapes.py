@@ -5,6 +5,7 @@ python -m recipes.faces.blendshapes --data FOLDER    # then: python runtime/buil
 
 import argparse
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from lmk.training.descent import Step, adamw, descend, lr_schedule
 from lmk_runtime.expressions import BLENDSHAPES
 from lmk_runtime.meshes import checked_meshes
 from recipes.faces.cast import Cast, of_split
-from recipes.faces.expression_network import ExpressionNetwork, inputs_of
+from recipes.faces.expression_network import LID_ROWS, ExpressionNetwork, inputs_of
 from recipes.faces.labels import with_icts_jaw
 from recipes.faces.open_data import OpenData
 from recipes.faces.open_faces import OpenFaces
@@ -30,10 +31,10 @@ from recipes.faces.work import Faces, Work, generator_for
 TABLES = Path(__file__).parents[2] / "runtime/core/faces/blendshape_tables.c"
 ACTS = {"train": 10_000, "validation": 1000, "test": 1500}
 _PHOTOS = 6000  # of any expression
-_STEPS, _BATCH, _RATE, _DECAY = 5000, 256, 6e-3, 0.15
+_STEPS, _BATCH, _RATE, _DECAY = 4000, 256, 6e-3, 0.15
 _NOISE = 0.004  # added to each input, whose unit is about 6 cm
 _EXACT_ENOUGH = 0.3  # a larger error counts linearly, so that what cannot be told stays near 0
-_RARE = 0.15  # how hard any photo draws the rare movements toward 0
+_WEAK = 0.15  # of a guess
 
 Reader = Callable[[Faces], Tensor]  # to (N, 478, 3) meshes
 
@@ -58,40 +59,55 @@ def reader(source: str) -> Reader:
     return read
 
 
-def examples(cast: Cast, read: Reader) -> list[tuple[Examples, float]]:
-    """Each kind, with its share of a batch. Real photos have no coefficients, but they show which are 0."""
+def fitted(cast: Cast, read: Reader) -> ExpressionNetwork:
+    """A first perceptron learns from the puppets alone, and labels real photos for the second.
 
-    def with_zeros(faces: Faces, weights: Tensor) -> Examples:
-        return Examples(
-            inputs_of(read(faces)), torch.zeros(len(faces), len(BLENDSHAPES)), weights.expand(len(faces), -1)
-        )
-
+    Photos that only showed which coefficients are 0 would teach it to know a real face, and to give that none.
+    """
     pictures, values = cast.acted("acted-train", ACTS["train"])
-    acted = Examples(inputs_of(read(pictures)), values, torch.ones_like(values))
-    at_rest = with_zeros(of_split(cast.at_rest, "train"), 1 - _named("eyeLook"))
     photos = with_icts_jaw(of_split(cast.faces.trusted, "train")[torch.arange(_PHOTOS)])
-    return [(acted, 0.75), (at_rest, 0.05), (with_zeros(photos, _surely_absent(cast, photos)), 0.2)]
+    acted, resting, real = (inputs_of(read(each)) for each in (pictures, of_split(cast.at_rest, "train"), photos))
+    puppets = _toward_photos(acted, values, resting)
+    guesses = trained([(puppets, 1)], _STEPS // 2)(real).clamp(0, 1)
+
+    zeros = torch.zeros(len(resting), len(BLENDSHAPES))
+    at_rest = Examples(resting, zeros, (1 - _named("eyeLook")).expand_as(zeros))
+    return trained([(puppets, 0.7), (at_rest, 0.03), (_corrected(cast, photos, real, guesses), 0.27)], _STEPS)
 
 
-def _surely_absent(cast: Cast, photos: Faces) -> Tensor:
-    """``(N, 52)`` weights. Most movements are rare in snapshots, and the labels rule out some of the common ones."""
+def _toward_photos(inputs: Tensor, values: Tensor, resting: Tensor) -> Examples:
+    """With copies that are moved as a face's points differ, on average, between its puppet and its photo."""
+    is_still = (values * (1 - _named("eyeLook"))).amax(1) < 0.05
+    is_frontal = inputs[:, 0, -3:-1].norm(dim=1) < 0.35
+    shift = (resting.mean((0, 1)) - inputs[is_still & is_frontal].mean((0, 1))).view(-1, 3)
+    shift[LID_ROWS], shift[-1] = shift[LID_ROWS].mean(0), 0  # shut eyes stay just shut, and the head does not turn
+    values = values.repeat(3, 1)
+    return Examples(
+        torch.cat([inputs + times * shift.flatten() for times in range(3)]), values, torch.ones_like(values)
+    )
+
+
+def _corrected(cast: Cast, photos: Faces, inputs: Tensor, guesses: Tensor) -> Examples:
+    """The photos' own points rule out some of the common movements. A weak guess of a rare one is the face's build."""
     _, lids, lips, smile = cast.look_of(photos)
-    is_open, is_closed, is_grinning, is_grave = (
-        each.clamp(0, 1)[:, None]
-        for each in ((lids - 0.45) / 0.15, (0.35 - lips) / 0.15, smile - 2, (1.7 - smile) / 0.3)
-    )
-    lids, lips, cheeks = _named("eyeBlink"), _named("jawOpen", "UpperUp", "LowerDown"), _named("Smile", "cheekSquint")
-    rare = 1 - lids - lips - cheeks - _named("eyeLook", "eyeSquint")
-    return (
-        _RARE * rare + 2 * is_open * lids + is_closed * lips + is_grave * cheeks + is_grinning * _named("jawOpen") / 2
-    )
+    rules = {
+        ("eyeBlink",): (lids - 0.47) / 0.2,
+        ("jawOpen", "UpperUp", "LowerDown"): (0.35 - lips) / 0.15,
+        ("Smile", "cheekSquint"): (1.7 - smile) / 0.3,
+        ("jawOpen",): (smile - 2).clamp(max=1) / 2,  # a grin bares teeth that mostly meet
+    }
+    for names, absence in rules.items():
+        guesses = guesses * (1 - absence.clamp(0, 1)[:, None] * _named(*names))
+    rare = 1 - _named("eyeLook", "eyeSquint", *chain(*rules))
+    return Examples(inputs, (guesses - _WEAK * rare).clamp(min=0), (1 - rare / 2).expand_as(guesses))
 
 
 def _named(*parts: str) -> Tensor:
     return torch.tensor([float(any(part in name for part in parts)) for name in BLENDSHAPES])
 
 
-def trained(kinds: list[tuple[Examples, float]]) -> ExpressionNetwork:
+def trained(kinds: list[tuple[Examples, float]], count: int) -> ExpressionNetwork:
+    """On each kind of example, with its share of a batch, for so many steps."""
     generator = generator_for("blendshapes")
     all_kinds = Examples(*map(torch.cat, zip(*(each for each, _ in kinds), strict=True)))
     shares = torch.cat([torch.full([len(each.inputs)], share / len(each.inputs)) for each, share in kinds])
@@ -101,10 +117,10 @@ def trained(kinds: list[tuple[Examples, float]]) -> ExpressionNetwork:
     noise = _NOISE * torch.randn(16 * _BATCH, *all_kinds.inputs.shape[1:], generator=generator)
 
     def steps() -> Iterator[Step]:
-        batches = torch.multinomial(shares, _STEPS * _BATCH, True, generator=generator).split(_BATCH)
+        batches = torch.multinomial(shares, count * _BATCH, True, generator=generator).split(_BATCH)
         for step, rows in enumerate(batches):
             inputs, *targets = (each.index_select(0, rows) for each in all_kinds)
-            yield Step(lr_schedule((step + 1) / _STEPS, 0.05), [inputs.add_(noise[step % 16 :: 16])], targets)
+            yield Step(lr_schedule((step + 1) / count, 0.05), [inputs.add_(noise[step % 16 :: 16])], targets)
 
     def loss(found: Tensor, values: Tensor, weights: Tensor) -> Tensor:
         is_clamped = ((values <= 0) & (found < 0)) | ((values >= 1) & (found > 1))
@@ -134,7 +150,7 @@ def main() -> None:
         Cast(OpenFaces(OpenData(options.data.absolute(), Work(folder)))),
         reader(options.model),
     )
-    network = trained(examples(cast, read))
+    network = fitted(cast, read)
     write_atomically(TABLES, network.c_source().encode())
     print(*report(network, cast, read, "test"), f"wrote {TABLES}", sep="\n")
 

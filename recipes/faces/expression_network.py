@@ -11,15 +11,16 @@ from lmk_runtime.expressions import BLENDSHAPES
 
 # The points that it reads: one on the image's left and its twin, or one on the midline twice.
 _STILL = (33, 263), (133, 362), (127, 356), (234, 454), (10, 10), (168, 168), (6, 6), (2, 2)
-_LIDS = (160, 387), (159, 386), (158, 385), (144, 373), (145, 374), (153, 380), (468, 473)
+_LIDS = (160, 387), (159, 386), (158, 385), (144, 373), (145, 374), (153, 380)
 _BROWS = (70, 300), (63, 293), (105, 334), (66, 296), (107, 336)
 _LIPS = (61, 291), (40, 270), (37, 267), (91, 321), (84, 314), (78, 308), (81, 311), (178, 402), (88, 318)
-_REST = (98, 327), (129, 358), (50, 280), (132, 361), (172, 397), (150, 379), (149, 378), (148, 377)
+_REST = (468, 473), (98, 327), (129, 358), (50, 280), (132, 361), (172, 397), (150, 379), (149, 378), (148, 377)
 _MIDLINE = tuple((point, point) for point in (4, 0, 13, 14, 17, 200, 152))
 _TWINS = {
     one: other for pair in _STILL + _LIDS + _BROWS + _LIPS + _REST + _MIDLINE for one, other in (pair, pair[::-1])
 }
 POINTS = torch.tensor([[*_TWINS], [*_TWINS.values()]])
+LID_ROWS = [[*_TWINS].index(point) for pair in _LIDS for point in pair]
 _AXES = torch.tensor([[-1, 1, -1, 1, -1, 1, -1, 1, 0, 0, 0, 0], [0, 0, 0, 0, 0, 0, 0, 0, -1, -1, 1, 1]])
 _UNITS = 80
 _OTHER_SIDE = [name.replace("Left", "*").replace("Right", "Left").replace("*", "Right") for name in BLENDSHAPES]
