@@ -8,7 +8,7 @@ import { byId, element, setText } from "./dom.js";
 // These are always in sight, two to a row.
 const MAIN_SHAPES = [
   ...["eyeBlinkLeft", "eyeBlinkRight", "mouthSmileLeft", "mouthSmileRight"],
-  ...["jawOpen", "mouthPucker", "browInnerUp", "mouthFunnel"],
+  ...["browOuterUpLeft", "browOuterUpRight", "jawOpen", "mouthPucker"],
 ];
 
 const meters = BLENDSHAPES.map(() => document.createElement("meter"));
