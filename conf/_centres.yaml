@@ -9,4 +9,5 @@ centres:
     elastic_deformation: 0.01
     contrast: 0.5
     overlaid: 0.25
+    clutter: 0.8
     photometric: {blur: 0.8, gamma: 0.5, noise: 0.03, occlusion: 0.1}

@@ -5,8 +5,8 @@ defaults:
 
 name: unet
 whole_image: null  # if each image holds one specimen, which fills much of it
-resolution: 224
-widths: [32, 48, 64, 96]
+resolution: 288
+widths: [32, 48, 64, 96, 96]  # a small picture uses only the first of these levels
 steps: 5000
 batch_size: 8
 lr: 0.05
@@ -16,6 +16,9 @@ augmentation:
   elastic_deformation: 0.015
   contrast: 0.3
   overlaid: 0.25
+  clutter: 0.4
   photometric: {blur: 1.0, gamma: 0.4, noise: 0.03, occlusion: 0.2}
+splicing: 0.5
+bending: 0.5
 mirror: true
 folds: 6

@@ -13,7 +13,7 @@ from lmk.errors import require
 STRIDE = 4
 SIDE_STEP = 16  # a picture's sides are multiples of this
 _FAINT = 0.15  # of the usual contrast: less is not raised in full
-_MOST_LEVELS, _MOST_WIDTH = 6, 1024
+FEWEST_LEVELS, _MOST_LEVELS, _MOST_WIDTH = 3, 6, 1024
 
 
 class UNet(nn.Module):
@@ -85,8 +85,8 @@ class UNet(nn.Module):
 
 
 def check_widths(key: str, widths: Sequence[int]) -> None:
-    sound = 3 <= len(widths) <= _MOST_LEVELS and all(width in range(1, _MOST_WIDTH + 1) for width in widths)
-    require(sound, f"{key}: give 3 to {_MOST_LEVELS} numbers from 1 to {_MOST_WIDTH}")
+    sound = FEWEST_LEVELS <= len(widths) <= _MOST_LEVELS and all(width in range(1, _MOST_WIDTH + 1) for width in widths)
+    require(sound, f"{key}: give {FEWEST_LEVELS} to {_MOST_LEVELS} numbers from 1 to {_MOST_WIDTH}")
 
 
 def cell_centres(cells: Tensor, width: int) -> Tensor:

@@ -12,7 +12,7 @@ from torch.nn import functional
 from lmk.annotations.boxes import whole_image_boxes
 from lmk.augment.image_cache import ImageCache
 from lmk.augment.transfers import upload
-from lmk.augment.views import ViewAugmentation, draw_maps, overlaid, relit, warped
+from lmk.augment.views import Clutter, ViewAugmentation, draw_maps, overlaid, relit, warped
 from lmk.features.framing import Crop
 from lmk.features.unet import STRIDE, cell_centres
 from lmk.geometry import box_side, box_to_image, boxes_around, scale_of, transform
@@ -30,7 +30,7 @@ _ZOOM = math.log(1.5)  # it finds instances this much larger or smaller than SID
 _CROP = Crop(8.0, 192)  # in an instance's sizes
 _SHIFT, _TILE_SHIFT = 1.3, 2.0  # sizes, by which a window strays from an instance, and from a tile's centre
 _MOST_TILES, _TILES_EACH = 3000, 16  # of background: in all, and of an image
-_BACKGROUND = 0.35  # of the windows
+_BACKGROUND, _EMPTY = 0.35, 0.08  # of the windows: those anywhere in an image, and those of clutter alone
 _NEIGHBOURS = 32
 _APART = 0.3  # sizes: an overlaid instance comes no nearer to another
 _PEAK_DEVIATION = 0.6 * STRIDE
@@ -82,6 +82,7 @@ class _Windows:
         poses = poses[:, : int(poses[..., 0, 0].isfinite().sum(1).max())]
         # A centre, and the end of a short step forwards: mirroring about x = 0 leaves the direction of y as it is.
         self._marks = torch.stack([poses[..., 2], poses[..., 2] + poses[..., 1] / 4], 2).flatten(1, 2)
+        self._clutter = Clutter(WINDOW, settings.augmentation.clutter, run.device, run.generator())
         self._chances = []
         for late in False, True:
             chances = draw_chances(examples, folds, late)[rows]
@@ -107,7 +108,9 @@ class _Windows:
             added[clear], some = marks[count + clear], upload(clear, self._device)
             views[some] = overlaid(views[some], views[count + some])
         marks = torch.cat([marks[:count], added], 1)
-        views = relit(views[:count], marks[:, :1, 0], SIDE, amounts, generator)
+        empty = torch.rand(count, generator=generator) < _EMPTY
+        views = relit(self._clutter(views[:count], empty, generator), marks[:, :1, 0], SIDE, amounts, generator)
+        marks[empty] = torch.nan
         return views, [upload(marks + (WINDOW - 1) / 2, self._device)]
 
 

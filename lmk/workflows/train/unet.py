@@ -9,7 +9,8 @@ from torch import Tensor
 from lmk.annotations.photos import rows_by_image
 from lmk.errors import require
 from lmk.heatmap.unet.network import HeatmapUNet
-from lmk.heatmap.unet.training import UNetSettings, train_heatmap_unet
+from lmk.heatmap.unet.training import train_heatmap_unet
+from lmk.heatmap.unet.views import UNetSettings
 from lmk.locate.centres.training import CentreSettings, train_centre_locator
 from lmk.locate.locator import Locator
 from lmk.locate.whole_image import WholeImage
