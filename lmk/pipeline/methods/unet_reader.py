@@ -17,6 +17,9 @@ from lmk.shapes import ScoredShapes
 _FREEDOM = 4  # degrees, of an edge's Student's t: a limb may always be somewhere that no label has shown
 _HIDDEN_ERROR = 0.15  # sizes, of a guess
 _LEAST_SPREAD = STRIDE  # pixels
+_EDGE_WEIGHT = 2  # against the heat maps, which are too sure of themselves when they have seen few labels
+_TOGETHER, _SELDOM = 1.5 * STRIDE, 0.05  # two landmarks that seldom come within so many pixels do not share a peak
+_CLAIM_WEIGHT, _SUREST_CLAIM = 1.5, 0.98
 
 
 class UNetReader(nn.Module):
@@ -30,6 +33,7 @@ class UNetReader(nn.Module):
     edge_ends: Tensor  # (2, K - 1): children and parents
     edge_means: Tensor  # (K - 1, 1, 2): from parent to child, in the network's pixels
     edge_whitening: Tensor  # (K - 1, 2, 2)
+    rivals: Tensor  # (K, 1, K): 1 for the pairs that do not share a peak
     error_scales: Tensor  # (K,)
 
     def __init__(self, network: HeatmapUNet, tree: Tree, oriented: bool, shown: int) -> None:
@@ -40,6 +44,7 @@ class UNetReader(nn.Module):
         )
         self.register_buffer("edge_means", torch.zeros(len(tree.edges), 1, 2))
         self.register_buffer("edge_whitening", torch.zeros(len(tree.edges), 2, 2))
+        self.register_buffer("rivals", torch.zeros(len(tree.edges) + 1, 1, len(tree.edges) + 1))
         self.register_buffer("error_scales", torch.ones(len(tree.edges) + 1))
 
     @classmethod
@@ -51,6 +56,10 @@ class UNetReader(nn.Module):
         centred = edges - reader.edge_means.copy_(edges.mean(1, keepdim=True))
         least = (_LEAST_SPREAD + 0.1 * reader.edge_means.norm(dim=2, keepdim=True)).square() * torch.eye(2)
         reader.edge_whitening.copy_(torch.linalg.cholesky((centred.mT @ centred / len(shapes) + least).inverse()))
+        together = torch.stack(
+            [(shapes - each[:, None]).norm(dim=2) * network.scale < _TOGETHER for each in shapes.unbind(1)]
+        )
+        reader.rivals.copy_(together.float().mean(1, keepdim=True) < _SELDOM)
         return reader.to(network.vote_bias.device)
 
     @property
@@ -81,7 +90,7 @@ class UNetReader(nn.Module):
 
     def choose(self, found: Ballot) -> Tensor:
         """``(N, K)``: the best shape's candidates. Unlike pruning's DP, this one's edges are no quadratics."""
-        unary = found.support.log()  # sliced, since a split becomes a slow sequence in ONNX
+        unary = self._unary(found)  # sliced, since a split becomes a slow sequence in ONNX
         beliefs = [unary[:, landmark : landmark + 1] for landmark in range(unary.shape[1])]
         if not self.tree.edges:
             return beliefs[0].argmax(2)
@@ -90,7 +99,9 @@ class UNetReader(nn.Module):
         above = found.places[:, parents] @ self.edge_whitening
         squares = above.square().sum(3)[..., None] + below.square().sum(3)[:, :, None] - 2 * above @ below.mT
         # A hidden landmark's peaks are noise, and must not drag its neighbours.
-        trust = found.visibility[:, children].minimum(found.visibility[:, parents]) * -(_FREEDOM / 2 + 1)
+        trust = found.visibility[:, children].minimum(found.visibility[:, parents]) * (
+            -_EDGE_WEIGHT * (_FREEDOM / 2 + 1)
+        )
         pairs, pointers = trust[..., None, None] * (1 + squares.clamp(min=0) / _FREEDOM).log(), []
         for (child, parent), pair in zip(
             self.tree.edges, (pairs[:, edge : edge + 1] for edge in range(len(self.tree.edges))), strict=True
@@ -102,6 +113,16 @@ class UNetReader(nn.Module):
         for (child, parent), pointer in zip(self.tree.edges[::-1], pointers[::-1], strict=True):
             choice[child] = pointer.gather(2, choice[parent])
         return torch.cat([choice[landmark] for landmark in range(len(choice))], 1)[..., 0]
+
+    def _unary(self, found: Ballot) -> Tensor:
+        """``(N, K, C)``. Limbs look alike, so a peak counts for less where another landmark has its best."""
+        support, best = found.support, found.places[:, None, :, 0].mT
+        squares = (
+            found.places.square().sum(3, keepdim=True) + best.square().sum(2, keepdim=True) - 2 * found.places @ best
+        )
+        claims = (_SUREST_CLAIM * support[..., 0] * found.visibility)[:, None, None] * self.rivals
+        taken = claims * (squares / (-2 * STRIDE**2)).clamp(-30, 0).exp()
+        return support.log() + _CLAIM_WEIGHT * (1 - taken).log().sum(3)
 
     def _turned(self, pictures: Tensor, turns: Tensor) -> Tensor:
         """The grid is built a whole row at a time, since ONNX Runtime is slow to broadcast over pairs."""

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from lmk.annotations.photos import rows_by_image
 from lmk.errors import require
+from lmk.geometry import mirrored
 from lmk.heatmap.unet.network import HeatmapUNet
 from lmk.heatmap.unet.training import train_heatmap_unet
 from lmk.heatmap.unet.views import UNetSettings
@@ -52,8 +53,10 @@ def train_unet(examples: Examples, settings: UNetModelSettings, run: Run) -> tup
     early, final = train_heatmap_unet(examples, frames, folds, identities, settings, run)
 
     def method_of(network: HeatmapUNet, rows: Tensor, names: list[str]) -> UNetMethod:
-        shapes = examples.labelled(frames.shapes)[rows]
-        reader = UNetReader.learn(network, frames.shapes[rows], shapes[..., 0].isfinite(), frames.oriented)
+        shapes, seen = frames.shapes[rows], examples.labelled(frames.shapes)[rows, :, 0].isfinite()
+        if frames.twins is not None:
+            shapes = torch.cat([shapes, mirrored(shapes, frames.twins)])
+        reader = UNetReader.learn(network, shapes, seen, frames.oriented)
         return UNetMethod(reader, frames.shapes.mean(0), names).to(run.device)
 
     rows = folds.validation
