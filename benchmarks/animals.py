@@ -82,6 +82,7 @@ def main():
     parser.add_argument("--sleap", nargs=2, type=Path, metavar=("PYTHON", "FOLDER"))
     given = parser.parse_args()
     os.environ["OMP_NUM_THREADS"] = "1"
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})  # FFmpeg would start a thread for each core
     root, command = Path(os.environ["LMK_DATA"], given.case), Path(sys.executable).with_name("lmk")
     video, is_flies, work = root / VIDEOS[given.case], given.case == "flies", tempfile.TemporaryDirectory()
     files = {part: Path(work.name, f"{part}.slp") for part in ("train", "test", "found")}

@@ -25,8 +25,6 @@ class UNet(nn.Module):
         size: the pictures' height and width, if they are fixed. It then learns what each place in them means.
     """
 
-    grey: Tensor  # (2,): the mean and the deviation of the training pictures
-
     def __init__(self, widths: Sequence[int], learning: bool, size: Sequence[int] | None = None) -> None:
         super().__init__()
         check_widths("the U-Net's widths", widths)
@@ -42,7 +40,7 @@ class UNet(nn.Module):
         self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1, bias=False) for fine, coarse in pairwise(widths))
         self.up = nn.ModuleList(layer(width, width) for width in widths[:-1])
         self.places = None if size is None else nn.Parameter(torch.zeros(1, widths[2], *(n // 16 for n in size)))
-        self.register_buffer("grey", torch.tensor([0.5, 0.25]))
+        self.grey: Tensor = nn.Buffer(torch.tensor([0.5, 0.25]))  # the training pictures' mean and deviation
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, Tensor]:
         """The finest features, ``(N, C, H / 4, W / 4)``, and the coarsest, of ``(N, H, W)`` pictures from 0 to 1."""

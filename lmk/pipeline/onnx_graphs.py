@@ -90,11 +90,21 @@ def traced(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str],
 
 def _tidy(model: Any) -> None:
     import onnx_ir
-    from onnx_ir.passes.common import ShapeInferencePass
+    from onnx_ir.passes import common as passes
 
-    ShapeInferencePass(check_type=False, strict_mode=False, data_prop=False)(model)
+    passes.ShapeInferencePass(check_type=False, strict_mode=False, data_prop=False)(model)
     for node in model.graph:
         node.metadata_props.clear()  # stack traces, with the paths of this install
         if node.op_type == "CastLike" and (like := node.inputs[1].dtype) is not None:  # ONNX Runtime warns of each
             node.op_type, node.attributes["to"] = "Cast", onnx_ir.AttrInt64("to", like)
             node.resize_inputs(1)
+        if node.op_type == "Cast" and node.inputs[0].dtype == node.attributes["to"].value:
+            node.op_type = "Identity"
+            node.attributes.clear()
+    passes.IdentityEliminationPass()(model)
+    passes.CommonSubexpressionEliminationPass()(model)
+    model.graph.metadata_props.clear()
+    inner = (value for node in model.graph for value in node.outputs if not value.is_graph_output())
+    for number, value in enumerate(inner):  # their names and shapes are most of a small model's graph
+        value.name, value.type, value.shape, value.producer().name = f"_{number}", None, None, None
+        value.metadata_props.clear()

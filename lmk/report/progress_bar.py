@@ -45,6 +45,8 @@ class _Lines:
             rest = f" of {event.total}, about {left} left" if event.total else ""
             print(f"{event.task}: {event.done}{rest}", file=sys.stderr, flush=True)
             self._since[event.task] = now, event.done
+        if event.done == event.total:  # a later task may have its name
+            del self._since[event.task]
 
 
 def _display() -> Any:

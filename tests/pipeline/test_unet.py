@@ -24,6 +24,8 @@ from tests.support.simulated_graphs import SimulatedGraphs
 from tests.support.specimens import specimens
 from tests.support.video_files import encode
 
+FACE = "tests/pipeline/stored_models/face.png"
+
 
 @pytest.fixture(scope="module")
 def model():
@@ -71,6 +73,13 @@ def test_it_finds_each_animal_and_tells_its_name_and_which_points_are_hidden(mod
         assert found.identities[partners].argmax(1).tolist() == [0, 1]
         right.append((found.visibility[partners] > 0.5) == truth[..., 0].isfinite())
     assert torch.cat(right).float().mean() > 0.95
+
+
+def test_a_picture_with_no_animal_gets_no_instance(model):
+    generator = np.random.default_rng(0)
+    flat = [np.full((112, 144), grey, np.uint8) for grey in (0, 30, 255)]
+    pictures = [*flat, generator.integers(256, size=(112, 144), dtype=np.uint8), ROOT / FACE]
+    assert [len(each.points) for each in model.predict(pictures)] == [0] * 5
 
 
 def test_a_box_says_only_where_to_look(model):
@@ -158,6 +167,7 @@ def test_a_specimen_that_fills_its_image_needs_no_locator(tmp_path):
     options = [*QUICK_UNET, "model.resolution=64", "model.steps=250"]
     model, data = lmk.train(specimens(15, 0, hidden_every=3), "unet", device="cpu", overrides=options), specimens(6, 1)
     assert model.locator.part_type == "whole_image" and lmk.evaluate(model, data, normaliser="pixels").mean_error < 2
+    assert not len(model.predict(ROOT / FACE)[0].points)
     model.save(tmp_path)
     (expected,) = model.predict(image := np.asarray(data.images[0]).squeeze())
     assert_same(lmk_runtime.load(tmp_path).predict(image)[0], expected)

@@ -48,7 +48,9 @@ class CentreLocator(Locator):
 
         The poses come in pairs, as from ``CentreUNet.peaks``. The model's ONNX graph is a trace of this.
         """
-        poses, scores = self.network.peaks(self.network(pictures.float() / WHITE), _MOST_PEAKS, focus)
+        outputs = self.network(pictures.float() / WHITE)
+        most = torch.sym_min(_MOST_PEAKS, outputs.shape[2] * outputs.shape[3] // 4)  # no two peaks are neighbours
+        poses, scores = self.network.peaks(outputs, most, focus)
         poses = poses * windows[:, 2, None, None, None]
         return torch.cat([poses[..., :2], poses[..., 2:] + windows[:, None, :2, None]], 3), scores
 

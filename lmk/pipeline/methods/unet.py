@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lmk.errors import require
 from lmk.features.framing import Crop
@@ -22,7 +22,7 @@ class UNetMethod(Method):
     def __init__(self, reader: UNetReader, mean: Tensor, individuals: Sequence[str]) -> None:
         super().__init__()
         self.reader, self.individuals = reader, tuple(map(str, individuals))
-        self.register_buffer("mean", mean)
+        self.mean: Tensor = nn.Buffer(mean)
 
     @property
     def view(self) -> Crop:

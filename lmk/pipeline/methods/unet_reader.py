@@ -30,22 +30,15 @@ class UNetReader(nn.Module):
         shown: how many landmarks even a partly hidden instance shows. Its score is the mean of so many visibilities.
     """
 
-    edge_ends: Tensor  # (2, K - 1): children and parents
-    edge_means: Tensor  # (K - 1, 1, 2): from parent to child, in the network's pixels
-    edge_whitening: Tensor  # (K - 1, 2, 2)
-    rivals: Tensor  # (K, 1, K): 1 for the pairs that do not share a peak
-    error_scales: Tensor  # (K,)
-
     def __init__(self, network: HeatmapUNet, tree: Tree, oriented: bool, shown: int) -> None:
         super().__init__()
         self.network, self.tree, self.oriented, self.shown = network, tree, oriented, shown
-        self.register_buffer(
-            "edge_ends", torch.tensor(tree.edges, dtype=torch.long, device="cpu").view(-1, 2).T, persistent=False
-        )
-        self.register_buffer("edge_means", torch.zeros(len(tree.edges), 1, 2))
-        self.register_buffer("edge_whitening", torch.zeros(len(tree.edges), 2, 2))
-        self.register_buffer("rivals", torch.zeros(len(tree.edges) + 1, 1, len(tree.edges) + 1))
-        self.register_buffer("error_scales", torch.ones(len(tree.edges) + 1))
+        count, ends = len(tree.edges) + 1, torch.tensor(tree.edges, dtype=torch.long, device="cpu").view(-1, 2).T
+        self.edge_ends: Tensor = nn.Buffer(ends, persistent=False)  # children and parents
+        self.edge_means: Tensor = nn.Buffer(torch.zeros(count - 1, 1, 2))  # from parent to child, in pixels
+        self.edge_whitening: Tensor = nn.Buffer(torch.zeros(count - 1, 2, 2))
+        self.rivals: Tensor = nn.Buffer(torch.zeros(count, 1, count))  # 1 for the pairs that do not share a peak
+        self.error_scales: Tensor = nn.Buffer(torch.ones(count))
 
     @classmethod
     def learn(cls, network: HeatmapUNet, shapes: Tensor, seen: Tensor, oriented: bool) -> "UNetReader":

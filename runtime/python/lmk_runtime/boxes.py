@@ -74,6 +74,14 @@ def boxes_of_images(boxes: Any, count: int, box_format: str) -> tuple[list[int],
     return [len(entry) for entry in each], boxes_of_image(np.concatenate(each), box_format)
 
 
+def boxes_by_image(boxes: Any, count: int | None, box_format: str) -> list[np.ndarray]:
+    """The checked corners of each of ``count`` images, or with None, of one that was not given in a list."""
+    if count is None:
+        return [boxes_of_image(boxes, box_format)]
+    counts, rows = boxes_of_images(boxes, count, box_format)
+    return np.split(rows, np.cumsum(counts))[:-1]
+
+
 def whole_image_box(height: int, width: int) -> np.ndarray:
     """``(1, 4)``. An integer is at a pixel's centre."""
     return np.array([[-0.5, -0.5, width - 0.5, height - 0.5]], np.float32)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lmk_runtime import core
-from lmk_runtime.boxes import NEEDS_BOXES, boxes_of_image, boxes_of_images
+from lmk_runtime.boxes import NEEDS_BOXES, boxes_by_image, boxes_of_image, boxes_of_images
 from lmk_runtime.core import Buffers, ErrorBuffer, View
 from lmk_runtime.errors import LmkError, UnsupportedError, damaged, require
 from lmk_runtime.images import is_one_image, is_same_image
@@ -119,11 +119,7 @@ class Model:
             return [find(self, view, options) for view in views([images] if single else images, bgr)]
         if any_rotation:
             images = [images] if single else list(images)
-            if single:
-                parts = [boxes_of_image(boxes, box_format)]
-            else:
-                counts, rows = boxes_of_images(boxes, len(images), box_format)
-                parts = np.split(rows, np.cumsum(counts))[:-1]
+            parts = boxes_by_image(boxes, None if single else len(images), box_format)
             return [fit_any_rotation(self, *pair) for pair in zip(views(images, bgr), parts, strict=True)]
         if single:
             rows = boxes_of_image(boxes, box_format)
@@ -157,9 +153,9 @@ def load(source: PathLike) -> "Model | NetworkModel":
     try:
         return Model(content, str(path))
     except UnsupportedError:
-        from lmk_runtime.networks.model import NetworkModel, has_graphs
+        from lmk_runtime.networks.model import NetworkModel, contents
 
-        if not has_graphs(content):
+        if not contents(content)[1]:
             raise
     return NetworkModel(content, str(path))
 

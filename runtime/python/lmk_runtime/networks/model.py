@@ -1,7 +1,6 @@
 """A U-Net model as users of lmk-runtime hold it."""
 
 import json
-import zlib
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lmk_runtime import core
-from lmk_runtime.boxes import boxes_of_image, boxes_of_images
+from lmk_runtime.boxes import boxes_by_image, whole_image_box
 from lmk_runtime.curves import evenly_spaced
 from lmk_runtime.errors import UnsupportedError, damaged, require
 from lmk_runtime.finder import Finder
@@ -26,6 +25,7 @@ _AT_ONCE = 16  # instances
 _SUREST = 1e-6
 _SIDES = range(16, 4097, 16)
 _LEAP = 0.2  # sizes
+_NEARBY = 2 * SIDE  # the side of the picture around an instance that has not leapt
 
 
 class NetworkModel:
@@ -46,7 +46,7 @@ class NetworkModel:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4  # layers this small gain little from threads
         try:
-            document, tensors = _contents(content)
+            document, graphs = contents(content)
             parts = {part["type"]: part for part in document["parts"]}
             self.scheme, self.terms = Scheme(**document["scheme"]), document["terms"]
             self.origin: dict[str, Any] = dict(document["origin"])
@@ -55,7 +55,7 @@ class NetworkModel:
             self.has_locator, self._extent = self._scales is not None, float(parts[PART]["extent"])
             self.whole_image = self._scales is None or self._scales.whole_image
             self._graphs = {
-                key: onnxruntime.InferenceSession(bytes(tensors[f"{PART}.{key}"]), options, ["CPUExecutionProvider"])
+                key: onnxruntime.InferenceSession(graphs[key], options, ["CPUExecutionProvider"])
                 for key in ["method", *["locator"] * self.has_locator]
             }
             self._side: int = self._graphs["method"].get_inputs()[0].shape[1]
@@ -88,11 +88,7 @@ class NetworkModel:
         images = [images] if (single := is_one_image(images)) else list(images)
         if boxes is None:
             return [self._search(image, search) for image in views(images, bgr)]
-        if single:
-            parts = [boxes_of_image(boxes, box_format)]
-        else:
-            counts, rows = boxes_of_images(boxes, len(images), box_format)
-            parts = np.split(rows, np.cumsum(counts))[:-1]
+        parts = boxes_by_image(boxes, None if single else len(images), box_format)
         return [self._in_boxes(*pair) for pair in zip(views(images, bgr), parts, strict=True)]
 
     def finder(self, search: Search) -> Finder:
@@ -116,7 +112,7 @@ class NetworkModel:
     def _search(self, image: core.View, search: Search, known: np.ndarray | None = None) -> Found:
         height, width = image[1].shape[:2]
         if self._scales is None:
-            found = self._in_boxes(image, np.array([[0, 0, width, height]], np.float32) - 0.5)
+            found = self._in_boxes(image, whole_image_box(height, width))
             return found.rows(found.scores >= search.threshold)
         pictures = self._scales.pictures(height, width)
         peaks = [self._peaks(image, np.array([[-0.5, -0.5, step]]), down, across, 0) for step, down, across in pictures]
@@ -137,7 +133,7 @@ class NetworkModel:
         if self._scales is None or not len(boxes):
             found = self._fit(image, np.dstack([sides[:, None, None] * np.eye(2, dtype=np.float32), centres]), None)
         else:
-            found = self._near(image, centres, sides * self._scales.box_share)
+            found = self._near(image, centres, sides * self._scales.box_share, WINDOW)
         return replace(found, boxes=boxes)
 
     def _follow(self, image: core.View, boxes: np.ndarray) -> Found:
@@ -145,14 +141,14 @@ class NetworkModel:
         assert self._scales is not None
         centres, sides, sizes = _centres(boxes), _sides(boxes), np.array(self._scales.sizes)
         nearest = sizes[np.abs(np.log(sides[:, None] / sizes)).argmin(1)]  # its own errors of size must not add up
-        found = self._near(image, centres, nearest)
+        found = self._near(image, centres, nearest, _NEARBY)
         leaps = np.hypot(*(_centres(found.boxes) - centres).T) > _LEAP * sides
         return replace(found, boxes=found.boxes * np.nan) if leaps.any() else found
 
-    def _near(self, image: core.View, centres: np.ndarray, sizes: np.ndarray) -> Found:
+    def _near(self, image: core.View, centres: np.ndarray, sizes: np.ndarray, side: int) -> Found:
         """The instance nearest to each place, in the better of its directions."""
         steps, count = sizes[:, None] / SIDE, len(centres)
-        poses, scores = self._peaks(image, np.hstack([centres - steps * (WINDOW / 2), steps]), WINDOW, WINDOW, 1)
+        poses, scores = self._peaks(image, np.hstack([centres - steps * (side / 2), steps]), side, side, 1)
         (doubted,) = scores[:, 1].nonzero()
         found = self._fit(
             image, np.concatenate([poses[:, 0], poses[doubted, 1]]), np.append(scores[:, 0], scores[doubted, 1])
@@ -187,27 +183,13 @@ class NetworkModel:
         return Prediction(points, np.hstack([centres - sides / 2, centres + sides / 2]), scores, *rest)
 
 
-def has_graphs(content: bytes) -> bool:
-    """Of a model file that the core has found sound, but cannot run."""
-    return any(key.startswith(f"{PART}.") for key in _header(content)[0])
-
-
-def _header(content: bytes) -> tuple[dict[str, Any], int]:
-    end = 8 + int.from_bytes(content[:8], "little")
-    try:
-        return json.loads(content[8:end]), end
-    except (ValueError, RecursionError):
-        return {}, end
-
-
-def _contents(content: bytes) -> tuple[dict[str, Any], dict[str, memoryview]]:
-    (header, start), checksum = _header(content), 0
-    document = json.loads(header.pop("__metadata__")["lmk"])
-    tensors = {key: memoryview(content)[start:][slice(*header[key]["data_offsets"])] for key in sorted(header)}
-    for each in tensors.values():
-        checksum = zlib.crc32(each, checksum)
-    require(checksum == document["checksum"], "its weights do not match their checksum")
-    return document, tensors
+def contents(content: bytes) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The metadata and the graphs of a model file that the core has found sound, but cannot run."""
+    start = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(content[8:start])
+    spans = {key: header[name]["data_offsets"] for key in ("method", "locator") if (name := f"{PART}.{key}") in header}
+    graphs = {key: content[start + first : start + last] for key, (first, last) in spans.items()}
+    return json.loads(header["__metadata__"]["lmk"]), graphs
 
 
 def _centres(boxes: np.ndarray) -> np.ndarray:
