@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from lmk.features.unet import FEWEST_LEVELS, STRIDE
 from lmk.heatmap.unet.network import HeatmapUNet, Maps
-from lmk.heatmap.unet.views import PosedViews, UNetSettings, view_size
+from lmk.heatmap.unet.views import Decoys, PosedViews, UNetSettings, view_size
 from lmk.training.body_frames import BodyFrames
 from lmk.training.examples import Examples
 from lmk.training.folds import Folds
@@ -22,7 +22,13 @@ _VOTE_WEIGHT, _ERROR_WEIGHT, _IDENTITY_WEIGHT = 0.5, 0.05, 0.3
 
 
 def train_heatmap_unet(
-    examples: Examples, frames: BodyFrames, folds: Folds, identities: Tensor, settings: UNetSettings, run: Run
+    examples: Examples,
+    frames: BodyFrames,
+    folds: Folds,
+    identities: Tensor,
+    decoys: Decoys,
+    settings: UNetSettings,
+    run: Run,
 ) -> tuple[HeatmapUNet, HeatmapUNet]:
     """One that has not seen the validation fold, and the final one.
 
@@ -33,7 +39,7 @@ def train_heatmap_unet(
     widths = settings.widths[: max(int(math.log2(max(size) / (_COARSEST * STRIDE))) + 1, FEWEST_LEVELS)]
     build = partial(HeatmapUNet, widths, size, scale, frames.shapes.shape[1], int(identities.max()) + 1, True)
     with run.computing():
-        views = PosedViews(examples, frames, folds, identities, size, scale, settings, run)
+        views = PosedViews(examples, frames, folds, identities, decoys, size, scale, settings, run)
     return train_in_two_cycles("U-Net", build, _loss, views, settings, run)
 
 

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Annotated
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from lmk.augment.image_cache import ImageCache
 from lmk.augment.transfers import upload
@@ -29,9 +31,11 @@ _STEADIER = 0.6  # of the jitter, where no locator adds its errors
 _SHARPER = 1.5  # the cached crops over the views, where the images have the pixels
 _CACHE_SHARE = 0.4  # of the memory
 _NEIGHBOURS, _APART, _TOUCHING = 8, 0.3, 0.9  # how many are minded; the least and most sizes to an overlaid one
-_WRONG_POSES = 0.08  # the share of views that teach it to see nothing at a locator's mistakes
+_WRONG_POSES, _DECOYS = 0.08, 0.06  # the shares of the views that teach it to see nothing at a locator's mistakes
 _MIRROR = torch.tensor([-1.0, 1.0])
 _EMPTY = 0.04  # the share that show only clutter
+
+Decoys = tuple[list[Tensor], Tensor]  # pictures with no instance, and the pose of a false find in each
 
 
 @dataclass(frozen=True)
@@ -70,23 +74,26 @@ class PosedViews:
         frames: BodyFrames,
         folds: Folds,
         identities: Tensor,
+        decoys: Decoys,
         size: list[int],
         scale: float,
         settings: UNetSettings,
         run: Run,
     ) -> None:
-        self._frames, self._identities, self._size, self._scale = frames, identities, size, scale
+        self._frames, self._size, self._scale, self._decoys = frames, size, scale, len(decoys[1])
         self._settings, self._device, self._crowded = settings, run.device, examples.crowded
-        everyone, sizes = torch.arange(len(frames.poses)), scale_of(frames.poses)
-        boxes = boxes_around(frames.poses[..., 2], sizes)
+        everyone, poses = torch.arange(len(frames.poses)), torch.cat([frames.poses, decoys[1]])
+        boxes = boxes_around(poses[..., 2], scale_of(poses))
         extent = (max(size) if frames.whole_image else 1.2 * math.hypot(*size)) / scale
-        sharpness = min(max(float(sizes.median()), scale), _SHARPER * scale)
+        sharpness = min(max(float(scale_of(frames.poses).median()), scale), _SHARPER * scale)
         crop = Crop(extent, min(CROP_STEP * math.ceil(extent * sharpness / CROP_STEP), MAX_CROP))
         room, to_image = _CACHE_SHARE * run.memory, box_to_image(boxes)
-        images = examples.decoded(everyone)
-        self._cache = ImageCache(crop, images, upload(boxes, run.device), everyone, 1, room, run.observer)
-        self._poses = compose(invert(to_image), frames.poses)
-        self._points = examples.labelled(transform(invert(to_image), frames.points))
+        images, rows = chain(examples.decoded(everyone), decoys[0]), torch.arange(len(poses))
+        self._cache = ImageCache(crop, images, upload(boxes, run.device), rows, 1, room, run.observer)
+        self._poses, to_image = compose(invert(to_image), poses), to_image[everyone]
+        points = examples.labelled(transform(invert(to_image), frames.points))
+        self._points = functional.pad(points, [0, 0, 0, 0, 0, self._decoys])
+        self._identities = functional.pad(identities, [0, self._decoys])
         self._centres = frames.neighbours(to_image, everyone, _NEIGHBOURS)[..., 2]
         self._chances = [draw_chances(examples, folds, late) for late in (False, True)]
         self._clutter = Clutter(max(size), settings.augmentation.clutter, run.device, run.generator())
@@ -98,9 +105,12 @@ class PosedViews:
         shift, zoom, degrees, shear = (each * (_STEADIER if frames.whole_image else 1) for each in amounts)
         maps = draw_maps(count, shift, zoom, degrees, shear, generator)
         wrong, splice, overlay, empty = torch.rand(4, count, generator=generator)
+        decoyed = (wrong > 1 - _DECOYS) & bool(self._decoys)
         wrong, empty = (wrong < _WRONG_POSES) & (not frames.whole_image), empty < _EMPTY
         if wrong.any():
             maps[wrong], wrong = self._mistaken(maps, rows, wrong, generator)
+        rows[decoyed] = len(frames.poses) + (splice[decoyed] * self._decoys).long()
+        wrong |= decoyed
         some = ((splice < settings.splicing) & ~wrong).nonzero()[:, 0]
         partners = torch.multinomial(self._chances[late], count, True, generator=generator)[some]
         both, marks = self._posed(torch.cat([rows, partners]), torch.cat([maps, maps[some]]), late, generator)

@@ -79,6 +79,9 @@ class CentreLocator(Locator):
         found = self.as_poses(poses.flatten(0, 1), scores[:, :1].expand(-1, 2).flatten())
         return found.each(lambda field: field.unflatten(0, (-1, 2)))
 
+    def scores(self, poses: Poses, scores: Tensor) -> Tensor:
+        return self.scales.tempered(super().scores(poses, scores), box_side(poses.boxes))
+
     def second_look(self, tried: Poses, found: Poses, aligns: bool) -> Poses:
         return tried
 

@@ -17,7 +17,8 @@ from lmk.shapes import ScoredShapes
 _FREEDOM = 4  # degrees, of an edge's Student's t: a limb may always be somewhere that no label has shown
 _HIDDEN_ERROR = 0.15  # sizes, of a guess
 _LEAST_SPREAD = STRIDE  # pixels
-_EDGE_WEIGHT = 2  # against the heat maps, which are too sure of themselves when they have seen few labels
+# In a turned crop the network knows where each landmark belongs, and strong edges would only forbid rare postures.
+_EDGE_WEIGHTS = {True: 0.25, False: 2.0}  # by whether it is oriented
 _TOGETHER, _SELDOM = 1.5 * STRIDE, 0.05  # two landmarks that seldom come within so many pixels do not share a peak
 _CLAIM_WEIGHT, _SUREST_CLAIM = 1.5, 0.98
 
@@ -91,10 +92,9 @@ class UNetReader(nn.Module):
         below = (found.places[:, children] - self.edge_means) @ self.edge_whitening
         above = found.places[:, parents] @ self.edge_whitening
         squares = above.square().sum(3)[..., None] + below.square().sum(3)[:, :, None] - 2 * above @ below.mT
+        weight = -_EDGE_WEIGHTS[self.oriented] * (_FREEDOM / 2 + 1)
         # A hidden landmark's peaks are noise, and must not drag its neighbours.
-        trust = found.visibility[:, children].minimum(found.visibility[:, parents]) * (
-            -_EDGE_WEIGHT * (_FREEDOM / 2 + 1)
-        )
+        trust = found.visibility[:, children].minimum(found.visibility[:, parents]) * weight
         pairs, pointers = trust[..., None, None] * (1 + squares.clamp(min=0) / _FREEDOM).log(), []
         for (child, parent), pair in zip(
             self.tree.edges, (pairs[:, edge : edge + 1] for edge in range(len(self.tree.edges))), strict=True

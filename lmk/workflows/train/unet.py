@@ -11,7 +11,8 @@ from lmk.errors import require
 from lmk.geometry import mirrored
 from lmk.heatmap.unet.network import HeatmapUNet
 from lmk.heatmap.unet.training import train_heatmap_unet
-from lmk.heatmap.unet.views import UNetSettings
+from lmk.heatmap.unet.views import Decoys, UNetSettings
+from lmk.locate.centres.decoys import find_decoys
 from lmk.locate.centres.training import CentreSettings, train_centre_locator
 from lmk.locate.locator import Locator
 from lmk.locate.whole_image import WholeImage
@@ -27,6 +28,7 @@ from lmk.training.examples import Examples, Validation
 from lmk.training.folds import Folds
 from lmk.training.run import Run
 
+_STEPS_A_DECOY, _MOST_DECOYS = 16, 256
 _MOST_INDIVIDUALS = 32  # more names than this are a tracker's, and no animals'
 _TOLD_APART, _FEWEST_NAMED = 0.9, 6  # the share of the validation instances that it must name rightly, of so many
 
@@ -48,9 +50,12 @@ def train_unet(examples: Examples, settings: UNetModelSettings, run: Run) -> tup
     frames, folds = BodyFrames.of(examples, settings.whole_image), Folds.draw(examples, settings.folds, run.generator())
     names, identities = _individuals(examples)
     locators: tuple[Locator, Locator] = WholeImage(), WholeImage()
+    decoys: Decoys = [], frames.poses[:0]
     if not frames.whole_image:
-        locators = train_centre_locator(examples, frames, folds, settings.centres, run)
-    early, final = train_heatmap_unet(examples, frames, folds, identities, settings, run)
+        locators = centres = train_centre_locator(examples, frames, folds, settings.centres, run)
+        with run.computing():
+            decoys = find_decoys(centres[0], min(settings.steps // _STEPS_A_DECOY + 1, _MOST_DECOYS), run)
+    early, final = train_heatmap_unet(examples, frames, folds, identities, decoys, settings, run)
 
     def method_of(network: HeatmapUNet, rows: Tensor, names: list[str]) -> UNetMethod:
         shapes, seen = frames.shapes[rows], examples.labelled(frames.shapes)[rows, :, 0].isfinite()

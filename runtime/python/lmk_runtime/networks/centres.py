@@ -16,6 +16,7 @@ SAME_PLACE, _SAME_POINTS = 0.1, 0.15  # sizes
 _PART, _WITHIN = 1.25, 0.7  # how many times smaller than its animal a part is at least, and within how many sizes
 _LEVEL = 2**0.5  # each picture serves sizes within this factor
 _LONE_PROPOSALS = 3
+_ODDNESS, _LEAST_ODDS = 3.6, 0.08  # the power by which the odds fall beyond the trained sizes, and how far
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,15 @@ class Scales:
         return self.lone or self.most > 1
 
     def pictures(self, height: int, width: int) -> list[tuple[float, int, int]]:
-        """Of an image: each one's image pixels to one of its own, its height and its width."""
+        """Of an image: each one's image pixels to one of its own, its height and its width.
+
+        An image of another size may be cropped or resized, so they then cover every size between those two.
+        """
         side = math.sqrt(height * width)
         ratio = side / min(max(side, self.sides[0]), self.sides[1])
         resized = not 1 / _OTHER_CAMERA < ratio < _OTHER_CAMERA
-        sizes = [*self.sizes, *(size * ratio for size in self.sizes if resized)]
+        end, count = (min if ratio < 1 else max)(self.sizes), math.ceil(abs(math.log2(ratio))) * resized
+        sizes = [*self.sizes, *(end * ratio ** ((number + 1) / count) for number in range(count))]
         steps = (max(size / SIDE, max(height, width) / _MOST_SIDE) for size in sizes)
         return [(step, *(_padded(each / step) for each in (height, width))) for step in steps]  # type: ignore[misc]
 
@@ -60,6 +65,12 @@ class Scales:
         worth = scores[..., : _LONE_PROPOSALS if self.lone and not max_count else None] >= LEAST_SCORE
         worth[..., 0] |= True
         return worth
+
+    def tempered(self, scores: Any, sides: Any) -> Any:
+        """An instance of a size that training never showed needs more evidence."""
+        small, large = (sides * (_LEVEL / min(self.sizes))).clip(0, 1), (_LEVEL * max(self.sizes) / sides).clip(0, 1)
+        odds = ((small * large) ** _ODDNESS).clip(_LEAST_ODDS, 1)
+        return scores * odds / (scores * odds + 1 - scores)
 
     def kept(self, max_count: int | None) -> int | None:
         return max_count or (1 if self.lone else None)

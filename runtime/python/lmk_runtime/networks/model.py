@@ -176,9 +176,9 @@ class NetworkModel:
             pictures = turned(crops, poses[some, :, :2] / sides[some, None], self._side)
             parts.append(self._graphs["method"].run(None, {"pictures": pictures, "poses": poses[some]}))
         points, scores, *rest = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-        if opinions is not None:  # the mean of their logits
+        if self._scales and opinions is not None:  # the mean of their logits
             own, theirs = (np.minimum(each, 1 - _SUREST) + _SUREST / 2 for each in (scores, opinions))
-            scores = 1 / (1 + np.sqrt((1 / own - 1) * (1 / theirs - 1)))
+            scores = self._scales.tempered(1 / (1 + np.sqrt((1 / own - 1) * (1 / theirs - 1))), sides[:, 0])
         points = evenly_spaced(points, self.scheme.curves, np)
         return Prediction(points, np.hstack([centres - sides / 2, centres + sides / 2]), scores, *rest)
 
