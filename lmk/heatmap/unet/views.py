@@ -31,7 +31,8 @@ _STEADIER = 0.6  # of the jitter, where no locator adds its errors
 _SHARPER = 1.5  # the cached crops over the views, where the images have the pixels
 _CACHE_SHARE = 0.4  # of the memory
 _NEIGHBOURS, _APART, _TOUCHING = 8, 0.3, 0.9  # how many are minded; the least and most sizes to an overlaid one
-_WRONG_POSES, _DECOYS = 0.08, 0.06  # the shares of the views that teach it to see nothing at a locator's mistakes
+_WRONG_SIZE = 1.8  # a pose is wrong from this factor on
+_WRONG_POSES, _DECOYS = 0.1, 0.06  # the shares of the views that teach it to see nothing at a locator's mistakes
 _MIRROR = torch.tensor([-1.0, 1.0])
 _EMPTY = 0.04  # the share that show only clutter
 
@@ -151,11 +152,13 @@ class PosedViews:
         return warped(self._cache, rows, maps, max(self._size), points, elastic, generator, moves)
 
     def _mistaken(self, maps: Tensor, rows: Tensor, wrong: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-        """Poses that face backwards, or lie beside the instance. One that meets a neighbour is put right again."""
-        right, (backwards, angle, far) = maps[wrong], torch.rand(3, int(wrong.sum()), generator=generator)
-        backwards = (backwards < 0.5) & self._frames.oriented
-        shifts = torch.view_as_real(torch.polar((0.7 + 0.6 * far) * ~backwards, math.tau * angle))
-        moved = compose(affine(1 - 2 * backwards.float(), shifts), right)
+        """Poses beside the instance, backwards or of a wrong size. One that meets a neighbour is put right again."""
+        right, (kind, angle, far) = maps[wrong], torch.rand(3, int(wrong.sum()), generator=generator)
+        kind = kind if self._frames.oriented else torch.ones_like(kind)
+        backwards, beside = kind < 0.35, kind > 0.65
+        zooms = (_WRONG_SIZE + 0.6 * far) ** (angle - 0.5).sign()
+        shifts = torch.view_as_real(torch.polar((0.7 + 0.6 * far) * beside, math.tau * angle))
+        moved = compose(affine(torch.where(backwards, -1, zooms.masked_fill(beside, 1)), shifts), right)
         neighbours = transform(invert(self._poses[rows[wrong]]), self._centres[rows[wrong], 1:])
         places = torch.stack([moved[..., 2], moved[..., 2] * _MIRROR], 1)  # it may yet be mirrored
         clear = ~((neighbours[:, :, None] - places[:, None]).norm(dim=3) < _APART).flatten(1).any(1)

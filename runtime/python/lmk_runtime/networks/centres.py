@@ -13,7 +13,7 @@ LEAST_SCORE = 0.3  # of a peak that is worth a fit
 _SIDE_STEP, _MOST_SIDE = 16, 8192
 _OTHER_CAMERA = 1.3  # an image that is this much larger or smaller than any in training may be a resized one
 SAME_PLACE, _SAME_POINTS = 0.1, 0.15  # sizes
-_PART, _WITHIN = 1.25, 0.7  # how many times smaller than its animal a part is at least, and within how many sizes
+_PART, _WITHIN = 1.6, 0.7  # how many times smaller than its animal a part is at least, and within how many sizes
 _LEVEL = 2**0.5  # each picture serves sizes within this factor
 _LONE_PROPOSALS = 3
 _ODDNESS, _LEAST_ODDS = 3.6, 0.08  # the power by which the odds fall beyond the trained sizes, and how far
@@ -68,8 +68,8 @@ class Scales:
 
     def tempered(self, scores: Any, sides: Any) -> Any:
         """An instance of a size that training never showed needs more evidence."""
-        small, large = (sides * (_LEVEL / min(self.sizes))).clip(0, 1), (_LEVEL * max(self.sizes) / sides).clip(0, 1)
-        odds = ((small * large) ** _ODDNESS).clip(_LEAST_ODDS, 1)
+        small, large = sides * (_LEVEL / min(self.sizes)), _LEVEL * max(self.sizes) / sides
+        odds = ((small.clip(0.0, 1.0) * large.clip(0.0, 1.0)) ** _ODDNESS).clip(_LEAST_ODDS, 1.0)
         return scores * odds / (scores * odds + 1 - scores)
 
     def kept(self, max_count: int | None) -> int | None:
@@ -88,7 +88,7 @@ class Scales:
         gaps = ((points[..., None, :, :] - points[..., None, :, :, :]) ** 2).sum(-1) ** 0.5
         odd = (sides * _LEVEL < min(self.sizes)) | (sides > _LEVEL * max(self.sizes))
         inside = (_PART * sides < others) & (apart < _WITHIN * others) & (odd | odd.mT)
-        same = (gaps.mean(-1) < _SAME_POINTS * sides) | (apart < SAME_PLACE * sides)
+        same = (2 * (gaps < _SAME_POINTS * sides[..., None]).sum(-1) > gaps.shape[-1]) | (apart < SAME_PLACE * sides)
         return ((same | inside | inside.mT) & (ranks < ranks[:, None])).any(-1)
 
 
