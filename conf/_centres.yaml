@@ -8,6 +8,6 @@ centres:
   augmentation:
     elastic_deformation: 0.01
     contrast: 0.5
-    overlaid: 0.25
-    clutter: 0.8
+    overlaid: 0.4
+    clutter: 0.6
     photometric: {blur: 0.8, gamma: 0.5, noise: 0.03, occlusion: 0.1}

@@ -138,7 +138,7 @@ def test_animals_that_touch_or_vanish_keep_their_ids(saved, package):
     assert sum(len(each.ids) > 2 for each in frames) <= 2  # so small a network may briefly see a third between them
     for found, (_, truth) in zip(lmk.join_tracks(frames, 2), scenes, strict=True):
         assert found.ids.tolist() == list(range(len(truth)))
-        np.testing.assert_allclose(found.points[:, 0], truth[:, 0], atol=6)  # the heads are 13 or more apart
+        np.testing.assert_allclose(found.points[:, 0], truth[:, 0], atol=6)  # the heads are 15 or more apart
 
 
 def test_the_command_names_the_tracks_without_importing_torch(saved, video, tmp_path):
@@ -226,7 +226,7 @@ def test_the_tutorial(saved, video, tmp_path, monkeypatch):
     shutil.copy(video, "clip.mp4")
     assert not main(["predict", "clip.mp4", "--model", "runs/flies", "--individuals", "2", "--output", "tracks.slp"])
     names = run(*examples_of(ROOT / "docs/tutorials/from-video-to-tracks.md"))
-    assert names["apart"][0] == pytest.approx(math.hypot(52, 13), abs=2) and names["frames"][-1].ids.tolist() == [0, 1]
+    assert names["apart"][0] == pytest.approx(math.hypot(52, 15), abs=2) and names["frames"][-1].ids.tolist() == [0, 1]
 
 
 def test_a_lone_point_gets_an_upright_crop_and_one_find(tmp_path):

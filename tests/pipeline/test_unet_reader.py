@@ -10,7 +10,8 @@ def choice(shapes, places, shares):
     reader = UNetReader.learn(HeatmapUNet([4] * 3, [32, 32], 1, count, 0), shapes, torch.ones(shapes.shape[:2]), False)
     places, shares = torch.tensor([places], dtype=torch.float32), torch.tensor([shares])
     kinship = torch.eye(2).expand(1, count, 2, 2)
-    return reader.choose(Ballot(places, shares, shares, kinship, torch.ones(1, count), torch.empty(1, 0)))[0].tolist()
+    ballot = Ballot(places, shares, shares, kinship, shares, torch.ones(1, count), torch.empty(1, 0))
+    return reader.choose(ballot)[0].tolist()
 
 
 def test_two_limbs_do_not_take_one_peak_unless_the_labels_show_that():

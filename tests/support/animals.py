@@ -10,8 +10,8 @@ from lmk.annotations.formats.records import Details
 
 SCHEME = lmk.Scheme(["head", "tail", "legL", "legR"], mirror_pairs=[(2, 3)])
 NAMES = "female", "male"
-QUICK_CENTRES = ["model.centres={widths:[16,16,32],steps:600,batch_size:12}"]
-QUICK_UNET = [*QUICK_CENTRES, "model={widths:[16,24,32],steps:700,resolution:100,folds:4}"]
+QUICK_CENTRES = ["model.centres={widths:[16,16,32],steps:800,batch_size:12,augmentation:{overlaid:0.6,clutter:0}}"]
+QUICK_UNET = [*QUICK_CENTRES, "model={widths:[16,24,32],steps:700,resolution:100,folds:4,splicing:0.2}"]
 
 
 def arena(poses, swings, size=(112, 144)):
@@ -54,6 +54,6 @@ def courtship(frames=40):
     """Two pass each other, touching. Then both vanish for longer than a tracker waits, and come back swapped."""
     scenes = []
     for frame in range(frames):
-        poses = [(32 + 2 * frame, 50, 0), (112 - 2 * frame, 63, math.pi)]
+        poses = [(32 + 2 * frame, 50, 0), (112 - 2 * frame, 65, math.pi)]
         scenes.append(arena(poses, [(math.sin(frame), 2)] * 2))
     return [*scenes, *[arena([], [])] * 20, *scenes[:8]]

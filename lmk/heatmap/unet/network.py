@@ -28,13 +28,9 @@ class Ballot(NamedTuple):
     shares: Tensor  # (N, K, C): each cell's probability, if the landmark can be seen
     errors: Tensor  # (N, K, C): what each expects of its own vote
     kinship: Tensor  # (N, K, C, C), from 0 to 1: whether two votes belong to one peak
+    support: Tensor  # (N, K, C): the probability of each candidate's whole peak
     visibility: Tensor  # (N, K)
     identities: Tensor  # (N, I) probabilities
-
-    @property
-    def support(self) -> Tensor:
-        """``(N, K, C)``: the probability of each candidate's whole peak."""
-        return (self.kinship @ self.shares[..., None])[..., 0]
 
     def settled(self, choice: Tensor) -> tuple[Tensor, Tensor]:
         """``(N, K, 2)``: the mean vote of the peaks of ``(N, K)`` chosen candidates; and their expected errors."""
@@ -101,4 +97,5 @@ class HeatmapUNet(nn.Module):
         squares = places.square().sum(3, keepdim=True)
         kinship = ((2 * places @ places.mT - squares - squares.mT) / (2 * _REACH**2)).clamp(-30, 0).exp()
         shares, visibility = (logits - total).clamp(min=-30).exp(), total[..., 0].sigmoid()
-        return Ballot(places, shares, log_errors.exp(), kinship, visibility, maps.identities.softmax(1))
+        support = (kinship @ shares[..., None])[..., 0]
+        return Ballot(places, shares, log_errors.exp(), kinship, support, visibility, maps.identities.softmax(1))

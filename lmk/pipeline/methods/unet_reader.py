@@ -15,6 +15,7 @@ from lmk.pruning.tree import Tree
 from lmk.shapes import ScoredShapes
 
 _FREEDOM = 4  # degrees, of an edge's Student's t: a limb may always be somewhere that no label has shown
+_LENIENCE = 2  # a factor on the odds, since vague landmarks have wide peaks
 _HIDDEN_ERROR = 0.15  # sizes, of a guess
 _LEAST_SPREAD = STRIDE  # pixels
 # In a turned crop the network knows where each landmark belongs, and strong edges would only forbid rare postures.
@@ -28,7 +29,7 @@ class UNetReader(nn.Module):
 
     Args:
         oriented: whether it turns each crop by its pose's roll.
-        shown: how many landmarks even a partly hidden instance shows. Its score is the mean of so many visibilities.
+        shown: how many landmarks even a partly hidden instance shows. Only the surest so many make its score.
     """
 
     def __init__(self, network: HeatmapUNet, tree: Tree, oriented: bool, shown: int) -> None:
@@ -74,12 +75,14 @@ class UNetReader(nn.Module):
         (height, width), scale = self.network.size, self.network.scale
         top, left = (pictures.shape[1] - height) // 2, (pictures.shape[2] - width) // 2
         found = self.network.candidates(pictures[:, top : top + height, left : left + width])
-        places, errors = found.settled(self.choose(found))
+        places, errors = found.settled(choice := self.choose(found))
         points = transform(torch.cat([poses[:, :, :2] / scale, poses[:, :, 2:]], 2), places)
         errors = (errors * self.error_scales / scale + _HIDDEN_ERROR * (1 - found.visibility)) * scale_of(poses)[
             :, None
         ]
-        scores = found.visibility.topk(self.shown).values.mean(1)
+        # What is no animal may pass for visible, but gives no clear peaks.
+        sure = (found.visibility * found.support.gather(2, choice[..., None])[..., 0]).topk(self.shown).values.mean(1)
+        scores = _LENIENCE * sure / (1 + (_LENIENCE - 1) * sure)
         return ScoredShapes(points, scores, errors, found.visibility, found.identities)
 
     def choose(self, found: Ballot) -> Tensor:
