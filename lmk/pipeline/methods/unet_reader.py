@@ -13,6 +13,7 @@ from lmk.geometry import scale_of, transform
 from lmk.heatmap.unet.network import Ballot, HeatmapUNet
 from lmk.pruning.tree import Tree
 from lmk.shapes import ScoredShapes
+from lmk_runtime.networks.centres import with_odds
 
 _FREEDOM = 4  # degrees, of an edge's Student's t: a limb may always be somewhere that no label has shown
 _LENIENCE = 2  # a factor on the odds, since vague landmarks have wide peaks
@@ -82,8 +83,7 @@ class UNetReader(nn.Module):
         ]
         # What is no animal may pass for visible, but gives no clear peaks.
         sure = (found.visibility * found.support.gather(2, choice[..., None])[..., 0]).topk(self.shown).values.mean(1)
-        scores = _LENIENCE * sure / (1 + (_LENIENCE - 1) * sure)
-        return ScoredShapes(points, scores, errors, found.visibility, found.identities)
+        return ScoredShapes(points, with_odds(sure, _LENIENCE), errors, found.visibility, found.identities)
 
     def choose(self, found: Ballot) -> Tensor:
         """``(N, K)``: the best shape's candidates. Unlike pruning's DP, this one's edges are no quadratics."""

@@ -69,8 +69,7 @@ class Scales:
     def tempered(self, scores: Any, sides: Any) -> Any:
         """An instance of a size that training never showed needs more evidence."""
         small, large = sides * (_LEVEL / min(self.sizes)), _LEVEL * max(self.sizes) / sides
-        odds = ((small.clip(0.0, 1.0) * large.clip(0.0, 1.0)) ** _ODDNESS).clip(_LEAST_ODDS, 1.0)
-        return scores * odds / (scores * odds + 1 - scores)
+        return with_odds(scores, ((small.clip(0.0, 1.0) * large.clip(0.0, 1.0)) ** _ODDNESS).clip(_LEAST_ODDS, 1.0))
 
     def kept(self, max_count: int | None) -> int | None:
         return max_count or (1 if self.lone else None)
@@ -90,6 +89,11 @@ class Scales:
         inside = (_PART * sides < others) & (apart < _WITHIN * others) & (odd | odd.mT)
         same = (2 * (gaps < _SAME_POINTS * sides[..., None]).sum(-1) > gaps.shape[-1]) | (apart < SAME_PLACE * sides)
         return ((same | inside | inside.mT) & (ranks < ranks[:, None])).any(-1)
+
+
+def with_odds(scores: Any, factor: Any) -> Any:
+    """Probabilities whose odds are so many times as high."""
+    return scores * factor / (scores * factor + 1 - scores)
 
 
 def _padded(side: float) -> int:

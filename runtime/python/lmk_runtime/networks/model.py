@@ -14,7 +14,7 @@ from lmk_runtime.errors import UnsupportedError, damaged, require
 from lmk_runtime.finder import Finder
 from lmk_runtime.images import is_one_image
 from lmk_runtime.model import Found, views
-from lmk_runtime.networks.centres import SAME_PLACE, SIDE, WINDOW, Scales
+from lmk_runtime.networks.centres import SAME_PLACE, SIDE, WINDOW, Scales, with_odds
 from lmk_runtime.networks.pictures import cut, turned
 from lmk_runtime.options import THRESHOLD, Search
 from lmk_runtime.results import Prediction
@@ -25,6 +25,7 @@ _AT_ONCE = 16  # instances
 _SUREST = 1e-6
 _SIDES = range(16, 4097, 16)
 _LEAP = 0.2  # sizes
+_PERSISTENCE = 5  # a factor on the odds of an instance that was just there, and may now take an unknown posture
 _NEARBY = 2 * SIDE  # the side of the picture around an instance that has not leapt
 
 
@@ -143,7 +144,8 @@ class NetworkModel:
         nearest = sizes[np.abs(np.log(sides[:, None] / sizes)).argmin(1)]  # its own errors of size must not add up
         found = self._near(image, centres, nearest, _NEARBY)
         leaps = np.hypot(*(_centres(found.boxes) - centres).T) > _LEAP * sides
-        return replace(found, boxes=found.boxes * np.nan) if leaps.any() else found
+        scores = with_odds(found.scores, _PERSISTENCE)
+        return replace(found, boxes=found.boxes * (np.nan if leaps.any() else 1), scores=scores)
 
     def _near(self, image: core.View, centres: np.ndarray, sizes: np.ndarray, side: int) -> Found:
         """The instance nearest to each place, in the better of its directions."""
