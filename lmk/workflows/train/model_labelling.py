@@ -61,9 +61,9 @@ def teacher_of(model: Landmarker, name: str) -> Teacher:
 
     def label(image: Tensor) -> tuple[Tensor, Tensor, int]:
         (found,) = model.predict(image)
-        if hides := model.origin.get("model") == "unet":  # it guesses where a hidden point is, which is no label
+        if model.origin.get("model") == "unet":  # it guesses where a hidden point is, which is no label
             found.points[found.visibility < _HIDDEN] = torch.nan
-        rows = found.points.isfinite().any(2).any(1) | (not hides)
+        rows = found.points.isfinite().any(2).any(1)
         return found.points[rows], found.boxes[rows], 0
 
     terms = f"Model-labelled by the lmk model {Path(name).name}, whose terms carry over: {model.terms or 'not stated.'}"
@@ -123,6 +123,8 @@ def with_model_labels(
         photos = _photos(source.unlabelled, folder, [*own, *tests])
         if name in TRAINED_TEACHERS:
             require(own, f"data.teacher={name} is trained on your labels; give them with data.train=PATH")
+            fault = "data.teacher=deep finds only one specimen in an image, labelled without a box"
+            require(name != "deep" or own[0].boxes is None, f"{fault}; use data.teacher=unet")
             teacher = replace(teacher_of(train_teacher(own[0], name), name), terms="")
         else:
             teacher = load_teacher(name, job.device)
