@@ -14,10 +14,10 @@ from lmk_runtime.paths import BUNDLED
 from recipes.faces import terms
 from recipes.faces.downloads import download
 from recipes.faces.mesh_model import face478
-from recipes.faces.models import finished
+from recipes.faces.models import finished, refined
 from recipes.faces.open_data import OpenData
 from recipes.faces.open_faces import OpenFaces
-from recipes.faces.research_faces import ResearchFaces
+from recipes.faces.research_refining import RefinedFaces
 from recipes.faces.work import Work
 
 
@@ -33,14 +33,14 @@ def main() -> None:
         download(options.data)
     (folder := options.output.resolve() / "work").mkdir(parents=True, exist_ok=True)
     faces = OpenFaces(OpenData(options.data.absolute(), Work(folder)))
-    research = ResearchFaces(faces, options.earlier)
+    research = RefinedFaces(faces, options.earlier)
     write_atomically(options.output / "CREDITS.txt", terms.credits_of(faces.data).encode())
     for name in options.models:
         if name in ("face68-open", "face478"):
             model = finished("face68-open", faces, terms.OPEN)
             model = face478(faces, model) if name == "face478" else model
         else:
-            model = finished(name, research, terms.RESEARCH)
+            model = refined(name, research, terms.RESEARCH)
         model.save(options.output / f"{name}.safetensors")
         print(f"wrote {options.output / name}.safetensors")
         for kind, photos in faces.data.faceless(held_out=True).items():

@@ -71,20 +71,28 @@ class ResearchFaces:
         return self.open.turned("research-turned", self._300w[0][self._learned], _PROFILED)
 
     @cached_property
+    def screams(self) -> Faces:
+        return self.open.screams("research-screams", self._300w[0][self._learned], _SCREAMING)
+
+    def _by_mesh(self, images: list[str]) -> tuple[list[Path], Tensor]:
+        """FairFace's photos of these names, and MediaPipe's points in the manner of 300-W's."""
+        (own, boxes), rows, flip = self._300w, self._learned, torch.tensor([-1, 1, 1])
+        views = self.data.work.kept("meshes-300w", lambda: labels.meshes(self.data, own.images, boxes.tolist()))
+        theirs, ours = views["vertices"][rows], own.points[rows]
+        convert = Conversion.fitted(
+            torch.cat([theirs[:, 0], theirs[:, 1] * flip]), torch.cat([ours, mirrored(ours, ORDER)]), 0.3
+        )
+        numbers = {photo.name: number for number, photo in enumerate(self.data.fairface)}
+        chosen = [numbers[Path(image).name] for image in images]
+        photos, vertices = [self.data.fairface[row] for row in chosen], labels.fairface_meshes(self.data)[0][chosen]
+        return photos, (convert(vertices[:, 0]) + mirrored(convert(vertices[:, 1] * flip), ORDER)) / 2
+
+    @cached_property
     def relabelled(self) -> Faces:
         """The first of the photos that MediaPipe taught, where it agrees with the earlier face68."""
 
         def make() -> Faces:
-            (own, boxes), rows, flip = self._300w, self._learned, torch.tensor([-1, 1, 1])
-            views = self.data.work.kept("meshes-300w", lambda: labels.meshes(self.data, own.images, boxes.tolist()))
-            theirs, ours = views["vertices"][rows], own.points[rows]
-            convert = Conversion.fitted(
-                torch.cat([theirs[:, 0], theirs[:, 1] * flip]), torch.cat([ours, mirrored(ours, ORDER)]), 0.3
-            )
-            numbers = {photo.name: number for number, photo in enumerate(self.data.fairface)}
-            chosen = [numbers[Path(image).name] for image in self.open.others.images[:_RELABELLED]]
-            photos, vertices = [self.data.fairface[row] for row in chosen], labels.fairface_meshes(self.data)[0][chosen]
-            by_mesh = (convert(vertices[:, 0]) + mirrored(convert(vertices[:, 1] * flip), ORDER)) / 2
+            photos, by_mesh = self._by_mesh(self.open.others.images[:_RELABELLED])
             by_lmk, _ = viewed(self._earlier("face68"), photos, bounding_boxes(by_mesh), False)
             faces = labels.in_fairface(photos, by_lmk.lerp(by_mesh, _MESH_SHARE))
             return self.open.pasted(faces[apart(by_lmk, by_mesh) < _MOST_APART])
@@ -126,10 +134,13 @@ class ResearchFaces:
         )
         return rightward(convert(rightward(points, is_left)), is_left)
 
-    def hard(self, most_spread: float) -> Faces:
+    def _all_hard(self, most_spread: float) -> Faces:
         faces, spreads = self.open.hard("open-hard-2", self.open.second_student)
         faces = faces[spreads < most_spread]
-        faces = with_weight_on_yaw(self.data.head, labels.in_fairface(faces.images, self._converted(faces.points)))
+        return with_weight_on_yaw(self.data.head, labels.in_fairface(faces.images, self._converted(faces.points)))
+
+    def hard(self, most_spread: float) -> Faces:
+        faces = self._all_hard(most_spread)
         return with_weight_on_yaw(
             self.data.head, self.open.pasted(drawn(faces, faces.weights**2, _HARD, generator_for("hard")))
         )
@@ -154,16 +165,13 @@ class ResearchFaces:
 
     def all_others(self, most_spread: float = PLACED) -> Faces:
         """For the cascades, with weights that sum to about a half. With a larger spread they are for finding faces."""
-        finds, screams = (
-            most_spread > PLACED,
-            self.open.screams("research-screams", self._300w[0][self._learned], _SCREAMING),
-        )
+        finds = most_spread > PLACED
         crowd = self.in_crowds(2 * most_spread if finds else most_spread)
         if not finds:
             crowd = crowd[box_side(bounding_boxes(crowd.points)) > 48]
         real = self.relabelled.share(0.22 if finds else 0.13) + self.hard(most_spread).share(0.25 if finds else 0.13)
         real += self.lfw.share(0.05) + crowd.share(0.22 if finds else 0.04)
-        return real + self.turned.share(0.11) + screams.share(0.025) + self.covered[0].share(0.035)
+        return real + self.turned.share(0.11) + self.screams.share(0.025) + self.covered[0].share(0.035)
 
     def for_visibility(self) -> Faces:
         (covered, in_sight), profiles = self.covered, self.hard(PLACED)

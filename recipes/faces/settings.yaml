@@ -47,6 +47,10 @@ research-locator-2:
   - second-round
   - model.locator.network={samples:1000000,lr:0.011}
 
+research-locator-3:
+  - second-round
+  - model.locator.network={samples:800000,lr:0.008}
+
 confidence:
   - model.confidence={samples:22000,negatives:26000,local_width:16,width:96}
   - model.confidence.augmentation={pose_deformation:0.5,truncation:0.1,elastic_deformation:0.005}
@@ -101,6 +105,19 @@ face68:  # and so does this
   - model.optimizer={epochs:6,lr:0.005,weight_decay:0.45,cutmix:0.6}
   - model.augmentation.shut_eyes=0.16
   - model.locator.network.thresholds=[0.53,0.12,0.25]
+
+refined:  # a second restart loses more profiles than it saves poor boxes
+  - model.restarts=1
+
+face68-fast-refined:
+  - face68-fast
+  - refined
+  - model.locator.network.thresholds=[0.615,0.12,0.29]
+
+face68-refined:
+  - face68
+  - refined
+  - model.locator.network.thresholds=[0.545,0.12,0.29]
 
 face478:  # it goes on from face68-open, and keeps the first three stages
   - open-student-2

@@ -58,7 +58,7 @@ def test_a_still_face_is_held_still(bundled):
 def test_their_errors_on_300w(data_root):
     data = ThreeHundredW("300w", str(data_root), None).test_splits()["full"]
     accurate, fast, shippable = (lmk.evaluate(lmk.load(name, "cpu"), data).mean_error for name in NAMES)
-    assert accurate <= 0.035 and fast <= 0.037 and shippable <= 0.053
+    assert accurate <= 0.034 and fast <= 0.036 and shippable <= 0.053
 
 
 def test_a_covered_eye_is_hidden_and_has_no_openness(bundled):

@@ -7,16 +7,21 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 import torch
+from matplotlib import cbook
+from PIL import Image
 
 import lmk
 from lmk.geometry import affine, transform
+from lmk.pipeline.methods.cascade import CascadeMethod
 from lmk.workflows.config.keys import flattened
 from lmk_runtime.paths import BUNDLED
 from recipes.faces import downloads, terms
 from recipes.faces.conversion import Conversion
 from recipes.faces.head_model import HeadModel, rotation
 from recipes.faces.profiling import turned, with_open_mouths
-from recipes.faces.training import settings_of
+from recipes.faces.refitting import refitted
+from recipes.faces.training import cascade_in, examples_of, settings_of
+from recipes.faces.work import Faces
 
 SIZE, SCALE = 224, 6
 
@@ -97,10 +102,32 @@ def test_the_head_is_fetched_from_a_repository_and_converted(tmp_path, monkeypat
         assert face["identity"][:, 0, 2].tolist() == [1] and face["expression"][:, 0, 2].tolist() == [2]
 
 
+def test_a_refit_learns_a_lopsided_convention_that_depends_on_the_shape(tmp_path):
+    model, portrait = lmk.load("face68-open", "cpu"), Image.open(cbook.get_sample_data("grace_hopper.jpg", False))
+    widths = torch.linspace(400, 620, 24).round().int().tolist()
+    photos = [tmp_path / f"{width}.png" for width in widths]
+    for photo, width in zip(photos, widths, strict=True):
+        portrait.convert("L").resize((width // 2, 300)).save(photo, compress_level=0)
+    boxes = torch.cat([each.boxes for each in model.predict(photos, max_count=1)])
+
+    def placed(cascade):
+        found = lmk.Landmarker(CascadeMethod(cascade), None, model.scheme, {}, None).predict(photos, boxes)
+        return torch.cat([each.points for each in found])
+
+    before = placed(cascade := cascade_in(model))
+    labels = before.clone()
+    labels[:, 8, 0] += torch.linspace(0, 6, len(photos))  # the wider the face, the further right its chin
+    faces = Faces.of(photos, labels)
+    after = placed(refitted(cascade, examples_of(faces, faces[torch.arange(0)], boxes)))
+    assert (after - labels)[:, 8].norm(dim=1).mean() < 0.7  # the best constant move leaves 1.5
+    assert (after - before)[:, 9:].norm(dim=2).mean() < 0.15
+
+
 @pytest.mark.parametrize("name", ["face68", "face68-fast", "face68-open", "face478"])
 def test_the_bundled_models_are_of_their_recipes(name):
-    recipe, model = asdict(settings_of(name)), lmk.load(name, "cpu")
+    is_open = name in ("face68-open", "face478")
+    recipe, model = asdict(settings_of(name if is_open else f"{name}-refined")), lmk.load(name, "cpu")
     del recipe["locator"]  # it has an entry of its own
     assert flattened(model.origin).items() >= flattened(recipe).items()
-    assert model.terms == (terms.OPEN if name in ("face68-open", "face478") else terms.RESEARCH)
+    assert model.terms == (terms.OPEN if is_open else terms.RESEARCH)
     assert " ".join(model.terms.split()) in " ".join((BUNDLED / "TERMS.txt").read_text("utf-8").split())
