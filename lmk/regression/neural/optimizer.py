@@ -109,6 +109,7 @@ def dequantize(head: MLPHead, whitening: Whitening, gain: float) -> MLPHead:
     return MLPHead(head.sampling_points, local, *layers)
 
 
+@torch.no_grad()
 def quantize(mlp: MLPHead, whitening: Whitening, gain: float) -> MLPHead:
     """A trained MLP with 8-bit weights, which reads plain descriptors and multiplies its outputs by ``gain``."""
     local = QuantizedLinear.of(whitening.axes @ mlp.local.weight, mlp.local.bias)
