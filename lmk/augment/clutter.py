@@ -31,5 +31,6 @@ def _dead_leaves(side: int, random: np.random.Generator) -> np.ndarray:
     for outline, used, grey in zip(outlines, corners, random.integers(256, size=count).tolist(), strict=True):
         pen.polygon(outline[:used].view(float).tolist(), grey)
     blurred = np.asarray(picture.filter(ImageFilter.GaussianBlur(random.uniform(0.5, 2))))
-    noise = random.uniform(0, 5) * random.standard_normal(blurred.shape, np.float32)
+    grain = random.random()
+    noise = (5 * grain + 70 * grain**16) * random.standard_normal(blurred.shape, np.float32)  # seldom a snowstorm
     return (blurred + noise).clip(0, 255).astype(np.uint8)

@@ -57,7 +57,7 @@ def test_a_gpu_gets_each_figure_that_has_a_target(brief, monkeypatch, tmp_path, 
     assert [row["target"] for row in results["targets"]] == [10**6, 0.3, 300, 5000]
     assert results["targets"][1]["measured"] == 1e3 * results["inference"][0]["seconds"]
     assert not results["targets"][0]["met"] and "missed" in capsys.readouterr().out
-    assert trained == {"accurate": ((3, 68, 2), 7), "unet": ((4, 13, 2), 4)}
+    assert trained == {"accurate": ((3, 68, 2), 7), "unet": ((4, 13, 2), 5)}
     scores[0] = torch.nan
     with pytest.raises(LmkError, match="only 50% of the flies"):
         next(targets.two_flies(torch.device("cpu")))

@@ -16,7 +16,8 @@ SAME_PLACE, _SAME_POINTS = 0.1, 0.15  # sizes
 _PART, _WITHIN = 1.6, 0.7  # how many times smaller than its animal a part is at least, and within how many sizes
 _LEVEL = 2**0.5  # each picture serves sizes within this factor
 _LONE_PROPOSALS = 3
-_ODDNESS, _LEAST_ODDS = 3.6, 0.08  # the power by which the odds fall beyond the trained sizes, and how far
+_BENEFIT = 2.5  # a factor on the odds, since an animal may take a posture that training never showed
+_ODDNESS, _LEAST_ODDS = 4.9, 0.08  # the power by which the odds fall beyond the trained sizes, and how far
 
 
 @dataclass(frozen=True)
@@ -67,9 +68,10 @@ class Scales:
         return worth
 
     def tempered(self, scores: Any, sides: Any) -> Any:
-        """An instance of a size that training never showed needs more evidence."""
+        """An instance of a trained size has the benefit of the doubt, and one of another needs more evidence."""
         small, large = sides * (_LEVEL / min(self.sizes)), _LEVEL * max(self.sizes) / sides
-        return with_odds(scores, ((small.clip(0.0, 1.0) * large.clip(0.0, 1.0)) ** _ODDNESS).clip(_LEAST_ODDS, 1.0))
+        usual = (small.clip(0.0, 1.0) * large.clip(0.0, 1.0)) ** _ODDNESS
+        return with_odds(scores, (_BENEFIT * usual).clip(_LEAST_ODDS, _BENEFIT))
 
     def kept(self, max_count: int | None) -> int | None:
         return max_count or (1 if self.lone else None)

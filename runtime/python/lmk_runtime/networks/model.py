@@ -25,7 +25,7 @@ _AT_ONCE = 16  # instances
 _SUREST = 1e-6
 _SIDES = range(16, 4097, 16)
 _LEAP = 0.2  # sizes
-_PERSISTENCE = 5  # a factor on the odds of an instance that was just there, and may now take an unknown posture
+_PERSISTENCE = 2  # a factor on the odds of an instance that was just there
 _NEARBY = 2 * SIDE  # the side of the picture around an instance that has not leapt
 
 
