@@ -14,6 +14,8 @@ from tests.support.samples import QUICK, QUICK_FINETUNE, QUICK_HYBRID, QUICK_PRU
 from tests.support.specimens import QUICK_DEEP
 
 SLOWEST = "test_resuming.py", "test_sweeps.py", "test_simulated_gpu.py", "test_triton.py", "test_training.py"
+# movement uses Numba, which would give PyTorch a thread for each core. Beside other workers, that is ten times slower.
+os.environ["NUMBA_NUM_THREADS"] = "1"
 
 
 def pytest_collection_modifyitems(items):
