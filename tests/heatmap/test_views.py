@@ -2,7 +2,8 @@ import torch
 
 from lmk.augment.image_cache import ImageCache
 from lmk.augment.renderer import Renderer
-from lmk.features.framing import Crop
+from lmk.features.crops import pyramid
+from lmk.features.framing import MAX_LEVEL, Crop
 from lmk.geometry import affine
 from lmk.heatmap.hypercolumns import Hypercolumns
 from lmk.heatmap.views import warped
@@ -24,10 +25,8 @@ def test_a_landmark_stays_on_its_spot_through_the_warp():
 
 
 def test_a_feature_map_is_read_where_its_cells_lie():
-    def subsampled(grey):
-        return [grey[:, None, ::stride, ::stride] for stride in (4, 8, 16)]
-
-    places = torch.tensor([[0.31, 0.0], [-0.5, 0.2]])
-    seen = Hypercolumns.of((PIXELS[..., 0] * 255).short(), CROP, 0.1, subsampled, 128)
+    grey, places = PIXELS[None, ..., 0] / 128, torch.tensor([[0.31, 0.0], [-0.5, 0.2]])
+    maps = [grey[:, None, ::stride, ::stride] for stride in (4, 8, 16)]
+    seen = Hypercolumns(CROP, 0.1, pyramid((grey * 255).short(), 1 + MAX_LEVEL), maps, None)
     for each in seen.at(places)[:3]:
         torch.testing.assert_close(each[:, 0].square() * 128, CROP.to_pixels(places)[:, 0], atol=0.01, rtol=0)

@@ -29,6 +29,6 @@ def test_every_size_is_scanned_from_a_cropped_frames_to_a_resized_ones(side):
     assert np.abs(np.log2(sizes[:, None] / scanned)).min(1).max() <= 0.5
 
 
-def test_only_an_unknown_size_lowers_a_score():
-    scores = Scales([100], [500, 500], 1, 2, False).tempered(np.full(5, 0.9), np.array([20, 60, 75, 135, 500]))
-    assert scores[2:4] == pytest.approx(0.9) and 0.5 < scores[1] < 0.85 and 0.3 < scores[0] == scores[4] < 0.5
+def test_a_trained_size_raises_a_score_and_an_unknown_one_lowers_it():
+    scores = Scales([100], [500, 500], 1, 2, False).tempered(np.full(5, 0.9), np.array([20, 50, 75, 135, 500]))
+    assert scores[2] == scores[3] > 0.95 and 0.5 < scores[1] < 0.85 and 0.3 < scores[0] == scores[4] < 0.5
