@@ -125,8 +125,7 @@ def _train_and_refit(
         first, results = trainer.train(solvers, "stage", "training stages")
         trainer.plan = replace(trainer.plan, given=[stage.descriptor.patch for stage in first])
         refits = [partial(refit, found=each, settings=settings) for each in trainer.diagnostics]
-        cascade, _ = trainer.train(refits, "refit", "refitting to all images")
-    cascade.confidence_head, cascade.uncertainty = first.confidence_head, first.uncertainty
+        cascade, _ = trainer.train(refits, "refit", "refitting to all images", first)
     return cascade, results
 
 
@@ -155,8 +154,14 @@ class _ClosedFormTrainer:
         depth, boxes = 1 + Descriptor.planned(self.plan.first, crop).level, examples.boxes.to(run.device)
         self._cache = ImageCache(crop, examples.decoded(own), boxes, own, depth, room, run.observer)
 
-    def train(self, solvers: Sequence[Solver], checkpoint: str, task: str) -> tuple[Cascade, list[Validation]]:
-        """A new cascade, with a solver for each stage or one for all."""
+    def train(
+        self, solvers: Sequence[Solver], checkpoint: str, task: str, validated: Cascade | None = None
+    ) -> tuple[Cascade, list[Validation]]:
+        """A new cascade, with a solver for each stage or one for all.
+
+        Args:
+            validated: for a refit, which holds nothing out: the cascade whose confidence head it takes.
+        """
         examples, run, share, device = self.examples, self.run, self._settings.perturbation, self.run.device
         self._cascade = cascade = Cascade(examples.mean, self.plan.crop, self._aligns).to(device)
         self._estimate, self._truth = cascade.start(self._initial.frames.to(device)), self._initial.truth.to(device)
@@ -176,7 +181,10 @@ class _ClosedFormTrainer:
             results.append(examples.validated(cascade.stage_names[-1], self.folds.validation, found))
             if examples.known is not None and len(results) >= _GUESSING_FROM:
                 self._truth = guessed_truth(examples, self._initial, self._estimate)
-        cascade.confidence_head, cascade.uncertainty = self._confidence(samples)
+        if validated is None:
+            cascade.confidence_head, cascade.uncertainty = self._confidence(samples)
+        else:
+            cascade.confidence_head, cascade.uncertainty = validated.confidence_head, validated.uncertainty
         run.observer(Progress(task, len(results), len(results)))
         return cascade, results
 
