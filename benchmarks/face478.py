@@ -7,9 +7,12 @@ On photos both get the same boxes, and the teacher frames each face by a first p
 
 import argparse
 import csv
+import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1]))
 
 import cv2
 import numpy as np
@@ -22,13 +25,13 @@ from scipy.stats import spearmanr
 import lmk_runtime
 from lmk.datasets.face_sets import ThreeHundredW
 from lmk.io.video import read_frames
-from lmk.teachers.face_mesh import FaceMeshTeacher
 from lmk.teachers.face_mesh_points import OUTER_EYE_CORNERS, to_face68
 from lmk.teachers.mediapipe_files import read_networks
-from lmk.teachers.networks import AttentionMesh
 from lmk_runtime.faces import face68_of_478
 from lmk_runtime.paths import find_model
 from lmk_runtime.results import Prediction
+from recipes.faces.attention_mesh import AttentionMesh
+from recipes.faces.mesh_teacher import MeshTeacher
 
 Rows = Iterator[tuple[object, ...]]
 COMMON, TIMED, TURNED = 554, 100, 45  # 300-W's first test faces; how many are timed; degrees of yaw
@@ -41,7 +44,7 @@ TEXTURED = [33, 133, 362, 263, 105, 334, 4, 98, 327, 61, 291]  # where optical f
 class Comparison:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options, self.root, self.model = options, Path(options.data), lmk_runtime.load(options.model)
-        self.teacher = FaceMeshTeacher(irises=True)
+        self.teacher = MeshTeacher(irises=True)
 
     @cached_property
     def package(self) -> MediaPipe:

@@ -11,6 +11,7 @@ import dlib
 import numpy as np
 import torch
 from hard_cases import faceless
+from matching import match_boxes
 from peers import arguments, decoded, dlib_points, error, points_of, rectangles
 from PIL import Image
 from scipy import ndimage, stats
@@ -18,7 +19,7 @@ from scipy import ndimage, stats
 import lmk
 from lmk.annotations.photos import rows_by_image
 from lmk.datasets.face_sets import ThreeHundredW
-from lmk.geometry import affine, box_centre, box_iou, box_side, boxes_around, match_boxes, transform
+from lmk.geometry import affine, box_centre, box_iou, box_side, boxes_around, transform
 
 STILL_FACES, FRAMES, NOISE = 20, 30, 4  # the noise's σ is in grey levels
 LIDS = [37, 38, 43, 44], [41, 40, 47, 46]

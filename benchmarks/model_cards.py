@@ -8,12 +8,13 @@ import math
 import os
 
 import torch
+from matching import match_boxes
 from PIL import Image
 from torch import Tensor
 
 import lmk
 from lmk.datasets.face_sets import ThreeHundredW
-from lmk.geometry import bounding_boxes, box_side, match_boxes
+from lmk.geometry import bounding_boxes, box_side
 from lmk.io.images import to_picture, to_tensor
 from lmk.workflows.train.model_labelling import load_teacher
 

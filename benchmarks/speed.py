@@ -19,6 +19,7 @@ from pathlib import Path
 import dlib
 import numpy as np
 import torch
+from matching import match_boxes
 from matplotlib.figure import Figure
 from mediapipe_peer import MediaPipe
 from peers import Seconds, arguments, decoded, dlib_points, error, points_of, rectangles, time_in_turns
@@ -28,7 +29,7 @@ import lmk
 import lmk_runtime
 from lmk.annotations.photos import rows_by_image
 from lmk.datasets.face_sets import ThreeHundredW
-from lmk.geometry import bounding_boxes, box_centre, match_boxes
+from lmk.geometry import bounding_boxes, box_centre
 from lmk.report.tables import aligned
 
 PHOTO = 640, 480

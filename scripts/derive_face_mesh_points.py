@@ -5,14 +5,17 @@ each drawing. Each point then takes the place on its contour of the mesh that is
 """
 
 import argparse
+import sys
 from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1]))
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from lmk.annotations.face_schemes import FACE68
-from lmk.teachers.face_mesh import FaceMeshTeacher
 from lmk.teachers.face_mesh_points import CONTOURS, along
+from recipes.faces.mesh_teacher import MeshTeacher
 
 FACES, SIZE, PIXELS_A_CM = 24, 512, 19
 SKIN, LIPS, HAIR, WHITE = (225, 175, 150), (170, 85, 85), (60, 40, 30), (235, 230, 225)
@@ -60,7 +63,7 @@ def jaw_shares(points: np.ndarray) -> list[float]:
 
 
 def derive(face_model: Path, wheel: Path | None = None) -> tuple[dict[str, list[float]], list[float]]:
-    model, teacher = dict(np.load(face_model)), FaceMeshTeacher(wheel)
+    model, teacher = dict(np.load(face_model)), MeshTeacher(wheel)
     weights = np.random.default_rng(0).standard_normal((FACES // 2, len(model["identity"])))
     changes = np.tensordot(weights, model["identity"], 1)
     faces = model["mean"] + np.concatenate([changes, -changes])  # in pairs, so that their mean is the model's

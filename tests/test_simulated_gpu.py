@@ -11,8 +11,8 @@ import pytest
 import torch
 
 import lmk
+from benchmarks.drawn_flies import fly_frames
 from lmk.augment.transfers import upload
-from lmk.workflows.benchmark.flies import fly_frames
 from tests.support.device_waits import WaitCounter
 from tests.support.samples import QUICK, QUICK_HYBRID, QUICK_NEURAL, QUICK_PRUNING
 from tests.support.simulated_device import DEVICE, SimulatedDevice, Violation

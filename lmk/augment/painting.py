@@ -51,13 +51,6 @@ class RoundedBox(NamedTuple):
 FIELDS = 9 + len(Fill._fields)
 
 
-def blackened(boxes: Tensor) -> Tensor:
-    """Packed boxes of the same outlines and opacities, all black."""
-    boxes, first = boxes.clone(memory_format=torch.contiguous_format), FIELDS - len(Fill._fields)
-    boxes[..., [first + Fill._fields.index(name) for name in ("shade", "slope", "stripes", "texture", "rim_shade")]] = 0
-    return boxes
-
-
 def paint(pictures: Tensor, boxes: Tensor, texture: Tensor) -> Tensor:
     """``(N, S, S)`` pictures, each behind its ``(N, P, 18)`` packed boxes in turn, perhaps in place.
 

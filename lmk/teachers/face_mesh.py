@@ -5,6 +5,7 @@ Here a point is a complex number, x + iy, that counts from the image's edge as P
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from PIL import Image
 from torch import Tensor
 
 from lmk.annotations.face_schemes import FACE68
-from lmk.errors import LmkError
+from lmk.errors import require
 from lmk.geometry import bounding_boxes, nms
 from lmk.teachers.face_mesh_points import JAW_SHARES, OUTER_EYE_CORNERS, to_face68
 from lmk.teachers.mediapipe_files import read_networks
@@ -28,7 +29,7 @@ TERMS = (
 # These are MediaPipe's own settings.
 _SIZE = 192  # of both networks' input
 _STRIDE = 4  # of the detector's anchors
-_MARGIN = 1.5  # the side of the mesh network's crop, in sides of the face
+MARGIN = 1.5  # the side of the mesh network's crop, in sides of the face
 _SAME_FACE = 0.3  # boxes that overlap by more hold one
 
 _LEAST_SCORE = 0.5
@@ -38,25 +39,16 @@ _MOST_DISAGREEMENT = 0.04  # between a face's points and its mirror image's, in 
 _MOST_OUTSIDE = 0.25  # the share of a face's points that may lie outside the photo
 
 
-class _Square(NamedTuple):
+class Square(NamedTuple):
     centre: complex
     across: complex  # from its left edge to its right
 
 
 class FaceMeshTeacher:
-    """With ``irises``, its meshes have 478 vertices in place of 468, and finer eyes and lips."""
-
-    def __init__(
-        self, wheel: Path | None = None, jaw_shares: Sequence[float] = JAW_SHARES, irises: bool = False
-    ) -> None:
+    def __init__(self, wheel: Path | None = None, jaw_shares: Sequence[float] = JAW_SHARES) -> None:
+        require(find_spec("ai_edge_litert"), 'MediaPipe as a teacher needs an extra; run pip install ".[mediapipe]"')
         self._jaw_shares = jaw_shares
-        try:
-            from lmk.teachers.networks import AttentionMesh, network_of
-        except ImportError as error:
-            raise LmkError('MediaPipe as a teacher needs an extra; run pip install ".[mediapipe]"') from error
-        detector, plain, with_irises = read_networks(wheel)
-        self._detector = network_of(detector)
-        self._mesh = AttentionMesh(with_irises) if irises else network_of(plain)
+        self._detector, self._mesh = map(network_of, read_networks(wheel)[:2])
 
     def __call__(self, picture: Image.Image) -> tuple[Tensor, Tensor, int]:
         """The ``(n, 68, 2)`` points of an RGB picture's faces, their boxes, and how many other faces were left out."""
@@ -73,32 +65,7 @@ class FaceMeshTeacher:
         kept = distinct[sound[distinct]]
         return points[kept], boxes[kept], len(distinct) - len(kept)
 
-    def mesh(self, picture: Image.Image) -> np.ndarray:
-        """The ``(468,)`` vertices of the face that fills the middle two thirds of a square picture."""
-        side, reduced = picture.width, cache(picture.reduce)
-        first = self._vertices(reduced, _Square(complex(side, side) / 2, side))[0]
-        return self._vertices(reduced, _square_around(first))[0]
-
-    def views(self, picture: Image.Image, box: Sequence[float]) -> tuple[np.ndarray, float]:
-        """The face in a box, with no detector: the ``(2, 468, 3)`` vertices of a plain and a mirrored view, in lmk's
-        coordinates and with depths, and the lesser logit that a face is there."""
-        (left, top, right, bottom), reduced = box, cache(picture.reduce)
-        square = _Square(complex(left + right + 1, top + bottom + 1) / 2, _MARGIN * max(right - left, bottom - top))
-        return self.views_around(picture, self._vertices(reduced, square)[0])
-
-    def views_around(self, picture: Image.Image, near: np.ndarray) -> tuple[np.ndarray, float]:
-        """The same, framed by vertices that are nearly right."""
-        square, reduced = _square_around(near), cache(picture.reduce)
-        views = [self._vertices(reduced, square, mirror) for mirror in (False, True)]
-        vertices = [np.stack([flat.real - 0.5, flat.imag - 0.5, depths], 1) for flat, depths, _ in views]
-        return np.stack(vertices).astype(np.float32), min(presence for _, _, presence in views)
-
-    def sees_a_face(self, picture: Image.Image) -> bool:
-        """Of any size, and however poorly its points can be placed."""
-        reduced = cache(picture.reduce)
-        return any(self._vertices(reduced, square)[2] > 0 for square in self._detect(reduced))
-
-    def _detect(self, reduced: Callable[[int], Image.Image]) -> list[_Square]:
+    def _detect(self, reduced: Callable[[int], Image.Image]) -> list[Square]:
         """The squares in which to fit a mesh."""
         cells = (np.arange(_SIZE // _STRIDE) + 0.5) * _STRIDE
         anchors, parts = (cells + 1j * cells[:, None]).ravel(), []
@@ -111,14 +78,14 @@ class FaceMeshTeacher:
         centres, sides, eyes, logits = map(np.concatenate, zip(*parts, strict=True))
         corners = centres[:, None] + sides[:, None] * np.array([-1 - 1j, 1 + 1j]) / 2
         kept = nms(torch.view_as_real(torch.tensor(corners)).flatten(1).float(), torch.tensor(logits), _SAME_FACE)
-        return [_Square(centres[row], _MARGIN * sides[row] * np.exp(1j * np.angle(eyes[row]))) for row in kept.tolist()]
+        return [Square(centres[row], MARGIN * sides[row] * np.exp(1j * np.angle(eyes[row]))) for row in kept.tolist()]
 
-    def _label(self, reduced: Callable[[int], Image.Image], square: _Square) -> tuple[np.ndarray, float] | None:
+    def _label(self, reduced: Callable[[int], Image.Image], square: Square) -> tuple[np.ndarray, float] | None:
         """A face's 68 points and how far its two views disagree, unless the mesh network sees no face.
 
         The second fit is framed by the first, as when MediaPipe tracks, and is averaged with the mirror image's.
         """
-        square = _square_around(self._vertices(reduced, square)[0])
+        square = square_around(self._vertices(reduced, square)[0])
         views = [self._vertices(reduced, square, mirror) for mirror in (False, True)]
         if min(presence for _, _, presence in views) < 0:
             return None
@@ -128,7 +95,7 @@ class FaceMeshTeacher:
         return (plain + other) / 2, float(np.abs(plain - other).mean())
 
     def _vertices(
-        self, reduced: Callable[[int], Image.Image], square: _Square, mirror: bool = False
+        self, reduced: Callable[[int], Image.Image], square: Square, mirror: bool = False
     ) -> tuple[np.ndarray, np.ndarray, float]:
         """The ``(468,)`` vertices, their depths in pixels, and the logit that a face is there."""
         crop = _crop(reduced, square)
@@ -138,34 +105,51 @@ class FaceMeshTeacher:
         return vertices, z * abs(square.across) / _SIZE, presence.item()
 
 
-def _windows(width: int, height: int) -> Iterator[_Square]:
+def _windows(width: int, height: int) -> Iterator[Square]:
     """The detector misses a face that fills its 192 pixels, or has few of them, so it looks at several scales."""
     side = max(width, height)
-    yield from (_Square(complex(width, height) / 2, side * zoom) for zoom in (1, 2))
+    yield from (Square(complex(width, height) / 2, side * zoom) for zoom in (1, 2))
     if side >= _TILED_FROM:
         tile = side / 2.5
         along = (
             np.linspace(tile / 2, each - tile / 2, int(np.ceil(1.5 * each / tile - 0.5))) for each in (width, height)
         )
-        yield from (_Square(complex(x, y), tile) for x, y in product(*along))
+        yield from (Square(complex(x, y), tile) for x, y in product(*along))
 
 
-def _square_around(vertices: np.ndarray) -> _Square:
+def square_around(vertices: np.ndarray) -> Square:
     left, right = vertices[list(OUTER_EYE_CORNERS)]
     rotation = np.exp(1j * np.angle(right - left))
     upright = vertices / rotation
     low, high = (complex(end(upright.real), end(upright.imag)) for end in (np.min, np.max))
-    return _Square((low + high) / 2 * rotation, _MARGIN * max((high - low).real, (high - low).imag, 1) * rotation)
+    return Square((low + high) / 2 * rotation, MARGIN * max((high - low).real, (high - low).imag, 1) * rotation)
 
 
-def _to_image(points: np.ndarray, square: _Square) -> np.ndarray:
+def _to_image(points: np.ndarray, square: Square) -> np.ndarray:
     return square.centre + (points / _SIZE - (0.5 + 0.5j)) * square.across
 
 
-def _crop(reduced: Callable[[int], Image.Image], square: _Square) -> np.ndarray:
+def _crop(reduced: Callable[[int], Image.Image], square: Square) -> np.ndarray:
     """Pillow's ``transform`` would alias a large photo, so that is averaged down first."""
     factor = max(round(abs(square.across) / _SIZE), 1)
     step, corner = square.across / _SIZE / factor, _to_image(np.array(0), square) / factor
     matrix = step.real, -step.imag, corner.real, step.imag, step.real, corner.imag
     crop = reduced(factor).transform((_SIZE, _SIZE), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR)
     return np.asarray(crop, np.float32)
+
+
+def network_of(content: bytes) -> Callable[..., list[np.ndarray]]:
+    """As a function of arrays. Its inputs have no axis for the batch, and its outputs have one."""
+    from ai_edge_litert.interpreter import Interpreter
+
+    network = Interpreter(model_content=content, num_threads=torch.get_num_threads())
+    network.allocate_tensors()
+    ways_in, ways_out = network.get_input_details(), network.get_output_details()
+
+    def run(*inputs: np.ndarray) -> list[np.ndarray]:
+        for way, values in zip(ways_in, inputs, strict=True):
+            network.set_tensor(way["index"], values[None])
+        network.invoke()
+        return [network.get_tensor(way["index"]) for way in ways_out]
+
+    return run

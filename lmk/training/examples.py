@@ -39,7 +39,6 @@ class Examples:
     object_size: float | None = None  # in box units, where it is known and the shapes may cover only a part
     grouping: Grouping | None = None  # what a split keeps together, unless that is just each photo's instances
     weights: Tensor | None = None  # (N,): how often each instance is drawn, unless all are alike
-    facing: Tensor | None = None  # (N, K) from 0 to 1: whether each point faces the camera, where that is known
     lined_up: bool = False  # whether a pose search will take over where a fit of the whole image fails
     individuals: Sequence[str | None] = ()  # each instance's name, such as "female", unless none has one
     validation_fold: int = 0  # which fold of the usual draw is held out
@@ -80,7 +79,7 @@ class Examples:
         return self.grouping or Grouping.of_photos(self.photos)
 
     def __getitem__(self, rows: Tensor) -> "Examples":
-        names = "boxes", "points", "photos", "units", "known", "model_labelled", "grouping", "weights", "facing"
+        names = "boxes", "points", "photos", "units", "known", "model_labelled", "grouping", "weights"
         parts = {name: each[rows] for name in names if (each := getattr(self, name)) is not None}
         parts["individuals"] = [self.individuals[row] for row in rows.tolist() if self.individuals]
         return replace(self, images=[self.images[row] for row in rows.tolist()], **parts)

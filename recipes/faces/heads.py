@@ -1,7 +1,6 @@
 """The last steps of every face model: its confidence head, which learns the locator's mistakes, and visibility."""
 
 import copy
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,20 +8,20 @@ from torch import Tensor
 
 from lmk.features.constants import WHITE
 from lmk.geometry import affine, box_iou, boxes_at, roll_of, transform
-from lmk.locate.convolutional.backgrounds import Backgrounds
 from lmk.locate.convolutional.locator import ConvolutionalLocator
 from lmk.locate.scanning import propose_in_core
 from lmk.regression.cascade import Cascade
 from lmk.regression.neural.mlp import MLPHead
 from lmk.regression.uncertainty.calibration import UncertaintyCalibration
 from lmk.regression.uncertainty.confidence import train_confidence_head
-from lmk.regression.uncertainty.visibility import train_visibility_head
 from lmk.training.examples import Examples, NegativeFrames, Validation
 from lmk.training.folds import Folds
 from lmk.training.run import under
+from recipes.faces.backgrounds import Backgrounds
 from recipes.faces.head_model import HeadModel
 from recipes.faces.pasting import grey
 from recipes.faces.training import examples_of, run_in, settings_of
+from recipes.faces.visibility import train_visibility_head
 from recipes.faces.work import Faces, Work, generator_for
 
 _SCANS, _MISTAKES = 16_000, 9000
@@ -76,9 +75,9 @@ def add_confidence(
 def add_visibility(name: str, work: Work, cascade: Cascade, head: HeadModel, own: Faces, others: Faces) -> None:
     def make() -> dict[str, Tensor]:
         examples: Examples = examples_of(own, _fewer(others))
-        examples = replace(examples, facing=head.facing(head.fit(examples.points).yaws))
+        facing = head.facing(head.fit(examples.points).yaws)
         settings = settings_of("visibility").confidence
-        return train_visibility_head(cascade, examples, settings, run_in(work, name)).state_dict()
+        return train_visibility_head(cascade, examples, facing, settings, run_in(work, name)).state_dict()
 
     cascade.visibility_head = MLPHead.of(work.kept(f"{name}-visibility", make))
 

@@ -11,11 +11,11 @@ from PIL import Image
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from lmk.teachers.face_mesh import FaceMeshTeacher
 from lmk.teachers.face_mesh_points import to_face68
 from lmk.training.examples import Examples
 from recipes.faces import labels
 from recipes.faces.cast import Cast
+from recipes.faces.mesh_teacher import MeshTeacher
 from recipes.faces.open_faces import PLACED, OpenFaces, with_weight_on_yaw
 from recipes.faces.training import examples_of
 from recipes.faces.work import Faces, generator_for
@@ -54,7 +54,7 @@ class MeshFaces:
 
     def _views(self) -> Tensor:
         """``(N, 2, 478, 3)``. The plain network's vertices frame each face."""
-        data, photos, teacher = self.faces.data, self.faces.trusted.images, FaceMeshTeacher(irises=True)
+        data, photos, teacher = self.faces.data, self.faces.trusted.images, MeshTeacher(irises=True)
         rows = {str(photo): row for row, photo in enumerate(data.fairface)}
         plain = labels.fairface_meshes(data)[0][:, 0].numpy()
 

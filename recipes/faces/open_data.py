@@ -8,8 +8,8 @@ from pathlib import Path
 from PIL import Image
 
 from lmk.errors import require
-from lmk.teachers.face_mesh import FaceMeshTeacher
 from recipes.faces.head_model import HeadModel
+from recipes.faces.mesh_teacher import MeshTeacher
 from recipes.faces.work import Work, is_held_out
 
 SCENES = Path(__file__).with_name("scenes.csv")  # the photos of pets, toys and hands
@@ -28,8 +28,8 @@ class OpenData:
         return HeadModel(self.root / "face3d/face.npz")
 
     @cached_property
-    def teacher(self) -> FaceMeshTeacher:
-        return FaceMeshTeacher(jaw_shares=EVEN_JAW)
+    def teacher(self) -> MeshTeacher:
+        return MeshTeacher(jaw_shares=EVEN_JAW)
 
     @cached_property
     def fairface(self) -> list[Path]:

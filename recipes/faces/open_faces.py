@@ -10,10 +10,10 @@ from torch import Tensor
 
 from lmk import Landmarker
 from lmk.geometry import bounding_boxes
-from lmk.locate.convolutional.backgrounds import Backgrounds
 from lmk.locate.convolutional.locator import ConvolutionalLocator
 from lmk.training.examples import Examples
 from recipes.faces import labels
+from recipes.faces.backgrounds import Backgrounds
 from recipes.faces.head_model import HeadModel
 from recipes.faces.hiding import accompanied, masked
 from recipes.faces.labels import ORDER, drawn, rarities

@@ -11,11 +11,11 @@ import lmk
 from lmk import Landmarker
 from lmk.datasets.face_sets import ThreeHundredW
 from lmk.geometry import bounding_boxes, box_iou, box_side, mirrored
-from lmk.locate.convolutional.backgrounds import Backgrounds
 from lmk.locate.convolutional.locator import ConvolutionalLocator
 from lmk.training.examples import Examples
 from lmk.training.folds import Folds
 from recipes.faces import labels
+from recipes.faces.backgrounds import Backgrounds
 from recipes.faces.conversion import Conversion
 from recipes.faces.labels import ORDER, apart, drawn, viewed
 from recipes.faces.open_data import OpenData

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ from lmk import Landmarker
 from lmk.annotations.face_schemes import FACE68
 from lmk.annotations.photos import source_photos
 from lmk.geometry import bounding_boxes, box_side
-from lmk.locate.convolutional.backgrounds import Backgrounds
 from lmk.locate.convolutional.locator import ConvolutionalLocator
 from lmk.locate.convolutional.training import STRIDES, train_networks
 from lmk.pipeline.landmarker import parts_of
@@ -28,6 +28,7 @@ from lmk.training.folds import Folds
 from lmk.training.run import Run
 from lmk.workflows.config.composition import compose_config
 from lmk.workflows.config.settings import TrainJob, model_settings, read_job
+from recipes.faces.backgrounds import Backgrounds, TileSampler
 from recipes.faces.labels import ORDER
 from recipes.faces.work import Faces, Work
 
@@ -112,8 +113,9 @@ def locator_of(
     def make() -> dict[str, Any]:
         settings, run = settings_of(name), run_in(work, name)
         rows = Folds.draw(examples, settings.folds, generator := run.generator()).training
+        sampling = partial(TileSampler, backgrounds)
         with run.computing():
-            return train_networks(examples, settings.locator.network, rows, generator, run, _MEMORY, backgrounds, start)
+            return train_networks(examples, settings.locator.network, rows, generator, run, _MEMORY, sampling, start)
 
     return ConvolutionalLocator.build({**STRIDES, "aspect": 1.0}, work.kept(name, make))
 

@@ -1,4 +1,5 @@
 import json
+from importlib import import_module
 from unittest import mock
 
 import pytest
@@ -8,9 +9,10 @@ from lmk import backend
 from lmk.cli.main import main
 from lmk.errors import LmkError
 from lmk.features.hog import HOG
-from lmk.workflows.benchmark import inference, report, targets, training
+from lmk.workflows.benchmark import inference, report, training
 from lmk.workflows.config.composition import compose_config, config_folder
 from lmk.workflows.config.settings import TrainJob, model_settings, read_job
+from tests.support.samples import ROOT
 
 
 @pytest.fixture
@@ -39,7 +41,7 @@ def test_it_checks_times_and_trains_and_says_so_as_text_and_json(brief, tmp_path
     assert results["training"][0]["error"] < results["training"][0]["mean_shape_error"] / 2
 
 
-def test_a_gpu_gets_each_figure_that_has_a_target(brief, monkeypatch, tmp_path, capsys):
+def test_a_gpu_gets_each_figure_that_has_a_target(brief, monkeypatch):
     """Training has tests of its own, so only its settings and its data are checked here."""
 
     def train(data, model, validation=None, device=None, overrides=()):
@@ -47,16 +49,12 @@ def test_a_gpu_gets_each_figure_that_has_a_target(brief, monkeypatch, tmp_path, 
         trained[model] = tuple(data.points.shape), len(settings.widths)
         return mock.Mock(**{"detect.return_value.scores": scores})
 
-    trained, scores = {}, torch.ones(2, 2)
-    for name, value in {"FACES": 3, "FLY_FRAMES": 2, "train": train}.items():
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    targets, trained, scores = import_module("targets"), {}, torch.ones(2, 2)
+    for name, value in {"MODELS": report.MODELS, "FACES": 3, "FLY_FRAMES": 2, "train": train}.items():
         monkeypatch.setattr(targets, name, value)
-    monkeypatch.setattr(report, "TARGETED", "cpu")
-    monkeypatch.setattr(training, "KINDS", {})
-    assert main(["benchmark", "--device", "cpu", "--output", str(tmp_path / "cpu.json")]) == 0
-    results = json.loads((tmp_path / "cpu.json").read_text())
-    assert [row["target"] for row in results["targets"]] == [10**6, 0.3, 300, 5000]
-    assert results["targets"][1]["measured"] == 1e3 * results["inference"][0]["seconds"]
-    assert not results["targets"][0]["met"] and "missed" in capsys.readouterr().out
+    rows = list(targets.measure(torch.device("cpu")))
+    assert [row["target"] for row in rows] == [10**6, 0.3, 300, 5000] and not rows[0]["met"]
     assert trained == {"accurate": ((3, 68, 2), 7), "unet": ((4, 13, 2), 5)}
     scores[0] = torch.nan
     with pytest.raises(LmkError, match="only 50% of the flies"):

@@ -10,7 +10,7 @@ from PIL import Image
 
 import lmk
 from lmk.teachers import face_mesh_points, mediapipe_files
-from lmk.teachers.face_mesh import FaceMeshTeacher
+from recipes.faces.mesh_teacher import MeshTeacher
 from tests.support.samples import ROOT
 
 
@@ -19,7 +19,7 @@ def teacher():
     pytest.importorskip("ai_edge_litert", reason="needs the mediapipe extra")
     if not mediapipe_files.cached_wheel().is_file():
         pytest.skip("needs MediaPipe's wheel, which data.teacher=mediapipe downloads")
-    return FaceMeshTeacher()
+    return MeshTeacher()
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +92,7 @@ def test_a_failed_download_names_its_cause_and_the_way_round(tmp_path, monkeypat
 def test_the_irises_lie_in_the_eyes_and_agree_with_their_mirror_image(teacher):
     portrait = Image.open(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))
     box = teacher(portrait)[1][0].tolist()
-    (plain, _), (fine, presence) = teacher.views(portrait, box), FaceMeshTeacher(irises=True).views(portrait, box)
+    (plain, _), (fine, presence) = teacher.views(portrait, box), MeshTeacher(irises=True).views(portrait, box)
     assert fine.shape == (2, 478, 3) and presence > 0
     assert np.linalg.norm(fine[0, :468] - plain[0], axis=1).mean() < 4  # the eyes' outer corners are 115 pixels apart
     assert np.abs(fine[0, [468, 473], :2] - fine[1, [473, 468], :2]).max() < 1.5

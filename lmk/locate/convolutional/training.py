@@ -14,7 +14,6 @@ from lmk.augment.transfers import upload
 from lmk.backend import batch_size
 from lmk.features.constants import WHITE
 from lmk.geometry import compose, invert
-from lmk.locate.convolutional.backgrounds import Backgrounds
 from lmk.locate.convolutional.learner import NetworkLearner
 from lmk.locate.convolutional.locator import STRIDE, ConvolutionalLocator, padded, window_poses
 from lmk.locate.convolutional.network import SIDE, WINDOW, as_similarities, corrected
@@ -57,7 +56,7 @@ def train_networks(
     generator: torch.Generator,
     run: Run,
     room: float,
-    backgrounds: Backgrounds | None = None,
+    sampling: Callable[..., SceneSampler] = SceneSampler,
     start: ConvolutionalLocator | None = None,
 ) -> Tensors:
     """A ``ConvolutionalLocator``'s ``state_dict``, and the ``rows`` and ``frames`` of its hardest negatives.
@@ -67,8 +66,7 @@ def train_networks(
     """
     samples = min(settings.samples, max(settings.samples_per_instance * len(rows), _LEAST_SAMPLES))
     rounds = max(math.ceil(samples / _ROUND), _FEWEST_ROUNDS)
-    sampler = SceneSampler(examples, rows, settings.photometric, run, room, backgrounds)
-    trainer = _NetworkTrainer(sampler, settings, generator, run)
+    trainer = _NetworkTrainer(sampling(examples, rows, settings.photometric, run, room), settings, generator, run)
     if start is not None:
         trainer.start_from(start)
     for number in range(rounds):

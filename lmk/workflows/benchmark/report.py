@@ -8,13 +8,12 @@ import torch
 from lmk.backend import Device, faults, first_line, resolve_device
 from lmk.errors import require
 from lmk.report.tables import aligned
-from lmk.workflows.benchmark import targets, training
+from lmk.workflows.benchmark import training
 from lmk.workflows.benchmark.checks import check_kernels, check_model
 from lmk.workflows.benchmark.inference import time_model
 from lmk.workflows.benchmark.machine import describe_machine
 
 MODELS = "face68-fast", "face68"
-TARGETED = "cuda"  # the type of device that has targets
 
 Row = dict[str, Any]
 
@@ -47,18 +46,11 @@ def run_benchmark(wish: Device, show: Callable[[str], object]) -> dict[str, Any]
     show(
         _table(f"Training small models on {training.TRAINING_FACES} generated faces", heading, trained, _training_cells)
     )
-    aims: list[Row] = []
-    if device.type == TARGETED:
-        aims += targets.from_boxes(inference)
-        aims += rows_of("training face68", targets.face_training(device))
-        aims += rows_of("timing two flies", targets.two_flies(device))
-        show(_table("The targets for an H100", ["figure", "measured", "target", "result"], aims, _target_cells))
 
     found = {row["name"]: row["fault"] for row in checks} | {f"model={row['model']}": row["fault"] for row in trained}
     failures += [f"{part}: {fault}" for part, fault in (faults | found).items() if fault]
     show("\n".join(["", *(f"FAILED {failure}" for failure in failures)]) if failures else "\nEverything works.")
-    results = {"checks": checks, "inference": inference, "training": trained, "targets": aims}
-    return {"machine": machine, **results, "failures": failures}
+    return {"machine": machine, "checks": checks, "inference": inference, "training": trained, "failures": failures}
 
 
 def _machine_text(machine: Row) -> str:
@@ -92,10 +84,6 @@ def _training_cells(row: Row) -> list[str]:
         return [row["model"], *[""] * 5, _verdict(row)]
     times, errors = [f"{row[key]:.1f}" for key in ("seconds", "cpu_seconds")], ("error", "mean_shape_error")
     return [row["model"], *times, _megabytes(row), *(f"{row[key]:.2f}" for key in errors), _verdict(row)]
-
-
-def _target_cells(row: Row) -> list[str]:
-    return [row["name"], f"{row['measured']:,.2f}", f"{row['target']:,}", "met" if row["met"] else "missed"]
 
 
 def _megabytes(row: Row) -> str:

@@ -1,20 +1,28 @@
-"""The figures that lmk aims for on an H100, each beside what this GPU gives."""
+"""The figures that lmk aims for on an H100, each beside what this GPU gives. It needs no data.
 
+python benchmarks/targets.py [--device cuda:N]
+"""
+
+import argparse
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
+from drawn_flies import fly_frames
 
 from lmk.annotations.annotations import Annotations
 from lmk.annotations.face_schemes import FACE68
+from lmk.backend import resolve_device
 from lmk.datasets import synthetic
 from lmk.errors import require
 from lmk.geometry import fit_similarity, transform
 from lmk.pipeline.landmarker import load, parts_of
-from lmk.workflows.benchmark.flies import fly_frames
+from lmk.workflows.benchmark.inference import time_model
 from lmk.workflows.benchmark.machine import measured, measured_once
+from lmk.workflows.benchmark.report import MODELS
 from lmk.workflows.train.training import train
 
 Row = dict[str, Any]
@@ -58,3 +66,18 @@ def two_flies(device: torch.device) -> Iterator[Row]:
 
 def _row(name: str, value: float, at_least: float | None = None, at_most: float = np.inf) -> Row:
     return {"name": name, "measured": value, "target": at_least or at_most, "met": (at_least or 0) <= value <= at_most}
+
+
+def measure(device: torch.device) -> Iterator[Row]:
+    inference = [row for name in MODELS for row in time_model(name, device)]
+    return chain(from_boxes(inference), face_training(device), two_flies(device))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cuda")
+    for row in measure(resolve_device(parser.parse_args().device)):
+        print(
+            f"{row['name']}: {row['measured']:,.2f}; the target of {row['target']:,} is",
+            "met" if row["met"] else "missed",
+        )

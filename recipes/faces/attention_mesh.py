@@ -1,14 +1,14 @@
-"""MediaPipe's networks as functions of arrays, under LiteRT."""
+"""MediaPipe's network with irises as a function of arrays, under LiteRT."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import flatbuffers
 import numpy as np
-import torch
 from ai_edge_litert import schema_py_generated as schema
-from ai_edge_litert.interpreter import Interpreter
 from flatbuffers import flexbuffers
+
+from lmk.teachers.face_mesh import network_of
 
 # The names of the network's tensors.
 _COARSE = "output_mesh", "conv_faceflag", "p_re_lu_3"
@@ -17,21 +17,6 @@ _FINE = "conv_lips", "conv_left_eye", "conv_right_eye", "conv_left_iris", "conv_
 
 _STRIDE, _CUT = 4, 16  # of the feature map, and the side of a part of it
 _AROUND_AN_EYE = 16  # the first of an eye's vertices, whose mean depth is the iris's
-
-
-def network_of(content: bytes) -> Callable[..., list[np.ndarray]]:
-    """Its inputs have no axis for the batch, and its outputs have one."""
-    network = Interpreter(model_content=content, num_threads=torch.get_num_threads())
-    network.allocate_tensors()
-    ways_in, ways_out = network.get_input_details(), network.get_output_details()
-
-    def run(*inputs: np.ndarray) -> list[np.ndarray]:
-        for way, values in zip(ways_in, inputs, strict=True):
-            network.set_tensor(way["index"], values[None])
-        network.invoke()
-        return [network.get_tensor(way["index"]) for way in ways_out]
-
-    return run
 
 
 class AttentionMesh:
