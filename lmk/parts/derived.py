@@ -1,11 +1,11 @@
-"""Copies that are derived from a module's weights, such as a fused kernel's, and what keeps them up to date."""
+"""Copies that are derived from a module's weights, such as a fused kernel's."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 M = TypeVar("M", bound=nn.Module)
 T = TypeVar("T")
@@ -37,63 +37,3 @@ class Derived(Generic[M, T]):
 def forget_derived(module: nn.Module) -> None:
     for each in module.modules():
         _derived.pop(each, None)
-
-
-class Snapshot:
-    """Tells whether the submodules of a module have changed in any way."""
-
-    def __init__(self, module: nn.Module) -> None:
-        # A module keeps its tensors and its submodules in dictionaries, and plain attributes in its own.
-        own = [vars(each) for each in module.modules() if each is not module]
-        self._live = [module._modules, *own, *(inner for each in own for inner in each.values() if type(inner) is dict)]
-        self._copies = [dict.copy(each) for each in self._live]
-        self._tensors = [*module.parameters(), *module.buffers()]
-        self._marks = self._current_marks()
-        self._values = [each.detach().clone() for each in self._tensors if each.device.type != "cpu"]
-        self._views = [_bytes_of(each) for each in self._tensors if each.device.type == "cpu"]
-        self._bytes = [bytearray(each) for each in self._views]
-
-    def is_current(self, may_wait: bool) -> bool:
-        """PyTorch counts no change made through ``.data`` or NumPy, so values are compared. On a GPU, that waits."""
-        try:
-            if self._live != self._copies or self._marks != self._current_marks() or self._bytes != self._views:
-                return False
-        except (RuntimeError, ValueError):  # replaced by something that == compares by elements
-            return False
-        if not (may_wait and self._values):
-            return True
-        pairs = zip(self._values, (each for each in self._tensors if each.device.type != "cpu"), strict=True)
-        return bool(torch.stack([old.isclose(new, 0, 0, equal_nan=True).all() for old, new in pairs]).all().cpu())
-
-    def _current_marks(self) -> list[tuple[int, int]]:
-        return [(each.data_ptr(), 0 if each.is_inference() else each._version) for each in self._tensors]
-
-
-def _bytes_of(tensor: Tensor) -> memoryview:
-    """A view of its whole storage, whatever its type and strides."""
-    return torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage()).numpy().data
-
-
-class WatchedModules(dict[str, Any]):
-    """Stands in for a module's ``_modules``, through which alone anyone can reach its tensors, and counts who asks."""
-
-    asked = 1
-
-    def __getitem__(self, name: str) -> Any:
-        self.asked += 1
-        return super().__getitem__(name)
-
-    def __setitem__(self, name: str, module: Any) -> None:
-        self.asked += 1
-        super().__setitem__(name, module)
-
-    def items(self) -> Any:
-        self.asked += 1
-        return super().items()
-
-    def values(self) -> Any:
-        self.asked += 1
-        return super().values()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), ([*super().items()],), vars(self)

@@ -5,19 +5,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lmk.backend import Device, full_precision, is_capturing, kernels_for, resolve_device
+from lmk.backend import Device, full_precision, kernels_for, resolve_device
 from lmk.errors import require
 from lmk.io.files import PathLike, write_atomically
 from lmk.locate.kinds import named_locator
 from lmk.locate.locator import Locator
-from lmk.parts.derived import Derived, Snapshot, WatchedModules, forget_derived
+from lmk.parts.derived import Derived
 from lmk.parts.encoding import encode
+from lmk.parts.watching import Watched
 from lmk.pipeline.compiled import CompiledModel
 from lmk.pipeline.inputs import check_batch, check_frames, in_range, make_request, photos, within_batch
 from lmk.pipeline.method import ImageBatch, Method, Step
@@ -37,7 +38,7 @@ _GIVEN_BOXES = Locator()
 _Finish = Callable[[Prediction[Tensor]], Prediction[Tensor]]
 
 
-class Landmarker(nn.Module):
+class Landmarker(Watched):
     """A trained model, as ``lmk.train`` and ``lmk.load`` return it.
 
     Attributes:
@@ -49,7 +50,6 @@ class Landmarker(nn.Module):
     method: Method
     locator: Locator | None
     mesh: Mesh | None
-    _modules: WatchedModules
 
     def __init__(
         self,
@@ -60,8 +60,7 @@ class Landmarker(nn.Module):
         terms: str | None,
         mesh: Mesh | None = None,
     ) -> None:
-        super().__init__()
-        vars(self)["_modules"] = WatchedModules(method=method, locator=locator, mesh=mesh)
+        super().__init__(method=method, locator=locator, mesh=mesh)
         self.scheme, self.origin, self.terms = scheme, origin, terms
         self.eval()
 
@@ -241,7 +240,7 @@ class Landmarker(nn.Module):
     def in_core(self) -> CompiledModel | None:
         """Its twin in the compiled core, if it is on the CPU and the core runs all of it."""
         if self._modules.asked:
-            self._check(may_wait=False)
+            self._check(False, self.device)
         return _compiled(self) if kernels_for(_device(self)) == "core" else None
 
     def _finished(self, found: Prediction[Tensor]) -> Prediction[Tensor]:
@@ -251,57 +250,15 @@ class Landmarker(nn.Module):
         points = evenly_spaced(found.points.flatten(0, -3), self.scheme.curves, torch)
         return replace(found, points=points.view_as(found.points))
 
-    # Kernels work on copies of the weights. Nothing can make those stale until someone has asked for a submodule, a
-    # tensor or a state_dict, so only from then on does each call compare the weights with a snapshot.
-
-    def sealed(self) -> Self:
-        """Itself, once it is known that nothing else refers to its parts."""
-        self._forget()
-        self._modules.asked = 0
-        return self
-
-    def train(self, mode: bool = True) -> Self:
-        with self._unwatched():
-            return super().train(mode)
-
-    def __repr__(self) -> str:
-        with self._unwatched():
-            return super().__repr__()
-
-    def _apply(self, *arguments: Any, **options: Any) -> Self:
-        with self._unwatched():
-            super()._apply(*arguments, **options)
-            self._forget()
-        return self
-
-    def _own(self, name: str) -> Any:
-        return dict.__getitem__(self._modules, name)
-
-    @contextmanager
-    def _unwatched(self) -> Iterator[None]:
-        asked = self._modules.asked
-        try:
-            yield
-        finally:
-            self._modules.asked = asked
-
     def _forget(self) -> None:
-        forget_derived(self)
+        super()._forget()
         if locator := self._own("locator"):
             locator.serve(self._own("method").mean)
-
-    def _check(self, may_wait: bool) -> None:
-        """A call that must not wait for a GPU compares values only if someone has asked since the last one."""
-        snapshot, asked_anew = _snapshot.known(self), self._modules.asked > 1
-        if not (snapshot and snapshot.is_current((may_wait or asked_anew) and not is_capturing(self.device))):
-            self._forget()
-            _snapshot(self)
-        self._modules.asked = 1
 
     @contextmanager
     def _computing(self, may_wait: bool = True) -> Iterator[Pipeline]:
         if self._modules.asked:
-            self._check(may_wait)
+            self._check(may_wait, self.device)
         with torch.no_grad(), full_precision(self.device):
             yield _pipeline(self)
 
@@ -309,11 +266,6 @@ class Landmarker(nn.Module):
 @Derived
 def _device(model: Landmarker) -> torch.device:
     return model.device
-
-
-@Derived
-def _snapshot(model: Landmarker) -> Snapshot:
-    return Snapshot(model)
 
 
 @Derived

@@ -165,7 +165,7 @@ def test_weights_are_checked_only_once_someone_has_asked_for_them(new_faces, mon
         return points_of(model, new_faces.images[:1], new_faces.boxes[:1])
 
     with monkeypatch.context() as patch:
-        patch.setattr("lmk.pipeline.landmarker.Snapshot", None)
+        patch.setattr("lmk.parts.watching._snapshot", None)
         model = pickle.loads(pickle.dumps(lmk.load("face68-fast", "cpu").eval().to("cpu")))
         before = points()
         repr(model), model.device, model.trace(new_faces.images[0]), copy.deepcopy(model), points()

@@ -8,11 +8,11 @@ from onnx import TensorProto
 
 from lmk.features.constants import BLOCKS, CELLS, FARTHEST, FEATURES, LUMA, NOISE_FLOOR, PATCH, REACH, WHITE
 from lmk.features.framing import Crop
+from lmk.pipeline.export.graph import Graph, Value
 from lmk.regression.cascade import Cascade, Stage
 from lmk.regression.heads import CustomHead, InterpolatedHead, LinearHead, ProjectedHead
 from lmk.regression.mesh import OUTPUTS, Mesh
 from lmk.regression.neural.mlp import OFFSET_GAIN, MLPHead
-from lmk.workflows.export.graph import Graph, Value
 
 _TILE = 2 * BLOCKS + 2  # frame pixels that a descriptor samples along each axis
 
