@@ -40,6 +40,12 @@ def affine(cosine: Tensor, shift: Tensor, sine: Tensor | None = None) -> Tensor:
     return torch.stack([cosine, -sine, shift[:, 0], sine, cosine, shift[:, 1]], 1).unflatten(1, (2, 3))
 
 
+def turned(rolls: Tensor, scales: Tensor | float = 1.0, shifts: Tensor | None = None) -> Tensor:
+    """Similarities from ``(N,)`` radians and scales, and ``(N, 2)`` shifts."""
+    shifts = rolls.new_zeros(rolls.shape[0], 2) if shifts is None else shifts
+    return affine(scales * rolls.cos(), shifts, scales * rolls.sin())
+
+
 def identity(count: int, device: torch.device | None = None) -> Tensor:
     return torch.eye(2, 3, dtype=torch.float32, device=device).expand(count, 2, 3)
 
@@ -155,20 +161,6 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
     kept = torch.full([len(boxes)], -1)
     core.nms(boxes, scores, len(boxes), iou_threshold, kept)
     return kept[kept >= 0].to(boxes.device)
-
-
-def match_boxes(boxes: Tensor, others: Tensor, least: float) -> Tensor:
-    """For each of ``(n, 4)`` boxes, which other it goes with, or -1. One to one, with the most overlap in all.
-
-    >>> match_boxes(torch.tensor([[0.0, 0, 4, 4], [1, 0, 5, 4]]), torch.tensor([[1.0, 0, 5, 4]]), 0.5)
-    tensor([-1,  0])
-    """
-    from scipy.optimize import linear_sum_assignment  # slow to import
-
-    shared, partners = box_iou(boxes, others).nan_to_num().cpu(), torch.full([len(boxes)], -1)
-    rows, columns = map(torch.from_numpy, linear_sum_assignment(shared * (shared >= least), maximize=True))
-    partners[rows] = columns.where(shared[rows, columns] >= least, -1)
-    return partners
 
 
 def boxes_around(centres: Tensor, sides: Tensor, aspect: float = 1.0) -> Tensor:

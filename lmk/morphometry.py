@@ -64,12 +64,17 @@ def is_reflected(shapes: np.ndarray, target: np.ndarray) -> np.ndarray:
     return (2 * mirrored < plain)[:, None]
 
 
+def one_handed(shapes: np.ndarray) -> np.ndarray:
+    """``(N, K)`` complex shapes, with those mirrored back that are mirror images of a typical one."""
+    return np.where(is_reflected(shapes, medoid(shapes)), shapes.conj(), shapes)
+
+
 def procrustes_share(predicted: ArrayLike, truth: ArrayLike, population: ArrayLike) -> float:
     """The mean squared Procrustes distance of ``(n, K, 2)`` predictions from their labels, as a share of that of
     ``(N, K, 2)`` specimens from their consensus. NaN where shapes do not vary.
     """
     others, given, found = map(as_complex, (population, truth, predicted))
-    others = np.where(is_reflected(others, medoid(others)), others.conj(), others)  # handedness is no variation
+    others = one_handed(others)  # handedness is no variation
     middle = consensus(others)
     given, found = (np.where(is_reflected(given, middle), each.conj(), each) for each in (given, found))
     labels = superimposed(given, middle)

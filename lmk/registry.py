@@ -10,8 +10,8 @@ T = TypeVar("T")
 
 BUILT_IN_NAMES = {
     "descriptor": ("hog",),
-    "head": ("linear", "projected", "neural"),
-    "model": ("linear", "sparse", "sdm", "pruning", "fast", "accurate", "hybrid", "finetune", "deep", "auto"),
+    "head": ("linear", "projected", "interpolated", "neural"),
+    "model": ("linear", "sparse", "sdm", "pruning", "fast", "accurate", "hybrid", "finetune", "deep", "unet", "auto"),
     "locator": ("yunet",),
     "data": ("synthetic", "300w", "lfpw", "face9", "isbi", "custom"),
 }

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lmk.geometry import affine, box_centre, box_side, boxes_at, roll_of, scale_of, transform, with_mirror
+from lmk.geometry import affine, box_centre, box_side, boxes_at, roll_of, scale_of, transform, turned, with_mirror
 
 _SUREST = 1e-6  # from 0 or 1, so that a logit stays finite
 
@@ -36,7 +36,7 @@ class Poses:
     def maps(self) -> Tensor:
         """``(N, 2, 3)``, from box units to pixels."""
         sides, centres, rolls = box_side(self.boxes), box_centre(self.boxes), self.rolls
-        maps = affine(sides, centres) if rolls is None else affine(sides * rolls.cos(), centres, sides * rolls.sin())
+        maps = affine(sides, centres) if rolls is None else turned(rolls, sides, centres)
         return maps if self.mirrored is None else with_mirror(maps, self.mirrored)
 
     def each(self, change: Callable[[Tensor], Tensor]) -> "Poses":

@@ -11,7 +11,7 @@ from torch.nn import functional
 from lmk import core
 from lmk.annotations.face_schemes import require_face68
 from lmk.augment.face_coverings import draw_face_coverings
-from lmk.augment.painting import FIELDS, Fill, RoundedBox, blackened, paint
+from lmk.augment.painting import FIELDS, Fill, RoundedBox, paint
 from lmk.augment.transfers import upload
 from lmk.backend import kernels_for
 from lmk.ranges import Share, Within
@@ -20,6 +20,7 @@ _BLUR_REACH = 4  # pixels each way
 _OCCLUDER_REACH = 0.06, 0.26  # half an occluder's width or height, in box sides
 _DOWNSCALED_SIDE = 20, 80  # a box's, in pixels
 _DOWNSCALED_NOISE = 0.08  # the largest σ
+_GRAIN = 0.3  # the most, as a share of a picture's deviation
 
 
 @dataclass(frozen=True)
@@ -71,18 +72,6 @@ class PhotometricChanges:
         each = {name: getattr(self, name)[rows] for name in ("small_grains", "covered", "occluders", "taps", "tones")}
         return replace(self, boxes=None if self.boxes is None else self.boxes[rows], **each)
 
-    def uncovered(self, points: Tensor) -> Tensor:
-        """``(n, K)`` from 0 to 1: how much light the coverings and occluders let through at ``(n, K, 2)`` pixels."""
-        size, rows = len(self.grain), self.covered.nonzero()[:, 0]
-        light = torch.ones(len(points), size, size, dtype=torch.float32)
-        if self.boxes is not None and self.boxes.shape[1] > 1:  # the last is a shadow, which hides nothing
-            light = paint(light, blackened(self.boxes[:, :-1]), torch.zeros_like(self.grain))
-        occluders = functional.pad(self.occluders[rows, :-1], [0, 1])
-        tones = torch.tensor([1.0, 0]).repeat(len(points), 1)
-        light = degraded(light, rows, occluders, self.taps, tones, self.grain)
-        grid = points.cpu()[:, None] * (2 / (size - 1)) - 1
-        return functional.grid_sample(light[:, None], grid, padding_mode="border", align_corners=True)[:, 0, 0]
-
     def __call__(self, pictures: Tensor) -> Tensor:
         """Change ``(n, S, S)`` pictures, which may be overwritten."""
         if self.boxes is not None:  # the texture is the last picture, on its side so that no landmark is upright
@@ -106,6 +95,11 @@ def photometric_augment(
         side: a box's, in pixels.
     """
     return PhotometricChanges.draw(points, pictures.shape[1], side, photometric, generator)(pictures)
+
+
+def grainy(pictures: Tensor, amounts: Tensor, grain: Tensor) -> Tensor:
+    """``(N, H, W)`` as another camera might give them, with ``(N, 1, 1)`` amounts from 0 to 1 of a standard grain."""
+    return pictures + grain * (_GRAIN * amounts * pictures.float().std((1, 2), keepdim=True))
 
 
 def gaussians(sigmas: Tensor) -> Tensor:

@@ -63,21 +63,28 @@ def warped(
         points: ``(n, P, 2)`` in those units.
         moves: ``(n, P, 2)`` in pixels. The picture is bent so that each point goes about so far.
     """
+    places, moved = deformed(maps, size, points, elastic, generator, moves)
+    (crops, index), lattice = cache.take(rows), cache.crop.to_pixels(places).mT.unflatten(2, (LATTICE, LATTICE))
+    return warp(crops, index, upload(lattice, crops.device), size), moved
+
+
+def deformed(
+    maps: Tensor, size: int, points: Tensor, elastic: float, generator: torch.Generator, moves: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """The geometry of ``warped``, as a ``Renderer`` takes it, and the points."""
     half = (size - 1) / 2
-    field = torch.randn(len(rows), 2, _CONTROL_POINTS, _CONTROL_POINTS, generator=generator) * (elastic * size)
+    field = torch.randn(len(maps), 2, _CONTROL_POINTS, _CONTROL_POINTS, generator=generator) * (elastic * size)
     field = functional.interpolate(field, LATTICE, mode="bicubic", align_corners=True)
     steps = torch.linspace(-half, half, LATTICE)
     grid = torch.stack(torch.meshgrid(steps, steps, indexing="xy"))
     moved = straight = transform(invert(maps), points)
     if moves is not None:
         field -= _dragged(grid, straight + moves, moves, size)
-    lattice = cache.crop.to_pixels(transform(maps, (grid + field).flatten(2).mT)).mT.unflatten(2, (LATTICE, LATTICE))
     for _ in range(_INVERSION_ROUNDS):  # the warp maps the view to the source
         at = moved.nan_to_num()[:, None] / half
         shifts = functional.grid_sample(field, at, padding_mode="border", align_corners=True)[:, :, 0].mT
         moved = moved.lerp(straight - shifts, _INVERSION_STEP)
-    crops, index = cache.take(rows)
-    return warp(crops, index, upload(lattice, crops.device), size), moved
+    return transform(maps, (grid + field).flatten(2).mT), moved
 
 
 def _dragged(grid: Tensor, places: Tensor, moves: Tensor, size: int) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from lmk.errors import require
+from lmk.features.constants import LATTICE
 from lmk.geometry import box_centre, box_side
 
 MAX_CROP = 2048
@@ -29,6 +30,11 @@ class Crop:
         """``(N, 3)``, as ``features.crops`` takes them."""
         width = box_side(boxes)[:, None] * self.extent
         return torch.cat([box_centre(boxes) - width / 2, width / self.size], 1)
+
+    def lattice(self) -> Tensor:
+        """``(256, 2)`` in box units, row by row, from the centre of its first pixel to that of its last."""
+        steps = self.to_box_units(torch.linspace(0, self.size - 1, LATTICE))
+        return torch.cartesian_prod(steps, steps).flip(1)
 
     def to_pixels(self, points: Tensor) -> Tensor:
         """From box units."""

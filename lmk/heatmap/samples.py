@@ -9,12 +9,12 @@ from lmk.augment.image_cache import ImageCache
 from lmk.augment.photometric import Photometric
 from lmk.augment.renderer import Renderer
 from lmk.augment.transfers import upload
+from lmk.augment.views import deformed
 from lmk.backend import eigh, fast_products
 from lmk.features.constants import WHITE
 from lmk.heatmap.hypercolumns import Hypercolumns
 from lmk.heatmap.network import HeatmapNetwork
 from lmk.heatmap.settings import HeatmapSettings
-from lmk.heatmap.views import warped
 from lmk.progress import Progress
 from lmk.training.examples import Examples
 from lmk.training.initial_shapes import draw_frames
@@ -52,7 +52,7 @@ class AugmentedViews:
         everyone, views = torch.arange(len(examples.boxes)), max(settings.views, len(examples.boxes))
         boxes, room = upload(examples.boxes, run.device), _CROPS_SHARE * run.memory
         cache = ImageCache(crop := network.crop, examples.decoded(everyone), boxes, everyone, 1, room, run.observer)
-        self._renderer = Renderer(cache, crop.extent, crop.size, Photometric(0, settings.gamma, _GREY_NOISE, 0))
+        self._renderer = Renderer(cache, crop, Photometric(0, settings.gamma, _GREY_NOISE, 0))
         self._frames = draw_frames(
             examples, examples.size, settings.jitter, torch.ones(views), generator, scatter=False
         )
@@ -69,7 +69,10 @@ class AugmentedViews:
         if order is not None and (turn + row) % 2 and turn:
             frame, shape, known = frame * torch.tensor([[-1], [1]]), shape[order], known[order]
         if turn:
-            geometry, shape = warped(crop, frame, shape, self._settings.elastic_deformation * examples.size, generator)
+            step, elastic = crop.extent / crop.size, self._settings.elastic_deformation * examples.size / crop.extent
+            maps = frame * torch.tensor([step, step, 1])
+            geometry, moved = deformed(maps, crop.size, shape[None], elastic, generator)
+            shape = moved[0] * step
             grey = self._renderer.render(rows, geometry, crop.to_pixels(shape)[None], generator)[0]
             grey *= 1 + _CONTRAST * (2 * float(torch.rand([], generator=generator)) - 1)
             pixels = (grey.clamp(0, 1) * WHITE).to(torch.int16)

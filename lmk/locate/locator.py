@@ -44,6 +44,7 @@ class Locator(Part):
     whole_image: bool = False  # whether it was trained without boxes
     takes_boxes: ClassVar[bool] = True  # whether a caller's box is a pose, and not only a place to search
     follows: ClassVar[bool] = True  # whether a video's next frame may start from the last one's points
+    fixed_framing: ClassVar[bool] = False  # whether its boxes keep their convention, even when it is ``reframed``
     never_waits: ClassVar[bool] = False  # for the device, when it is given a Room
 
     def find(self, image: Tensor, options: Search) -> Poses:
@@ -90,6 +91,10 @@ class Locator(Part):
     def unique(self, points: Tensor, boxes: Tensor, order: Tensor, options: Search) -> Tensor:
         """If it ``decides``: the ``(B, n)`` order of each frame's fits, with -1 for those that repeat a better."""
         return order
+
+    def reframed(self, scale: float, shift: Tensor) -> "Locator":
+        """For another convention of boxes, in whose box units a point p lies at ``scale * p + shift``."""
+        return self
 
     def attempts(self, options: Search) -> list[tuple["Locator", Search]]:
         """What to try on an image, in turn, until one finds something."""

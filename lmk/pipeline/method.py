@@ -12,6 +12,7 @@ from lmk.features.crops import cut, cut_each
 from lmk.features.framing import Crop
 from lmk.geometry import box_to_image, boxes_at, fit_frames, fit_similarity, transform
 from lmk.parts.part import Part
+from lmk.regression.cascade import Cascade
 from lmk.shapes import Poses, ScoredShapes
 from lmk.training.examples import Examples
 from lmk.training.run import Run
@@ -121,6 +122,10 @@ class Method(Part):
     def screening(self) -> "Method":
         """The part of it that is enough to try a proposal, or to go on from points that are nearly right."""
         return self
+
+    def tunable(self) -> Cascade | None:
+        """What fine-tuning can go on from."""
+        return None
 
     def aligns(self) -> bool:
         """Whether its points tell an instance's size and roll."""

@@ -76,7 +76,7 @@ def render_samples(
         truth = crop.to_pixels(transform(invert(frames), initial.truth[numbers]))
         units = (examples.units / box_side(examples.boxes))[owners] / scale_of(frames)
         batches = map(RenderBatch, *(each.split(AT_ONCE) for each in (owners, frames, truth, plain)))
-        renderer = Renderer(cache, crop.extent, crop.size, settings.photometric)
+        renderer = Renderer(cache, crop, settings.photometric)
         grey = torch.zeros(len(frames), crop.size, crop.size, dtype=torch.uint8, device=device)
         render_into(grey, renderer, batches, lambda each: each.mul_(255).round_(), generator, run)
         return AugmentedSamples(grey, upload(truth, device), upload(units * crop.size / crop.extent, device))

@@ -1,14 +1,12 @@
 """Training a structure classifier: the structured SVM with the mean-deviation loss (Zhao et al., eq. 7 and 8)."""
 
-import tempfile
-import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from lmk.augment.row_store import RowStore
 from lmk.augment.transfers import upload
 from lmk.pruning.pruner import Candidates, StructureClassifier
 from lmk.pruning.tree import infer, pick
@@ -31,7 +29,7 @@ class Risk:
 
     Args:
         batches: this process's share of them. Their sums are added in one order, however many processes there are.
-        resident: on the CPU, it keeps this many bytes of descriptors in memory.
+        resident: the most bytes of descriptors to keep in the host's memory.
     """
 
     def __init__(
@@ -42,14 +40,14 @@ class Risk:
         distributed: Distributed | None = None,
     ) -> None:
         self._classifier, self._distributed = classifier, distributed or Distributed()
-        self._batches, nearest, held = [], [], 0
+        self._batches, nearest = [], []
         for candidates, described, deviations in batches:
-            positions, held = classifier.positions(candidates), held + described.nbytes
+            positions = classifier.positions(candidates)
             nearest.append(self._features(described, positions, deviations.argmin(2)))
-            spills = held > resident and described.device.type == "cpu"
-            self._batches.append(
-                (_spilled(described) if spills else described.detach, positions, self._loss(deviations))
-            )
+            store = RowStore(described.shape, described.dtype, described.device, resident)
+            store.append(described)
+            self._batches.append((store, positions, self._loss(deviations)))
+            resident -= store.host_bytes
             del described  # or it would stay while the next batch is described
         own = torch.tensor([len(self._batches), sum(len(losses) for *_, losses in self._batches)])
         self._all_batches, self._count = self._distributed.all_reduce(upload(own, nearest[0].device)).cpu().tolist()
@@ -58,8 +56,8 @@ class Risk:
     def __call__(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         classifier, own = self._classifier, weights.new_empty(len(self._batches), 1 + len(weights))
         set_weights(classifier, weights)
-        for sums, (fetch, positions, losses) in zip(own, self._batches, strict=True):
-            described = fetch()
+        for sums, (store, positions, losses) in zip(own, self._batches, strict=True):
+            described = store.take(torch.arange(len(store)))[0]
             unary = classifier.descriptor.scores(described, classifier.texture) + losses
             worst = infer(classifier.tree, unary, positions, classifier.deformation, marginals=False).choice
             sums[0], sums[1:] = pick(losses, worst).sum(), self._features(described, positions, worst)
@@ -79,19 +77,6 @@ class Risk:
         texture = self._classifier.descriptor.total(pick(described, choice))
         deformation = self._classifier.tree.deformations(pick(positions, choice)).sum(0)
         return torch.cat([texture.flatten(), deformation.flatten()])
-
-
-def _spilled(tensor: Tensor) -> Callable[[], Tensor]:
-    """Write it to a temporary file. What is returned maps that file, for as long as its own result is in use."""
-    file, dtype, shape = tempfile.TemporaryFile(), tensor.numpy().dtype, tuple(tensor.shape)  # noqa: SIM115
-    file.write(tensor.numpy().data)
-    file.flush()
-
-    def mapped() -> Tensor:
-        return torch.from_numpy(np.memmap(file, dtype, "c", shape=shape))
-
-    weakref.finalize(mapped, file.close)
-    return mapped
 
 
 def set_weights(classifier: StructureClassifier, weights: Tensor) -> None:

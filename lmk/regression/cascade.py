@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -148,6 +148,9 @@ class Cascade(nn.Module):
             estimate, features = self.advance(stage, levels, index, estimate)
             yield estimate, features
 
+    def last_step(self, *given: Any) -> tuple[Estimate, Tensor]:
+        return deque(self.steps(*given), 1)[0]
+
     def trace(self, crops: Tensor, start: Estimate | None = None) -> list[Tensor]:
         """The ``(N, K, 2)`` shapes at the start and after each stage."""
         start = start or self.start(identity(len(crops), crops.device))
@@ -155,7 +158,7 @@ class Cascade(nn.Module):
 
     def forward(self, crops: Tensor, start: Estimate | None = None) -> Tensor:
         """``(N, K, 2)``, from ``(N, size, size)`` crops."""
-        return deque(self.steps(crops, start), 1)[0][0].in_box_units()
+        return self.last_step(crops, start)[0].in_box_units()
 
     def fit(self, crops: Tensor, boxes: Tensor, frames: Tensor | None, scored: bool) -> ScoredShapes:
         """In the image's pixels, from the crops of ``(N, 4)`` boxes. ``frames`` may give the poses to start from."""

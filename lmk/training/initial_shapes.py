@@ -11,7 +11,7 @@ from typing import Annotated, NamedTuple
 import torch
 from torch import Tensor
 
-from lmk.geometry import affine, compose
+from lmk.geometry import affine, compose, turned
 from lmk.ranges import Share, Within
 from lmk.training.examples import Examples
 
@@ -96,5 +96,5 @@ def draw_frames(
     stretch, skew = (noise[:, 4:] * jitter.shear).unbind(1)
     zero, centre = torch.zeros_like(skew), examples.mean.mean(0).expand(len(amounts), 2)
     shear = torch.stack([1 + stretch, skew, zero, skew, 1 - stretch, zero], 1).unflatten(1, (2, 3))
-    pose = affine(scale * angle.cos(), centre + noise[:, :2] * reach, scale * angle.sin())
+    pose = turned(angle, scale, centre + noise[:, :2] * reach)
     return compose(pose, compose(shear, affine(zero + 1, -centre)))

@@ -2,11 +2,11 @@ import torch
 
 from lmk.augment.image_cache import ImageCache
 from lmk.augment.renderer import Renderer
+from lmk.augment.views import deformed
 from lmk.features.crops import pyramid
 from lmk.features.framing import MAX_LEVEL, Crop
 from lmk.geometry import affine
 from lmk.heatmap.hypercolumns import Hypercolumns
-from lmk.heatmap.views import warped
 from lmk.progress import ignore
 
 CROP = Crop(2.0, 128)
@@ -17,8 +17,10 @@ def test_a_landmark_stays_on_its_spot_through_the_warp():
     shape, box = torch.tensor([[0.3, -0.2]]), torch.tensor([[31.5, 31.5, 95.5, 95.5]])
     spot, rows = (-(PIXELS - CROP.to_pixels(shape)).square().sum(2) / 8).exp()[None], torch.arange(1)
     frame = affine(torch.tensor([1.1]), torch.tensor([[0.1, 0.05]]), torch.tensor([0.3]))
-    geometry, moved = warped(CROP, frame, shape, 0.03, torch.Generator().manual_seed(0))
-    renderer = Renderer(ImageCache(CROP, [spot], box, rows, 1, 1e9, ignore), CROP.extent, CROP.size, None)
+    frame[..., :2] /= 64
+    geometry, moved = deformed(frame, CROP.size, shape[None], 0.015, torch.Generator().manual_seed(0))
+    moved = moved[0] / 64
+    renderer = Renderer(ImageCache(CROP, [spot], box, rows, 1, 1e9, ignore), CROP, None)
     weights = (renderer.resample(rows, geometry)[0] - 0.15).clamp(min=0)[..., None]
     assert ((PIXELS * weights).sum((0, 1)) / weights.sum() - CROP.to_pixels(moved)).norm() < 0.2
     assert (moved - shape).norm() > 0.1

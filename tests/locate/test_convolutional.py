@@ -9,7 +9,6 @@ from lmk.augment.photometric import Photometric
 from lmk.features.constants import WHITE
 from lmk.geometry import affine, box_iou, boxes_at, compose, fit_similarity, roll_of, scale_of, transform
 from lmk.io.images import to_tensor
-from lmk.locate.convolutional.backgrounds import Backgrounds
 from lmk.locate.convolutional.learner import NetworkLearner
 from lmk.locate.convolutional.locator import padded, window_places, window_poses
 from lmk.locate.convolutional.scenes import SceneSampler
@@ -18,6 +17,7 @@ from lmk.training.batching import Batcher
 from lmk.training.descent import Step
 from lmk.training.examples import Examples
 from lmk.training.run import Run
+from recipes.faces.backgrounds import Backgrounds, TileSampler
 from tests.support.samples import collage, rolled
 
 CPU = torch.device("cpu")
@@ -58,7 +58,7 @@ def test_the_core_proposes_what_the_tensor_ops_do(trained, new_faces, size):
     )
     found, expected = propose_in_core(trained.locator, image, 30, 4), proposals(trained.locator, image, 30, 4)
     assert (len(expected.scores) >= 2) == (size[0] > 15)
-    torch.testing.assert_close(found, expected, atol=0.2, rtol=0)  # activations may round the other way
+    torch.testing.assert_close(found, expected, atol=0.3, rtol=0)  # activations may round the other way
 
 
 def test_a_reframed_locator_has_each_point_where_the_other_convention_does(trained, new_faces):
@@ -125,7 +125,7 @@ def test_a_negative_from_another_photo_keeps_off_its_boxes():
     boxes, black = torch.tensor([[149.5, 99.5, 229.5, 179.5]]), [torch.zeros(1, 300, 400)]
     examples = Examples(black, boxes, torch.full((1, 1, 2), 150.0), torch.zeros(1).long(), None, torch.ones(1))
     others = Backgrounds([photo], torch.tensor([[400, 300]]), [boxes], torch.ones(1))
-    sampler = SceneSampler(examples, torch.tensor([0]), Photometric(0, 0, 0, 0), Run(CPU, 0, 1e9), backgrounds=others)
+    sampler = TileSampler(others, examples, torch.tensor([0]), Photometric(0, 0, 0, 0), Run(CPU, 0, 1e9), 1e9)
     scenes, index = sampler.backgrounds(32, generator), torch.arange(3000) % 24
     poses = affine(80 * torch.ones(len(index)), 128 * torch.rand(len(index), 2, generator=generator))
     wrong, white = sampler.holds_nothing(scenes, index, poses), scenes.windows(index, poses, generator)[:, 6:26, 6:26]

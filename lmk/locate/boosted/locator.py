@@ -19,7 +19,7 @@ from lmk.training.run import Tensors, under
 class BoostedLocator(Scanner):
     """One cascade of ``detectors``, in whose window a box has this ``side``."""
 
-    part_type = "boosted"
+    part_type, fixed_framing = "boosted", True
 
     def __init__(self, detectors: Detectors, side: float, aspect: float) -> None:
         super().__init__(side, aspect)

@@ -16,26 +16,23 @@ from lmk.features.constants import LATTICE, WHITE
 from lmk.features.crops import halve, pyramid
 from lmk.features.framing import Crop
 from lmk.geometry import affine, compose, fit_similarity, identity, invert, roll_of, scale_of, transform
-from lmk.io.images import to_tensors
-from lmk.locate.convolutional.backgrounds import Backgrounds
 from lmk.locate.convolutional.locator import level_for, window_places
 from lmk.locate.convolutional.network import WINDOW
-from lmk.locate.neighbours import largest_overlaps, overlaps_with
+from lmk.locate.neighbours import largest_overlaps
 from lmk.training.examples import Examples
 from lmk.training.rendering import RenderBatch, render_into
 from lmk.training.run import Run
 
-_SOURCE, SCENE = Crop(3.0, 256), Crop(3.0, 128)
+SOURCE, SCENE = Crop(3.0, 256), Crop(3.0, 128)
 _LEVELS = 4
-_CACHE_SHARE = 0.25  # of the memory
+CACHE_SHARE = 0.25  # of the memory
 _ON_CPU, _ON_GPU = 96, 128  # scenes at once
 _UPRIGHT = 0.8  # the length of the mean of the instances' directions, past which they have a usual roll
 _STRETCH = 0.14  # at most, of one axis; the other shrinks by as much
 _RARE_SHAPES = 6  # the most times as often as a usual one that a rare shape is drawn
-_ZOOMS = 0.35, 0.9  # the sides of a background's box, in those of its instance's
+ZOOMS = 0.35, 0.9  # the sides of a background's box, in those of its instance's
 _UPSIDE_DOWN = 0.75  # the share of the backgrounds
-_TILES, _FROM_TILES = 12_000, 0.75  # at most, of other photos; and their share of the backgrounds
-_MOST_OVERLAP = 0.25  # of a negative with a labelled box
+MOST_OVERLAP = 0.25  # of a negative with a labelled box
 _CUT, _FILLED = 0.11, 0.03  # the chance of an image's edge on each side of a window, and on all four
 
 
@@ -44,7 +41,7 @@ class Scenes:
     """n square pictures. Poses in them are in pixels from the top left edge."""
 
     levels: list[Tensor]  # each (n, S, S) int16, with half the side of the one before
-    rows: Tensor  # (n,): the instance that each was made from or, counting down from -1, the tile
+    rows: Tensor  # (n,): the instance that each was made from, or negative if it comes from another photo
     frames: Tensor  # (n, 2, 3), from the pixels to that instance's box units
 
     @classmethod
@@ -78,27 +75,15 @@ class SceneSampler:
     """Poses and other small tensors stay on the CPU, and pictures on the run's device."""
 
     def __init__(
-        self,
-        examples: Examples,
-        rows: Tensor,
-        photometric: Photometric,
-        run: Run,
-        room: float = math.inf,
-        backgrounds: Backgrounds | None = None,
+        self, examples: Examples, rows: Tensor, photometric: Photometric, run: Run, room: float = math.inf
     ) -> None:
         self._examples, self._rows, self._photometric, self._run = examples, rows, photometric, run
-        boxes, room = upload(examples.boxes, run.device), min(_CACHE_SHARE * run.memory, room)
-        self._cache = ImageCache(_SOURCE, examples.decoded(rows), boxes, rows, 1, room, run.observer)
+        boxes, room = upload(examples.boxes, run.device), min(CACHE_SHARE * run.memory, room)
+        self._cache = ImageCache(SOURCE, examples.decoded(rows), boxes, rows, 1, room, run.observer)
         self._poses = _instance_poses(examples)
         oddness = (transform(invert(self._poses), examples.shapes) - examples.mean)[rows].square().sum((1, 2))
         self._shares = (1 + oddness / (oddness.mean() + 1e-12)).clamp(max=_RARE_SHAPES)
         self._shares = self._shares if examples.weights is None else examples.weights[rows]
-        self._tiles: ImageCache | None = None
-        if backgrounds is not None:
-            count = min(_TILES, 4 * len(backgrounds.images))
-            photos, boxes, self._in_tiles = backgrounds.tiles(_SOURCE.extent, count, run.generator())
-            images, boxes = to_tensors(backgrounds.images[row] for row in photos.tolist()), upload(boxes, run.device)
-            self._tiles = ImageCache(_SOURCE, images, boxes, torch.arange(count), 1, room, run.observer)
 
     def instances(self, count: int, generator: torch.Generator) -> Scenes:
         """Each is upright in the middle, and ``SCENE.extent`` times as wide as its box."""
@@ -112,32 +97,17 @@ class SceneSampler:
 
     def backgrounds(self, count: int, generator: torch.Generator) -> Scenes:
         sharper = replace(self._photometric, blur=self._photometric.blur / 3)  # windows are smaller here
-        if self._tiles is None:
-            return Scenes.of(*self._around_instances(count, sharper, generator))
-        tiles = int(_FROM_TILES * count)
-        parts = self._of_tiles(tiles, sharper, generator), self._around_instances(count - tiles, sharper, generator)
-        return Scenes.of(*map(torch.cat, zip(*parts, strict=True)))
+        return Scenes.of(*self._without_instances(count, sharper, generator))
 
-    def _of_tiles(self, count: int, photometric: Photometric, generator: torch.Generator) -> tuple[Tensor, ...]:
-        """Most are about upright, as the things that are taken for instances usually are."""
-        assert self._tiles is not None
-        tiles = torch.randint(len(self._in_tiles), [count], generator=generator)
-        uniform = torch.rand(count, 5, generator=generator)
-        zoom, angle = 1.1 * _ZOOMS[0] * (1 / _ZOOMS[0]) ** uniform[:, 0], math.pi * (2 * uniform[:, 1] - 1) ** 3
-        shift = (2 * uniform[:, 2:4] - 1) * ((1.1 - zoom) * _SOURCE.extent / 2)[:, None]
-        frames = affine(zoom * angle.cos(), shift, zoom * angle.sin())
-        frames[uniform[:, 4] < 0.5, :, 0] *= -1
-        shapes = self._examples.mean.expand(count, -1, -1)
-        pictures = self._rendered(self._tiles, tiles, frames, shapes, photometric, generator)
-        return pictures, -1 - tiles, frames
-
-    def _around_instances(self, count: int, photometric: Photometric, generator: torch.Generator) -> tuple[Tensor, ...]:
+    def _without_instances(
+        self, count: int, photometric: Photometric, generator: torch.Generator
+    ) -> tuple[Tensor, ...]:
         """Photos show instances that nobody labelled. So a scene is upside down, or else close to its own instance."""
         rows = self._rows[torch.randint(len(self._rows), [count], generator=generator)]
         uniform = torch.rand(count, 4, generator=generator)
-        zoom, turned = _ZOOMS[0] * (_ZOOMS[1] / _ZOOMS[0]) ** uniform[:, 0], torch.arange(count) < _UPSIDE_DOWN * count
+        zoom, turned = ZOOMS[0] * (ZOOMS[1] / ZOOMS[0]) ** uniform[:, 0], torch.arange(count) < _UPSIDE_DOWN * count
         angle = math.pi * (turned + (2 * uniform[:, 1] - 1) / 3)
-        shift = (2 * uniform[:, 2:] - 1) * ((1 - zoom) * turned * _SOURCE.extent / 2 * 0.7 + 0.1)[:, None]
+        shift = (2 * uniform[:, 2:] - 1) * ((1 - zoom) * turned * SOURCE.extent / 2 * 0.7 + 0.1)[:, None]
         frames = affine(zoom * angle.cos(), shift, zoom * angle.sin())
         pictures = self._rendered(self._cache, rows, frames, self._examples.shapes[rows], photometric, generator)
         upside_down = int(turned.sum())
@@ -148,12 +118,7 @@ class SceneSampler:
         """``(m,)``: which of these windows in these backgrounds surely frame no instance."""
         frames = compose(scenes.frames[index], poses)
         safe = (scenes.frames[index, 0, 0] < 0) | (frames[..., 2].abs().amax(1) < 0.5)
-        rows = scenes.rows.clamp(min=0)
-        safe &= largest_overlaps(self._examples, rows, index, frames) < _MOST_OVERLAP
-        if self._tiles is not None:
-            tiles = -1 - scenes.rows[index]
-            safe[tiles >= 0] = overlaps_with(self._in_tiles[tiles[tiles >= 0]], frames[tiles >= 0]) < _MOST_OVERLAP / 2
-        return safe
+        return safe & (largest_overlaps(self._examples, scenes.rows.clamp(min=0), index, frames) < MOST_OVERLAP)
 
     def _rendered(
         self,
@@ -165,12 +130,9 @@ class SceneSampler:
         generator: torch.Generator,
     ) -> Tensor:
         """Occluders and coverings lie on the ``shapes``, which are in the scenes' box units."""
-        renderer, steps = Renderer(cache, SCENE.extent, SCENE.size, photometric), torch.linspace(0, 1, LATTICE)
-        lattice = SCENE.to_box_units(torch.cartesian_prod(steps, steps).flip(1) * (SCENE.size - 1))
-        places, points = transform(frames, lattice.expand(len(rows), -1, -1)), SCENE.to_pixels(shapes)
-        device = self._run.device
+        renderer, points, device = Renderer(cache, SCENE, photometric), SCENE.to_pixels(shapes), self._run.device
         parts = torch.arange(len(rows)).split(_ON_CPU if device.type == "cpu" else _ON_GPU)
-        batches = (RenderBatch(rows[part], places[part], points[part]) for part in parts)
+        batches = (RenderBatch(rows[part], frames[part], points[part]) for part in parts)
         pictures = torch.zeros(len(rows), SCENE.size, SCENE.size, dtype=torch.int16, device=device)
         return render_into(pictures, renderer, batches, lambda each: each.mul_(WHITE), generator, self._run)
 

@@ -3,14 +3,14 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from lmk.geometry import box_centre, box_side, fit_frames, invert, is_mirrored, roll_of, scale_of, transform
+from lmk.morphometry import as_complex, as_real, consensus, is_reflected, one_handed
 from lmk.training.examples import Examples
 
-_ROUNDS = 6
-_CLEARLY = 2.0  # a specimen is mirrored if its mirror image fits the mean this many times better
 _RIGID = 0.15  # sizes: the most that any landmark strays from the mean shape, in three specimens of four
 _SYMMETRIC = 0.05  # sizes: how near a mirrored landmark comes to its twin on average. The worst may be twice as far
 _LINED_UP = math.radians(30), 0.35, math.log(1.4)  # the most that nine in ten stray: in roll, place and size
@@ -29,12 +29,10 @@ class Superimposition:
 
     @classmethod
     def of(cls, examples: Examples) -> "Superimposition":
-        points = examples.points
-        mean, flipped = normalised(points[0]), torch.zeros(len(points), dtype=torch.bool)
-        for _ in range(_ROUNDS):
-            plain, mirror = (_residuals(mean, points, flips) for flips in (flipped & False, flipped | True))
-            flipped = mirror * _CLEARLY < plain
-            mean = normalised(_in_object_units(mean, points, flipped).median(0).values)
+        points, shapes = examples.points, as_complex(examples.points)
+        middle = np.nan_to_num(consensus(one_handed(shapes)))
+        mean = normalised(torch.from_numpy(as_real(middle)).float())
+        flipped = torch.from_numpy(is_reflected(shapes, middle)[:, 0])
         twins = _twins(mean) if examples.mirror_order is None else examples.mirror_order
         flipped &= twins is None
         mean = normalised(_in_object_units(mean, points, flipped).mean(0))
@@ -90,10 +88,6 @@ def pose_distances(shape: Tensor, frames: Tensor, others: Tensor) -> Tensor:
 
 def _in_object_units(mean: Tensor, points: Tensor, flipped: Tensor) -> Tensor:
     return transform(invert(fit_frames(mean, points, flipped)), points).nan_to_num(0, 0, 0)
-
-
-def _residuals(mean: Tensor, points: Tensor, flipped: Tensor) -> Tensor:
-    return (_in_object_units(mean, points, flipped) - mean).square().sum(2).mean(1).sqrt()
 
 
 def _twins(mean: Tensor) -> Tensor | None:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lmk.backend import kernels_for
 from lmk.features.framing import Crop
-from lmk.geometry import affine, box_to_image, transform
+from lmk.geometry import box_to_image, transform, turned
 from lmk.parts.derived import Derived
 from lmk.parts.part import Entry
 from lmk.pipeline.compiled import CompiledModel
@@ -15,6 +15,7 @@ from lmk.pipeline.fused import fit_fused
 from lmk.pipeline.method import ImageBatch, Method, Step
 from lmk.pipeline.methods.cascade_structure import build_cascade, describe_cascade
 from lmk.regression.cascade import Cascade
+from lmk.regression.heads import CustomHead
 from lmk.shapes import Poses, ScoredShapes
 from lmk.training.run import Tensors
 
@@ -54,12 +55,12 @@ class CascadeMethod(Method):
             return compiled.fit(
                 images, boxes, None if poses.rolls is None else transform(poses.maps(), self.mean[None])
             )
-        frames = _first_frames(poses)
+        frames = None if poses.rolls is None else turned(poses.rolls)
         fused = fit_fused(self.cascade, images, boxes, frames, scored)
         return fused or self.cascade.fit(images.crops(self.view, boxes), boxes, frames, scored)
 
     def trace(self, images: ImageBatch, poses: Poses) -> Iterator[Step]:
-        start = None if (frames := _first_frames(poses)) is None else self.cascade.start(frames)
+        start = None if poses.rolls is None else self.cascade.start(turned(poses.rolls))
         for shapes in self.cascade.trace(images.crops(self.view, poses.boxes), start):
             points = transform(box_to_image(poses.boxes), shapes)
             yield points, points[:, :, None]
@@ -67,16 +68,14 @@ class CascadeMethod(Method):
     def candidates_by_stage(self) -> dict[str, int]:
         return dict.fromkeys(self.cascade.stage_names, 1)
 
+    def tunable(self) -> Cascade | None:
+        return None if any(isinstance(each.head, CustomHead) for each in self.cascade) else self.cascade
+
     def aligns(self) -> bool:
         return self.cascade.aligns
 
     def completed(self, points: Tensor, near: Poses) -> Tensor:
         return points
-
-
-def _first_frames(poses: Poses) -> Tensor | None:
-    rolls = poses.rolls
-    return None if rolls is None else affine(rolls.cos(), rolls.new_zeros(len(rolls), 2), rolls.sin())
 
 
 _compiled = Derived(CompiledModel.of)

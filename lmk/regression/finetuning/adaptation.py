@@ -79,7 +79,7 @@ class Adapter:
         def find(some: slice) -> Estimate:
             instances, index = (torch.arange(some.start, some.stop) // initial.per_image).unique(return_inverse=True)
             start = cascade.start(upload(initial.frames[some], device))
-            return [each for each, _ in cascade.steps(self._cache[instances], start, upload(index, device))][-1]
+            return cascade.last_step(self._cache[instances], start, upload(index, device))[0]
 
         found = run.batcher.each("running the initial model", find, len(numbers), batch_size(device))
         self._estimate = Estimate(*map(torch.cat, zip(*found, strict=True)))

@@ -63,7 +63,7 @@ class Augmenter:
         room: float = math.inf,
     ) -> None:
         self.examples, self.crop, self._settings, self._device = examples, crop, settings, run.device
-        self._batcher = run.batcher
+        self._batcher, self._lattice = run.batcher, crop.lattice()
         source = Crop(crop.extent * _SOURCE_EXTENT, crop.size * _SOURCE_SIZE)
         rows = torch.arange(len(examples.boxes))
         others = rows[~torch.isin(rows, validation)]
@@ -82,7 +82,7 @@ class Augmenter:
             some = held[self._is_coarse[held] == is_coarse]
             kept = Crop(source.extent, min(source.size, _COARSE_SIZE)) if is_coarse else source
             cache = ImageCache(kept, examples.decoded(some), boxes, some, 1, room, run.observer)
-            self._renderers[is_coarse] = Renderer(cache, crop.extent, crop.size, settings.photometric)
+            self._renderers[is_coarse] = Renderer(cache, crop, settings.photometric)
             room -= cache.host_bytes
         self._units = examples.units / box_side(examples.boxes)
         self.batch_size = batch_size(run.device) // 2
@@ -121,16 +121,12 @@ class Augmenter:
 
     def augmented(self, rows: Tensor, generator: torch.Generator, frames: Tensor | None = None) -> AugmentedCrops:
         """In random frames, unless they are given."""
-        return self._augmented(rows, generator, frames)[0]
+        return self.with_changes(rows, generator, frames)[0]
 
-    def with_coverage(self, rows: Tensor, generator: torch.Generator) -> tuple[AugmentedCrops, Tensor]:
-        """And ``(n, K)`` from 0 to 1: how far each point is left uncovered, and within the photo."""
-        crops, changes, is_within = self._augmented(rows, generator, None)
-        return crops, upload(changes.uncovered(self.crop.to_pixels(crops.truth)) * is_within, self._device)
-
-    def _augmented(
-        self, rows: Tensor, generator: torch.Generator, frames: Tensor | None
+    def with_changes(
+        self, rows: Tensor, generator: torch.Generator, frames: Tensor | None = None
     ) -> tuple[AugmentedCrops, PhotometricChanges, Tensor]:
+        """Also what was laid over them, and which of the ``(n, K)`` points are still within the photo."""
         settings, crop = self._settings, self.crop
         frames = self.draw_frames(len(rows), generator) if frames is None else frames
         places = transform(frames, self._lattice.expand(len(rows), -1, -1))
@@ -155,12 +151,6 @@ class Augmenter:
             if len(some := (self._is_coarse[rows] == is_coarse).nonzero()[:, 0]):
                 pictures.index_copy_(0, upload(some, self._device), renderer.resample(rows[some], places[some]))
         return pictures
-
-    @cached_property
-    def _lattice(self) -> Tensor:
-        """Box units, from the centre of a crop's first pixel to that of its last."""
-        steps = self.crop.to_box_units(torch.linspace(0, self.crop.size - 1, LATTICE))
-        return torch.stack(torch.meshgrid(steps, steps, indexing="xy"), 2).flatten(0, 1)
 
     def _deformed_labels(self, shapes: Tensor, shifts: Tensor, to_sample: Tensor) -> Tensor:
         """The labels in the deformed sample: the places whose shifts lead to them, by fixed-point iteration."""

@@ -1,6 +1,5 @@
 """What an MLP learns from: the descriptors and the shapes that a cascade meets on augmented samples."""
 
-from collections import deque
 from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
@@ -59,21 +58,13 @@ class Initializations(NamedTuple):
             known = torch.where(flipped, known[:, order], known)
         return cls(index, upload(frames, device), truth, batch.units[index], known)
 
-    def of_points(self, values: Tensor, order: Tensor | None) -> Tensor:
-        """``(V, K, …)`` from each crop's ``(n, K, …)``. In a mirrored sample, each point has its twin's."""
-        values = values[self.crop_index]
-        if order is not None:
-            flipped = torch.linalg.det(self.frames[..., :2]) < 0
-            values[flipped] = values[flipped][:, upload(order, values.device)]
-        return values
-
     def moves(self, estimate: Estimate) -> Tensor:
         """To the truth, in the estimate's frames."""
         return transform(invert(estimate.frames), self.truth) - estimate.shapes
 
     def last_samples(self, cascade: Cascade, crops: Tensor) -> MLPSamples:
         """What the cascade's last stage meets, from these initial shapes."""
-        return self.samples(cascade, *deque(cascade.steps(crops, cascade.start(self.frames), self.crop_index), 1)[0])
+        return self.samples(cascade, *cascade.last_step(crops, cascade.start(self.frames), self.crop_index))
 
     def samples(self, cascade: Cascade, estimate: Estimate, features: Tensor) -> MLPSamples:
         units = self.units / scale_of(estimate.frames)

@@ -20,8 +20,6 @@ from lmk.geometry import (
     span,
     transform,
 )
-from lmk.locate.boosted.locator import BoostedLocator
-from lmk.locate.convolutional.locator import ConvolutionalLocator
 from lmk.locate.locator import Locator
 from lmk.pipeline.landmarker import Landmarker
 from lmk.pipeline.method import ImageBatch
@@ -49,7 +47,8 @@ def finetune(
 ) -> tuple[Cascade, Locator | None, list[Validation]]:
     """Data without boxes gets the initial model's, unless that works on whole images."""
     model, method = init.model, init.model.method
-    assert isinstance(method, CascadeMethod)
+    initial = method.tunable()
+    assert initial is not None
     with torch.no_grad():
         mean, negatives = _labels_in_own_frame(model, examples, run.observer)
         points, scores, *_ = _own_points(model, mean, examples, run.observer)
@@ -61,7 +60,7 @@ def finetune(
         examples = replace(examples, boxes=method.poses(points, Poses(examples.boxes)).boxes, boxed=True)
     scale, shift = _convention(compose(invert(box_to_image(examples.boxes)), poses), init)
     needed = 2 * float(mean.abs().max()) + 2 * _PATCH_ROOM * span(method.mean)
-    cascade = reframed(method.cascade, scale, shift, max(needed / method.cascade.crop.extent, 1))
+    cascade = reframed(initial, scale, shift, max(needed / initial.crop.extent, 1))
 
     boxes, order = CascadeMethod(cascade).poses(points, Poses(examples.boxes)).boxes, model.scheme.mirror_order()
     twins = torch.tensor(order) if order and settings.initial_shapes.mirror else None
@@ -71,8 +70,7 @@ def finetune(
     frames[..., :2] /= scale
     teacher = Pretrained(cascade.to(run.device), own, init.namesakes, confident, NegativeFrames(rows, frames))
     cascade, stages = finetune_cascade(teacher, examples, settings, run)
-    locator = model.locator.reframed(scale, shift) if isinstance(model.locator, ConvolutionalLocator) else model.locator
-    return cascade, locator and locator.to(run.device), stages
+    return cascade, model.locator and model.locator.reframed(scale, shift).to(run.device), stages
 
 
 def _labels_in_own_frame(
@@ -117,10 +115,10 @@ def _own_points(model: Landmarker, mean: Tensor, examples: Examples, observer: O
 def _convention(poses: Tensor, init: InitialModel) -> tuple[float, Tensor]:
     """The scale and shift from the model's box units to the new model's, given its poses in the data's boxes.
 
-    A boosted locator cannot be reframed. The new model must start from its boxes too, so it expects boxes in between.
+    If the locator's framing is fixed, the new model must start from its boxes too, so it expects boxes in between.
     """
     log_scale, shift = math.log(scale_of(poses).median()), (poses[..., 2] / scale_of(poses)[:, None]).median(0).values
-    if isinstance(init.model.locator, BoostedLocator):
+    if init.model.locator and init.model.locator.fixed_framing:
         log_scale -= min(max(log_scale / 2, -_MOST_SCALE), _MOST_SCALE)
         shift = shift - (shift / 2).clamp(-_MOST_SHIFT, _MOST_SHIFT)
         if abs(log_scale) > _LOCATOR_REACH:

@@ -7,13 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from lmk.annotations.annotations import Annotations
-from lmk.errors import LmkError, naming, require
+from lmk.errors import naming, require
 from lmk.io.files import PathLike
 from lmk.locate.whole_image import WholeImage
 from lmk.parts.encoding import checksum
 from lmk.pipeline.landmarker import Landmarker, load
-from lmk.pipeline.methods.cascade import CascadeMethod
-from lmk.regression.heads import CustomHead
 
 IN_MEMORY = "a model in memory"  # stands for the name of one that was passed as an object
 
@@ -36,8 +34,7 @@ class InitialModel:
         model.method = method = model.method.screening()
         cure = "start from another model, such as face68, or leave init out"
         require(not model.has_depths, f"init={name}: a 3-D mesh cannot be fine-tuned; start from face68-open")
-        if not isinstance(method, CascadeMethod) or any(isinstance(each.head, CustomHead) for each in method.cascade):
-            raise LmkError(f"init={name}: only a cascade with lmk's own heads can be fine-tuned; {cure}")
+        require(method.tunable(), f"init={name}: only a cascade with lmk's own heads can be fine-tuned; {cure}")
         searches = f"init={name}: it searches for each specimen's pose; train on its labels and yours, without init"
         require(model.locator is None or model.locator.takes_boxes, searches)
         model.locator = WholeImage() if model.whole_image else model.locator  # a pose search knows only its own points

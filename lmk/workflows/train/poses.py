@@ -27,6 +27,7 @@ from lmk.training.folds import Folds
 from lmk.training.run import Run
 
 M = TypeVar("M", bound=Method)
+Trainer = Callable[[Examples, Run], tuple[M, list[Validation]]]
 
 _EXTENT = 1.75  # of a redrawn specimen's picture, in its sizes
 _SIDES = 256, 1280
@@ -37,11 +38,7 @@ _SAMPLES_SHARE, _LEAST_SAMPLES = 0.5, 200  # the search's right poses, as a shar
 
 
 def train_whole_images(
-    examples: Examples,
-    train: Callable[[Examples, Run], tuple[M, list[Validation]]],
-    settings: LinearSettings,
-    any_pose: bool | None,
-    run: Run,
+    examples: Examples, train: Trainer[M], settings: LinearSettings, any_pose: bool | None, run: Run
 ) -> tuple[M, Locator | None, list[Validation]]:
     """The method, a locator with the pose search unless that would not work, and the validation results.
 
@@ -70,11 +67,7 @@ def train_whole_images(
         method, stages = train(examples, run)
         return method, None, stages
 
-    frames = compose(poses.frames, draw_jitter(len(everyone), -1, run.generator()))  # exact ones would flatter it
-    upright = _upright(replace(examples, mirror_order=poses.twins), frames, run)
-    method, stages = train(upright, replace(run, prefix=f"{run.prefix}upright-"))
-    back = compose(frames, invert(box_to_image(upright.boxes)))
-    stages = [_in_the_photos(each, back, misses) for each in stages]
+    method, stages = _train_upright(replace(examples, mirror_order=poses.twins), poses.frames, train, run, misses)
     return method, train_pose_search(examples, poses, everyone, samples, run), stages
 
 
@@ -86,20 +79,25 @@ def roaming_animals(examples: Examples) -> BodyFrames | None:
 
 
 def train_on_animals(
-    examples: Examples,
-    frames: BodyFrames,
-    train: Callable[[Examples, Run], tuple[M, list[Validation]]],
-    folds: int,
-    settings: CentreSettings,
-    run: Run,
+    examples: Examples, frames: BodyFrames, train: Trainer[M], folds: int, settings: CentreSettings, run: Run
 ) -> tuple[M, Locator, list[Validation]]:
     """A method that sees each animal upright, behind the locator that turns it so."""
     _, locator = train_centre_locator(examples, frames, Folds.draw(examples, folds, run.generator()), settings, run)
-    poses = compose(frames.poses, draw_jitter(len(frames.poses), -1, run.generator()))
-    upright = _upright(replace(examples, mirror_order=frames.twins), poses, run)
+    method, stages = _train_upright(replace(examples, mirror_order=frames.twins), frames.poses, train, run)
+    return method, locator, stages
+
+
+def _train_upright(
+    examples: Examples, frames: Tensor, train: Trainer[M], run: Run, misses: Tensor | None = None
+) -> tuple[M, list[Validation]]:
+    """On the specimens redrawn in these frames. The validation results are in the photos again."""
+    frames = compose(frames, draw_jitter(len(frames), -1, run.generator()))  # exact ones would flatter it
+    upright = _upright(examples, frames, run)
     method, stages = train(upright, replace(run, prefix=f"{run.prefix}upright-"))
-    back, misses = compose(poses, invert(box_to_image(upright.boxes))), torch.full_like(stages[0].points, torch.nan)
-    return method, locator, [_in_the_photos(each, back, misses) for each in stages]
+    misses = torch.full_like(stages[0].points, torch.nan) if misses is None else misses
+    return method, [
+        _in_the_photos(each, compose(frames, invert(box_to_image(upright.boxes))), misses) for each in stages
+    ]
 
 
 def _upright(examples: Examples, frames: Tensor, run: Run) -> Examples:

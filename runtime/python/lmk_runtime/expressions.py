@@ -18,13 +18,13 @@ BLENDSHAPES = tuple(sorted({name.replace("*", side) for name in _NAMES.split() f
 
 
 def blendshapes(points: Any, depths: Any) -> np.ndarray:
-    """How far a face makes each movement of ``BLENDSHAPES``, from 0 to 1.
+    """How far a face makes each movement of ``BLENDSHAPES``, from 0 to 1. Left is the face's own left.
 
     Args:
-        points: ``(n, 478, 2)``, or ``(478, 2)`` for one face.
+        points: ``(n, 478, 2)``, or ``(478, 2)`` for one face, as ``face478`` gives them.
         depths: ``(n, 478)`` or ``(478,)``.
     Returns:
-        ``(n, 52)`` or ``(52,)``, NaN for a face that lacks a point.
+        ``(n, 52)`` or ``(52,)``, NaN for a face that lacks a point that is needed.
     """
     flat, deep = checked_meshes(points, depths, "blendshapes")
     values = np.empty((*flat.shape[:-2], len(BLENDSHAPES)), np.float32)

@@ -12,6 +12,9 @@ from lmk_runtime.errors import require
 def head_pose(points: Any) -> np.ndarray:
     """Yaw, pitch and roll in degrees: positive toward the image's right, upward, and clockwise on screen.
 
+    A head that looks into the camera is pitched first, then yawed, and then rolled, each time about the camera's axes.
+    So rotating the image changes the roll alone, which runs from -180 to 180.
+
     Args:
         points: ``(n, K, 2)``, or ``(K, 2)`` for one face, where K is 68 or 478.
             Those that are NaN are left out.

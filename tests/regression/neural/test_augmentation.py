@@ -11,6 +11,7 @@ from lmk.training.distributed import Distributed
 from lmk.training.examples import Examples
 from lmk.training.initial_shapes import Jitter
 from lmk.training.run import Run
+from recipes.faces import visibility
 
 CROP = Crop(2, 128)
 PIXELS = torch.stack(torch.meshgrid(torch.arange(200), torch.arange(200), indexing="xy"), 2)
@@ -73,7 +74,8 @@ def test_a_point_counts_as_covered_where_its_pixel_has_changed():
     examples = Examples(images, boxes, points, torch.arange(count), None, torch.ones(count))
     settings = Augmentation(Jitter(0, 0, 0, 0), Photometric(0, 0, 0, 0, face_coverings=1), 0, 0, 0)
     augmenter = Augmenter(examples, CROP, settings, torch.arange(0), Run(torch.device("cpu"), 0, 1e9))
-    batch, uncovered = augmenter.with_coverage(torch.arange(count), generator)
+    batch, changes, _ = augmenter.with_changes(torch.arange(count), generator)
+    uncovered = visibility.uncovered(changes, CROP.to_pixels(batch.truth))
     x, y = CROP.to_pixels(batch.truth).round().long().unbind(2)
     shades = batch.crops[torch.arange(count)[:, None], y, x] / WHITE
     assert (uncovered < 0.01).float().mean() > 0.03 and (shades[uncovered < 0.01] < 0.99).float().mean() > 0.9
