@@ -9,9 +9,11 @@ from torch.nn import functional
 
 from lmk.annotations.photos import rows_by_image
 from lmk.augment.clutter import clutter
+from lmk.augment.photometric import grainy
 from lmk.augment.transfers import upload
-from lmk.features.constants import WHITE, gain
-from lmk.geometry import affine, box_side, compose, farthest_points, invert, is_mirrored, scale_of, with_mirror
+from lmk.features.constants import WHITE
+from lmk.features.crops import grey_of
+from lmk.geometry import box_side, compose, farthest_points, invert, is_mirrored, scale_of, turned, with_mirror
 from lmk.locate.poses.locator import PoseSearch
 from lmk.locate.poses.procrustes import Superimposition, pose_distances
 from lmk.locate.poses.stages import PATCHES, Freedom, ImagePyramid, PoseStage
@@ -26,8 +28,8 @@ _MOST_IMAGES, _LEAST_PYRAMIDS = 48, 12
 _PYRAMIDS_SHARE = 0.15  # of the memory
 _TRIED, _ON_SPECIMEN = 5, 0.4  # wrong poses tried for each that is kept, and the share of them that lie on a specimen
 _CLUTTERED, _CLUTTER_SIDE, _CLUTTER_SIZE = 24, 256, 64  # pictures, their side, and the usual size of a pose in them
-_GRAIN = 0.3  # the most, as a share of an image's deviation
-_CHANCES, _SAFE = 32, 0.5  # poses of each picture that reach the last stage; a share of a poor specimen's logit
+_CHANCES, _SAFE = 32, 0.7  # poses of each picture that reach the last stage; a share of a poor specimen's logit
+_UNTRIED = 2.5  # logits that chance gains in a photo, where a thousand times as many poses are tried
 _RIDGE, _WEIGHT_DECAY, _ITERATIONS = 0.3, 1e-4, 40
 
 _Scene = tuple[ImagePyramid, torch.Size, Tensor]  # an image, its shape, and its specimens' frames
@@ -49,7 +51,8 @@ def train_pose_search(
             group = torch.tensor(groups[number % len(groups)])
             image, truth = next(examples.decoded(group[:1])), poses.frames[group]
             if number % 3 == 2:
-                image = _grainy(image, generator)
+                amount, grain = torch.rand([], generator=generator), torch.randn(image.shape[1:], generator=generator)
+                image = grainy(grey_of(image[None]) / WHITE, amount, grain).clamp(0, 1)
             fill = int(torch.randint(WHITE, [], generator=generator)) if (number + number // len(groups)) % 2 else None
             scenes.append((ImagePyramid.of(image, float(scale_of(truth).min()), run.device, fill), image.shape, truth))
             if sum(level.nbytes for each, *_ in scenes for level in each.levels) > _PYRAMIDS_SHARE * run.memory:
@@ -120,8 +123,7 @@ def _sampling_points(shape: Tensor, stage: int) -> Tensor:
 
 def _similarities(x: Tensor, y: Tensor, roll: Tensor, size: Tensor, shift: float, turn: float, zoom: float) -> Tensor:
     """From ``(n,)`` values between -1 and 1, and their ranges."""
-    scale = (size * zoom).exp()
-    return affine(scale * (roll * turn).cos(), torch.stack([x, y], 1) * shift, scale * (roll * turn).sin())
+    return turned(roll * turn, (size * zoom).exp(), torch.stack([x, y], 1) * shift)
 
 
 def _wrong_poses(
@@ -158,9 +160,8 @@ def _allow_for_chance(
     last, device = len(PATCHES) - 1, search.shape.device
     false = [search.advance(last, image, _false_finds(search, image, _CHANCES, generator)).logits for image in empty]
     true = [search.advance(last, image, upload(truth, device)).logits for image, _, truth in scenes]
-    search.get_buffer(f"stages.{last}.bias")[0] -= (
-        torch.cat(false).max().minimum(_SAFE * torch.cat(true).quantile(0.25)).clamp(min=0)
-    )
+    chance, poor = torch.cat(false).max() + _UNTRIED, torch.cat(true).quantile(0.25)
+    search.get_buffer(f"stages.{last}.bias")[0] -= chance.minimum(_SAFE * poor).clamp(min=0)
 
 
 def _false_finds(search: PoseSearch, image: ImagePyramid, count: int, generator: torch.Generator) -> Tensor:
@@ -172,13 +173,6 @@ def _false_finds(search: PoseSearch, image: ImagePyramid, count: int, generator:
     for stage in search.stages:
         frames = stage(image, frames).best(len(frames) // _TRIED).frames
     return frames
-
-
-def _grainy(image: Tensor, generator: torch.Generator) -> Tensor:
-    """As another camera might give it, from 0 to 1."""
-    grey = image.float().mean(0, keepdim=True) * (gain(image.dtype) / WHITE)
-    deviation = _GRAIN * torch.rand([], generator=generator) * grey.std()
-    return (grey + deviation * torch.randn(grey.shape, generator=generator)).clamp(0, 1)
 
 
 def _logistic_regression(right: Tensor, wrong: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,55 +1,53 @@
 """Learning a closed-form cascade's score: a linear template that tells its right fits from wrong ones."""
 
 import math
-from collections import deque
 
 import torch
 from torch import Tensor
 
 from lmk.augment.clutter import clutter
 from lmk.augment.image_cache import ImageCache
+from lmk.augment.photometric import grainy
 from lmk.augment.transfers import upload
 from lmk.features.constants import WHITE
 from lmk.features.crops import cut
-from lmk.geometry import affine, identity
-from lmk.regression.cascade import Cascade, Estimate
+from lmk.geometry import turned
+from lmk.regression.cascade import Cascade
 from lmk.training.run import Run
 
-MOST_INSTANCES = 200
-_TURNS = 3
+MOST_INSTANCES = 128
+_COPIES, _TURNS = 3, 6
 _RIGHT, _WRONG = 0.1, 0.2  # object sizes from its labels. A fit between the two teaches nothing
-_GRAIN = 0.25  # the most, as a share of a crop's deviation
+_TILT = 0.25  # radians, the most that a grainy copy starts from upright
 _PICTURES, _SIDE, _VIEWS = 64, 256, 4  # of clutter
 _AT_ONCE = 16
-_RIDGE = 0.3
+_RIDGE = 2
 
 
 def trial_fits(cascade: Cascade, cache: ImageCache, instances: Tensor, truth: Tensor, size: float, run: Run) -> Tensor:
-    """Fit each instance upright in a grainy copy, as another camera would give it, and from rolls far from upright.
+    """Fit each instance from its box, in a grainy copy from rolls near upright, and from rolls far from upright.
 
     Args:
         truth: ``(n, K, 2)``, those instances' shapes.
     Returns:
-        ``(n, 1 + _TURNS, S, 128)``: the last descriptors. Zeros replace a wrong grainy fit, and a right turned one.
+        ``(n, 1 + _COPIES + _TURNS, S, 128)``: the last descriptors, or zeros for a wrong grainy or right turned fit.
     """
     grain = upload(torch.randn([cascade.crop.size] * 2, generator=run.generator()), truth.device)
 
     def fits(part: slice) -> Tensor:
-        some, shapes = instances[part], truth[part]
-        crops, count = cache[some], len(some)
-        shares, rows = some * 0.618 % 1, torch.arange(count, device=some.device)  # alike in any number of processes
-        grainy = (crops + grain * (_GRAIN * shares * crops.float().std((1, 2)))[:, None, None]).clamp(0, WHITE)
-        estimate, upright = _last_step(cascade, grainy.short(), identity(count, some.device), rows)
-        right = (estimate.in_box_units() - shapes).norm(dim=2).mean(1) < _RIGHT * size
+        crops, shares = cache[instances[part]], instances[part, None] * 0.618 % 1  # alike in any number of processes
 
-        steps = (torch.arange(_TURNS, device=some.device) + shares[:, None]).flatten() / _TURNS
-        rolls, rows = math.pi / 4 + 1.5 * math.pi * steps, rows.repeat_interleave(_TURNS)
-        estimate, turned = _last_step(
-            cascade, crops, affine(rolls.cos(), shapes.new_zeros(len(rows), 2), rolls.sin()), rows
-        )
-        wrong = (estimate.in_box_units() - shapes[rows]).norm(dim=2).mean(1) > _WRONG * size
-        turned = (turned * wrong[:, None, None]).unflatten(0, (count, _TURNS))
-        return torch.cat([(upright * right[:, None, None])[:, None], turned], 1)
+        def tried(crops: Tensor, first: float, last: float, count: int) -> tuple[Tensor, Tensor]:
+            """From so many rolls in that range: the descriptors, and the mean errors in object sizes."""
+            rolls = first + (last - first) / count * (torch.arange(count, device=crops.device) + shares).flatten()
+            rows = torch.arange(len(crops), device=crops.device).repeat_interleave(count)
+            estimate, features = cascade.last_step(crops, cascade.start(turned(rolls)), rows)
+            errors = (estimate.in_box_units() - truth[part][rows]).norm(dim=2).mean(1) / size
+            return features.unflatten(0, (-1, count)), errors.view(-1, count, 1, 1)
+
+        near, errors = tried(grainy(crops, shares[..., None], grain).clamp(0, WHITE).short(), -_TILT, _TILT, _COPIES)
+        far, misses = tried(crops, math.pi / 4, 1.75 * math.pi, _TURNS)
+        return torch.cat([cascade.last_step(crops)[1][:, None], near * (errors < _RIGHT), far * (misses > _WRONG)], 1)
 
     return torch.cat(list(run.batcher.each("learning the score", fits, len(instances), _AT_ONCE)))
 
@@ -64,20 +62,19 @@ def clutter_fits(cascade: Cascade, run: Run) -> Tensor:
 
     def fits(some: slice) -> Tensor:
         crops = cut(pictures, torch.arange(some.start, some.stop, device=device) % _PICTURES, windows[some], size)
-        return _last_step(cascade, crops, identity(len(crops), device), None)[1]
+        return cascade.last_step(crops)[1]
 
     return torch.cat(list(run.batcher.each("learning the score", fits, count, _AT_ONCE)))
 
 
-def fit_template(fits: Tensor, trials: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
+def fit_template(own: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
     """A ridge regression from descriptors to 1 or 0. It has no bias, so a row of zeros changes nothing.
 
     Args:
-        fits: ``(n, S, 128)``, of the training instances, with their ``trial_fits`` and the ``clutter_fits``.
+        own: the training instances' ``trial_fits``. The ``others`` are the ``clutter_fits``.
     Returns:
-        The ``(S, 128)`` weights, and what each of the fits would get if its instance had been left out.
+        The ``(S, 128)`` weights, and what each instance's first fit would get if that instance had been left out.
     """
-    own = torch.cat([fits[:, None], trials], 1)
     (count, each), inputs = own.shape[:2], torch.cat([own.flatten(0, 1), others]).flatten(1).nan_to_num(0, 0, 0)
     rows = torch.arange(len(inputs), device=inputs.device)
     targets = ((rows < count * each) & (rows % each < each - _TURNS)).float()
@@ -86,8 +83,4 @@ def fit_template(fits: Tensor, trials: Tensor, others: Tensor) -> tuple[Tensor, 
     inverse = torch.linalg.inv_ex(kernel).inverse
     duals, groups = inverse @ targets, rows[: count * each].view(count, each)
     residuals = torch.linalg.solve_ex(inverse[groups[:, :, None], groups[:, None]], duals[groups][..., None]).result
-    return (duals @ inputs).view(fits.shape[1:]), 1 - residuals[:, 0, 0]
-
-
-def _last_step(cascade: Cascade, crops: Tensor, frames: Tensor, index: Tensor | None) -> tuple[Estimate, Tensor]:
-    return deque(cascade.steps(crops, cascade.start(frames), index), 1)[0]
+    return (duals @ inputs).view(own.shape[2:]), 1 - residuals[:, 0, 0]

@@ -238,11 +238,10 @@ class _ClosedFormTrainer:
     def _template(self, samples: Samples, rows: Tensor) -> tuple[Tensor, Tensor]:
         def fits(batch: Batch) -> Tensor:
             instances, truth = batch.rows // self._initial.per_image, self._truth[batch.rows]
-            trials = trial_fits(self._cascade, self._cache, instances, truth, self.examples.size, self.run)
-            return torch.cat([batch.features[:, None], trials], 1)
+            return trial_fits(self._cascade, self._cache, instances, truth, self.examples.size, self.run)
 
         own = samples.collect(rows[:: math.ceil(len(rows) / MOST_INSTANCES)], fits)
-        return fit_template(own[:, 0], own[:, 1:], clutter_fits(self._cascade, self.run))
+        return fit_template(own, clutter_fits(self._cascade, self.run))
 
     def _read(self, points: Tensor) -> Tensor:
         """Those of ``(…, K, 2)`` that the stages describe."""

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 _OWN, _WHOLE = 0.5, 1.0  # the exponents on a landmark's own distance, and on its instance's mean
-# A fit's likeness is 1 for the median instance, about 0 on a blank image, and up to about 0.3 on other things.
-_MARGIN, _SHARE, _FEW = 0.1, 0.15, 0.7  # below the least likeness: fixed, of its gap from 1, and over their number
-_DEVIATIONS = 4  # and at least so far below the median
-_STRICTEST, _LEAST_IF_STRICT = 0.6, 0.5
+# A fit's likeness is 1 for the median instance, about 0 on a blank image, and seldom over 0.4 on other things.
+_LIMITS = {True: (0.5, 0.6), False: (None, 0.45)}  # of the likeness that scores a half, by whether it is strict
+_MARGIN, _FEW = 0.1, 0.7  # kept below the least likeness: fixed, and over the number of instances
+_ODD = 50  # one fit in so many may look like nothing, as where it has failed, and yet not let clutter pass
 _BLANK_MARGIN, _USUAL_LOGIT = 0.3, 6.0
 _RIDGE, _SOFTENING = 0.1, 0.2  # on the slopes, where an instance weighs 1; added to an error, in its landmark's means
 
@@ -86,9 +86,8 @@ class DescriptorDistance(nn.Module):
             strict: whether a low score loses nothing, since a search takes over or a given box keeps its points.
         """
         usual = matches.median().clamp(min=1e-6)
-        worst = matches.min() / usual - _FEW / len(matches)
-        least = (worst - _MARGIN - _SHARE * (1 - worst)).minimum(1 - _DEVIATIONS * matches.std(correction=0) / usual)
-        least = least.clamp(_LEAST_IF_STRICT if strict else None, _STRICTEST)
+        worst = matches.sort().values[len(matches) // _ODD] / usual
+        least = (worst - _FEW / len(matches) - _MARGIN).clamp(*_LIMITS[strict])
         texture, gain = (_BLANK_MARGIN - least).clamp(min=0), _USUAL_LOGIT / (1 - least)
         self.template = gain * (pattern / usual + texture / self.usual.sum().clamp(min=1e-6))
         self.offset = -(gain * (least + texture))[None]
