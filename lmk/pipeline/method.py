@@ -65,6 +65,7 @@ class Method(Part):
     part_type = "method"
     individuals: tuple[str, ...] = ()  # the names of those that it tells apart
     prunes: ClassVar[bool] = False  # whether reports should describe its stages' candidates
+    guesses_hidden: ClassVar[bool] = False  # whether its points of low visibility are too poor to serve as labels
     exportable: ClassVar[bool] = True
     never_waits: bool = False  # for the device, on poses that it takes, even with NaN boxes
     memory_factor: ClassVar[int] = 1  # what an instance needs, beside a cascade. Batches are smaller by as much

@@ -18,6 +18,7 @@ from lmk.training.run import Tensors
 
 class UNetMethod(Method):
     part_type, memory_factor, colour, never_waits = "unet", 8, False, True
+    guesses_hidden = True
 
     def __init__(self, reader: UNetReader, mean: Tensor, individuals: Sequence[str]) -> None:
         super().__init__()

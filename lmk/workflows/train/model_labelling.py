@@ -21,7 +21,7 @@ from lmk.io.files import as_path
 from lmk.io.images import to_picture, to_tensor
 from lmk.io.video import count_frames
 from lmk.io.video.stills import cached_stills
-from lmk.pipeline.landmarker import Landmarker, load
+from lmk.pipeline.landmarker import Landmarker, load, parts_of
 from lmk.progress import Observer, Progress, ignore
 from lmk.scheme import Scheme
 from lmk.teachers import face_mesh
@@ -61,7 +61,7 @@ def teacher_of(model: Landmarker, name: str) -> Teacher:
 
     def label(image: Tensor) -> tuple[Tensor, Tensor, int]:
         (found,) = model.predict(image)
-        if model.origin.get("model") == "unet":  # it guesses where a hidden point is, which is no label
+        if parts_of(model).method.guesses_hidden:
             found.points[found.visibility < _HIDDEN] = torch.nan
         rows = found.points.isfinite().any(2).any(1)
         return found.points[rows], found.boxes[rows], 0
