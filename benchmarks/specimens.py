@@ -66,6 +66,7 @@ def main():
     parser.add_argument("--model", default="linear")
     parser.add_argument("--validation", action="store_true", help="test on the last quarter of the training images")
     parser.add_argument("--save", type=Path, help="a folder for the models")
+    parser.add_argument("--others", nargs="+", type=Path, help="pictures in which nothing should be found")
     options, overrides = parser.parse_known_args()
     for case in options.cases:
         train, test = splits(case, Path(os.environ["LMK_DATA"]), options.validation)
@@ -89,10 +90,13 @@ def main():
             cpu, result = time.process_time(), lmk.evaluate(model, data, rotation=rotation)
             print(
                 f"  {name}: mean {result.mean_error:.3f}, median {result.median_error:.3f}, worst "
-                f"{result.image_errors.max():.2f} {result.normaliser}; "
+                f"{result.image_errors.max():.2f} {result.normaliser}, {result.missed} missed; "
                 f"{1e3 * (time.process_time() - cpu) / len(data):.0f} ms of CPU an image",
                 flush=True,
             )
+        if options.others:
+            fooled = sum(len(each.points) > 0 for each in model.predict(options.others))
+            print(f"  it finds something in {fooled} of {len(options.others)} other pictures")
         if case == "trilobites":  # whose photos differ much in size
             found = torch.cat([each.points for each in model.predict(test.images, threshold=0, max_count=1)])
             sides = torch.tensor([max(image_size(image)) for image in test.images])

@@ -7,9 +7,8 @@ from torch import Tensor, nn
 
 _OWN, _WHOLE = 0.5, 1.0  # the exponents on a landmark's own distance, and on its instance's mean
 # A fit's likeness is 1 for the median instance, about 0 on a blank image, and seldom over 0.4 on other things.
-_LIMITS = {True: (0.5, 0.6), False: (None, 0.45)}  # of the likeness that scores a half, by whether it is strict
-_MARGIN, _FEW = 0.1, 0.7  # kept below the least likeness: fixed, and over the number of instances
-_ODD = 50  # one fit in so many may look like nothing, as where it has failed, and yet not let clutter pass
+_STRICT_LIMITS, _MOST_LIMIT = (0.5, 0.6), 0.45  # of the likeness that scores a half
+_MARGIN, _FEW, _SHARE = 0.1, 0.7, 0.5  # below the least likeness: fixed, over their number, and of its gap from 1
 _BLANK_MARGIN, _USUAL_LOGIT = 0.3, 6.0
 _RIDGE, _SOFTENING = 0.1, 0.2  # on the slopes, where an instance weighs 1; added to an error, in its landmark's means
 
@@ -86,8 +85,9 @@ class DescriptorDistance(nn.Module):
             strict: whether a low score loses nothing, since a search takes over or a given box keeps its points.
         """
         usual = matches.median().clamp(min=1e-6)
-        worst = matches.sort().values[len(matches) // _ODD] / usual
-        least = (worst - _FEW / len(matches) - _MARGIN).clamp(*_LIMITS[strict])
+        worst = matches.min() / usual - _FEW / len(matches)
+        lenient = (worst - _MARGIN - _SHARE * (1 - worst)).clamp(max=_MOST_LIMIT)
+        least = (worst - _MARGIN).clamp(*_STRICT_LIMITS) if strict else lenient
         texture, gain = (_BLANK_MARGIN - least).clamp(min=0), _USUAL_LOGIT / (1 - least)
         self.template = gain * (pattern / usual + texture / self.usual.sum().clamp(min=1e-6))
         self.offset = -(gain * (least + texture))[None]

@@ -24,7 +24,7 @@ _LEAST_SPREAD, _LEAST_EDGE_SPREAD, _EDGE_STRETCH = 0.2, 0.04, 0.15  # of the spe
 _TRUSTED_FROM = 150  # with this many validation labels, a landmark's own errors count as much as the common ones
 _SHARPNESS = 4  # the two parts' errors are correlated, so the better one deserves more than by inverse variances
 _OPTIMISM = 0.5  # the cascade was tuned on the validation fold, so a single instance there understates its error
-_UNSURE, _MOST_ASKED = 0.35, 0.12  # the least confidence: as a share of the held-out median, and at most
+_UNSURE, _MOST_ASKED = 0.55, 0.19  # the least confidence: as a share of the held-out median, and at most
 _ALIKE = 1.5  # the factor within which the whole model's error and the cascade's count as alike
 
 

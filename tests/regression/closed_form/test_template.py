@@ -31,12 +31,13 @@ def test_clutter_is_seeded_and_runs_from_plain_to_crowded():
     assert pictures.equal(again) and edges.min() < 0.01 and edges.max() > 0.05
 
 
-@pytest.mark.parametrize(("odd", "least"), [([0.0], 0.45), ([0.0, 0.3, 0.3], 0.19)])
-def test_a_rare_failed_fit_does_not_let_clutter_pass_but_a_varied_set_is_kept(odd, least):
+@pytest.mark.parametrize(("odd", "least"), [([0.8], 0.45), ([0.5, 0.8], 0.135), ([0.1], -0.465)])
+def test_the_limit_lies_well_below_the_oddest_training_fit_and_above_a_blank_image(odd, least):
     usual = torch.full((2, 128), 128**-0.5)
     head, pattern = DescriptorDistance(usual, torch.zeros(2)), torch.eye(2, 128)
     head.calibrate(pattern, torch.tensor(odd + [1.0] * (70 - len(odd))), strict=False)
     features = usual.expand(3, -1, -1).clone()
     features[:, 0, 0], features[:, 1, 1] = torch.tensor([least - 0.02, least + 0.02, 0]), 0
+    features[:2, 1, 2] += usual.sum() - features[:2].sum((1, 2))  # with the usual amount of texture
     features[2] = 0  # a blank image
     assert (head(features, features[..., :2])[:, 0, 1] > 0).tolist() == [False, True, False]
