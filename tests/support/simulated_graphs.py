@@ -27,8 +27,8 @@ class SimulatedGraphs(SimulatedDevice):
         }
         for module in "graphs", "search":
             replacements[f"lmk.pipeline.{module}.has_graphs"] = lambda device: device.type != "cpu"
-        for module in "graphs", "search", "fused", "landmarker":
-            replacements[f"lmk.pipeline.{module}.is_capturing"] = lambda _: self.recording is not None
+        for module in "pipeline.graphs", "pipeline.search", "pipeline.fused", "parts.watching":
+            replacements[f"lmk.{module}.is_capturing"] = lambda _: self.recording is not None
         for name, replacement in replacements.items():
             self.patches.enter_context(mock.patch(name, replacement))
         return super().__enter__()
