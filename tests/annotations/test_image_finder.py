@@ -85,6 +85,23 @@ def test_a_deeplabcut_project(put, tmp_path):
     assert found(tmp_path) == images
 
 
+@pytest.mark.parametrize(
+    ("skeleton", "outlines"),
+    [
+        ("[[tail, nose], [bodypart1, bodypart2], [nose]]", ((1, 0),)),
+        ("", ()),
+        ("[nose, {tail: nose}, [[nose], tail]]", ()),
+        ("[[tail, nose", ()),
+    ],
+)
+def test_a_deeplabcut_projects_skeleton_is_read(put, tmp_path, skeleton, outlines):
+    put("labeled-data/one/0.png")
+    rows = "scorer,s,s,s,s", "bodyparts,nose,nose,tail,tail", "coords,x,y,x,y", "labeled-data/one/0.png,3,4,7,8"
+    table = put("labeled-data/one/CollectedData_s.csv", "\n".join(rows))
+    put("config.yaml", f"bodyparts: [nose, tail]\nskeleton: {skeleton}")
+    assert [lmk.read_annotations(each).scheme.outlines for each in (table, tmp_path)] == [outlines] * 2
+
+
 def test_naming_the_folder_of_images(put, tmp_path):
     image, folder = put("disk/scans/2024/a.png"), tmp_path / "disk"
     path = put("study/labels/l.tps", "LM=1\n5 6\nIMAGE=D:\\old\\a.png")

@@ -1,13 +1,15 @@
 """DeepLabCut's CSV: header rows for the scorer, perhaps the individuals, the body parts and the coordinates."""
 
 from collections import defaultdict
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from lmk.annotations.formats.cells import Table, from_text
 from lmk.annotations.formats.records import Details, LabelFile, Record, refuse_3d
 from lmk.annotations.formats.text import read_text, read_yaml
-from lmk.errors import require
+from lmk.errors import LmkError, require
 
 FOLDER = "labeled-data"
 _HEADERS = "scorer", "individuals", "bodyparts", "coords"
@@ -20,11 +22,28 @@ def is_config(path: Path) -> bool:
 def table_of(video: Path) -> Path | None:
     """Of several, the one of the scorer whom the project's ``config.yaml`` names."""
     files = sorted(video.glob("CollectedData_*.csv")) or sorted(video.glob("CollectedData_*.h5"))
-    config = video.resolve().parents[1] / "config.yaml"
-    if len(files) > 1 and config.is_file() and isinstance(settings := read_yaml(config), dict):
-        files = [file for file in files if file.stem == f"CollectedData_{settings.get('scorer')}"] or files
+    if len(files) > 1:
+        files = [file for file in files if file.stem == f"CollectedData_{_settings(video).get('scorer')}"] or files
     require(len(files) < 2, f"{video}: holds the labels of several scorers; keep one file, or give its path")
     return files[0] if files else None
+
+
+def _settings(video: Path) -> dict[str, Any]:
+    """Of the project that a video's folder is in, if it is in one."""
+    top = video.resolve().parent
+    config = top.parent / "config.yaml"
+    return (
+        settings if top.name == FOLDER and config.is_file() and isinstance(settings := read_yaml(config), dict) else {}
+    )
+
+
+def _skeleton(table: Path, names: list[str]) -> list[list[int]]:
+    """A new project's has placeholders, which name no body part."""
+    with suppress(LmkError):  # the labels are whole without it
+        if isinstance(lines := _settings(table.parent).get("skeleton"), list):
+            known = (line for line in lines if isinstance(line, list) and all(part in names for part in line))
+            return [list(map(names.index, line)) for line in known if len(line) > 1]
+    return []
 
 
 def is_header(cells: list[str]) -> bool | None:
@@ -51,6 +70,7 @@ def read(table: Table) -> LabelFile:
         del columns["single"]
         labels.unread.add("unique body parts")
     labels.names = list(dict.fromkeys(part for parts in columns.values() for part in parts))
+    labels.outlines = _skeleton(table.path, labels.names)
     for place, cells in table.body(len(heads)):
         image = "/".join(cells[: axes.index("x")])  # newer versions give each folder a column
         for individual, parts in columns.items():

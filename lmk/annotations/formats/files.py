@@ -205,6 +205,7 @@ def _read_project(folder: Path, images: Path | None) -> LabelFile:
             part = _read_file(file, ImageFinder(file, images))[1]
             for record in part.records:  # the name that the table gives its folder may be an old one
                 record.image = f"{top.name}/{video.name}/" + record.image.replace("\\", "/").rpartition("/")[2]
+            labels.outlines = labels.outlines if labels.names else part.outlines  # the first table's names lead
             labels.extend(part)
     cure = "have DeepLabCut save its labels as CollectedData_*.csv"
     require(labels.records, f"{top}: no table of labels in its folders; {cure}")
