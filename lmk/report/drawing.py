@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
 
@@ -43,7 +44,10 @@ def draw(pixels: np.ndarray, found: Prediction[np.ndarray], scheme: Scheme, boxe
 
 
 class TrackDrawer:
-    """Draws a video's frames, in order, as ``draw`` would. Each id has a colour, and a trail of where it has been."""
+    """Draws a video's frames, in order, as ``draw`` would. Each id has a colour, and a trail of where it has been.
+
+    If the scheme has no lines, the first whole instance gives a skeleton.
+    """
 
     def __init__(self, scheme: Scheme, boxes: bool) -> None:
         self._scheme, self._boxes = scheme, boxes
@@ -53,11 +57,21 @@ class TrackDrawer:
         """For a frame of this width and height."""
         ids, placed = found.ids.tolist(), [points[np.isfinite(points).all(1)] for points in found.points]
         self._past.append({id_: points.mean(0) for id_, points in zip(ids, placed, strict=True) if len(points)})
+        if not self._scheme.lines and ids and len(placed[0]) == len(self._scheme) < _DENSE:
+            self._scheme = replace(self._scheme, outlines=_skeleton(placed[0]))
         overlays: list[Overlay] = []
         for row, id_ in enumerate(ids):
             trail = [centres[id_] for centres in self._past if id_ in centres]
             overlays += _overlay(found, row, self._scheme, self._boxes, trail, size, _VIDEO_LAYER)
         return overlays
+
+
+def _skeleton(points: np.ndarray) -> list[Sequence[int]]:
+    """The shortest tree through ``(K, 2)`` points."""
+    from scipy.sparse.csgraph import minimum_spanning_tree  # slow to import
+
+    lengths = np.linalg.norm(points[:, None] - points, axis=2) + 1  # 0 would mean no edge
+    return np.transpose(minimum_spanning_tree(lengths).nonzero()).tolist()
 
 
 class _Layer:

@@ -47,3 +47,11 @@ def test_a_large_instance_is_drawn_too():
     found = tracked([ANIMAL * 6])
     ((layer, left, top),) = TrackDrawer(SCHEME, boxes=True).overlays(found, (1000, 1000))
     assert layer[900 - top, 900 - left, 3] == 255 and not layer[800 - top, 500 - left].any()
+
+
+def test_a_video_gets_a_skeleton_where_the_scheme_has_none():
+    drawer = TrackDrawer(Scheme(SCHEME.names), boxes=False)
+    picture = shown(drawer.overlays(tracked([ANIMAL]), (400, 400)))
+    assert picture[50, 100, 3] and picture[100, 150, 3] and not picture[100, 100, 3]
+    curled = shown(drawer.overlays(tracked([[[50, 50], [150, 50], [50, 110]]], (1,)), (400, 400)))
+    assert curled[80, 100, 3] and not curled[80, 50, 3]  # the same lines, though the tail is now nearer to the head
