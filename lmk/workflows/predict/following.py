@@ -37,14 +37,13 @@ def followed(
     Args:
         every_frame: whether the frames that the journal has must be decoded too.
     """
-    key, told, last = journal.key(path), _Told(predictor), None
+    key, told = journal.key(path), _Told(predictor)
     tracker = Tracker(told, smoothing=predictor.smoothing, **vars(predictor.search))
-    count, state, finished = journal.progress(key)
-    past = (journal.entry(key, number) for number in range(count))
+    count, last, state, finished = journal.progress(key)
+    past = journal.entries(key, count)
     if count:
         warn(f"{path}: going on after the {count} frames in {journal.path}; to start anew, remove that file")
         tracker.restore(state)
-        last = journal.entry(key, count - 1).time
     if not every_frame:
         yield from ((entry, None) for entry in past)
         if finished:
