@@ -1,9 +1,11 @@
-"""Muon (Jordan et al. 2024). Torch has one, but for matrices alone, and in bfloat16, which most CPUs only emulate."""
+"""Muon (Jordan et al. 2024). Torch has one, but for matrices alone, and always in bfloat16, which most CPUs emulate."""
 
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor
+
+from lmk.backend import fast_products
 
 _MOMENTUM = 0.9
 
@@ -18,7 +20,8 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for weight in group["params"]:
-                update = _orthogonalised(nesterov(weight, self.state[weight]).flatten(1)).view_as(weight)
+                with fast_products(weight.device):
+                    update = _orthogonalised(nesterov(weight, self.state[weight]).flatten(1)).view_as(weight)
                 weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=group["lr"])
 
 
