@@ -23,13 +23,15 @@ from lmk.pipeline.compiled import CompiledModel
 from lmk.pipeline.inputs import check_batch, check_frames, in_range, make_request, photos, within_batch
 from lmk.pipeline.method import ImageBatch, Method, Step
 from lmk.pipeline.model_file import read_model
-from lmk.pipeline.onnx_graphs import OnnxGraphs
+from lmk.pipeline.onnx_graphs import OnnxGraphs, StoredGraphs
 from lmk.pipeline.pipeline import UPRIGHT, Pipeline
 from lmk.pipeline.search import pad_rows, search_padded
 from lmk.regression.mesh import Mesh
 from lmk.scheme import Scheme
 from lmk_runtime.curves import evenly_spaced
 from lmk_runtime.finder import Finder
+from lmk_runtime.model import Model
+from lmk_runtime.networks.model import NetworkModel
 from lmk_runtime.options import THRESHOLD, Search
 from lmk_runtime.paths import find_model, model_file
 from lmk_runtime.results import Prediction
@@ -50,6 +52,7 @@ class Landmarker(Watched):
     method: Method
     locator: Locator | None
     mesh: Mesh | None
+    _stored: StoredGraphs | None = None
 
     def __init__(
         self,
@@ -116,7 +119,7 @@ class Landmarker(Watched):
             rotation: ``any`` finds instances at any roll, such as on their side or upside down, and takes longer.
                 A model that was trained on whole images then also finds them anywhere, mirrored, and at other sizes.
         """
-        if (boxes is not None or locator is None) and (compiled := self.in_core()):
+        if (boxes is not None or locator is None) and (compiled := self._twin(rotation)):
             found: list[Any] = compiled.predict(
                 images,
                 boxes,
@@ -209,10 +212,10 @@ class Landmarker(Watched):
         parts = OnnxGraphs.of(method, locator), locator, method, self._own("mesh")
         write_atomically(model_file(path), encode(parts, self.scheme, self.origin, self.terms))
 
-    def finder(self, search: Search) -> CompiledModel | Finder:
+    def finder(self, search: Search) -> Model | Finder:
         """What answers a tracker that has these options."""
-        if search.locator is None and (compiled := self.in_core()):
-            return compiled
+        if search.locator is None and (compiled := self._twin(search.rotation)):
+            return compiled.finder(search)
 
         def predict(frame: np.ndarray, boxes: np.ndarray | None = None) -> Prediction[np.ndarray]:
             return as_arrays(self._found(frame, boxes, search, self._spaced)[0])
@@ -242,6 +245,14 @@ class Landmarker(Watched):
         if self._modules.asked:
             self._check(False, self.device)
         return _compiled(self) if kernels_for(_device(self)) == "core" else None
+
+    def _twin(self, rotation: str) -> CompiledModel | NetworkModel | None:
+        """What runs it on a CPU in place of tensor ops: the core, or else the graphs of the file that it came from."""
+        compiled = self.in_core()
+        if compiled or not self._stored or kernels_for(_device(self)) != "core":
+            return compiled
+        traced = _traced(self)
+        return traced if traced and (traced.has_locator or rotation == "upright") else None
 
     def _finished(self, found: Prediction[Tensor]) -> Prediction[Tensor]:
         return mesh.densified(found) if (mesh := _pipeline(self).mesh) else self._spaced(found)
@@ -274,6 +285,11 @@ def _compiled(model: Landmarker) -> CompiledModel | None:
 
 
 @Derived
+def _traced(model: Landmarker) -> NetworkModel | None:
+    return model._stored and model._stored.model(model._own("method"), model._own("locator"))
+
+
+@Derived
 def _pipeline(model: Landmarker) -> Pipeline:
     """After ``half()`` or ``double()``, a copy of those weights as lmk computes."""
     parts: Any = nn.ModuleList([model._own("method"), model._own("locator") or _GIVEN_BOXES, model._own("mesh")])
@@ -299,5 +315,7 @@ def parts_of(model: Landmarker) -> Pipeline:
 
 def load(source: PathLike, device: Device = None) -> Landmarker:
     """Open a model file, a run's folder, or else a bundled model. ``device=None`` takes CUDA if there is one."""
-    target = resolve_device(device)
-    return Landmarker(*read_model(find_model(source))).to(target).sealed()
+    target, contents = resolve_device(device), read_model(path := find_model(source))
+    model = Landmarker(*contents)
+    model._stored = StoredGraphs.of(path, contents.method, contents.locator)
+    return model.to(target).sealed()

@@ -4,29 +4,35 @@ import copy
 import logging
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from lmk.errors import LmkError
 from lmk.features.framing import Crop
 from lmk.locate.centres.locator import CentreLocator
 from lmk.locate.locator import Locator
 from lmk.locate.whole_image import WholeImage
+from lmk.parts.encoding import encode
 from lmk.parts.part import Part
 from lmk.pipeline.method import Method
 from lmk.pipeline.methods.unet import UNetMethod
 from lmk.pipeline.methods.unet_reader import UNetReader
+from lmk.scheme import Scheme
 from lmk.shapes import ScoredShapes
 from lmk_runtime.networks.centres import WINDOW
-from lmk_runtime.networks.model import PART
+from lmk_runtime.networks.model import PART, NetworkModel
 
 OPSET = 18
 
 
 class OnnxGraphs(Part):
-    """It is written anew at every save, and lmk itself never reads it."""
+    """It is written anew at every save."""
 
     part_type = PART
 
@@ -52,6 +58,28 @@ class OnnxGraphs(Part):
             sizes = [{0: free, 1: free, 2: free}, {0: free}, None]
             graphs["locator"] = traced(locator, inputs | {"focus": torch.zeros(1)}, ["poses", "scores"], sizes)
         return cls(method.view, graphs)
+
+
+@dataclass(frozen=True)
+class StoredGraphs:
+    """A loaded model's file. Tracing takes seconds, so only its graphs can spare a CPU the slower tensor ops."""
+
+    content: bytes
+    digest: bytes  # of the parts as they were loaded
+
+    @classmethod
+    def of(cls, path: Path, method: Method, locator: Locator | None) -> "StoredGraphs | None":
+        return cls(path.read_bytes(), _digest(method, locator)) if isinstance(method, UNetMethod) else None
+
+    def model(self, method: Method, locator: Locator | None) -> NetworkModel | None:
+        """None if the parts have changed since, or the file has no graphs."""
+        with suppress(LmkError):
+            return NetworkModel(self.content) if _digest(method, locator) == self.digest else None
+        return None
+
+
+def _digest(method: Method, locator: Locator | None) -> bytes:
+    return sha256(encode([locator, method], Scheme(list(map(str, range(len(method.mean))))))).digest()
 
 
 class _Read(nn.Module):

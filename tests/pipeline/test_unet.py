@@ -88,7 +88,8 @@ def test_a_box_says_only_where_to_look(model):
     assert (found - data.points).norm(dim=2).nanmean() < 1
 
 
-def test_the_runtime_and_the_file_give_what_pytorch_does(model, saved):
+def test_the_runtime_and_the_file_give_what_pytorch_does(model, saved, monkeypatch):
+    monkeypatch.setenv("LMK_KERNELS", "torch")
     data, empty = animals(3, 3), np.full((40, 300), 30, np.uint8)
     for other in lmk.load(saved, "cpu"), pickle.loads(pickle.dumps(lmk_runtime.load(saved))):
         assert other.individuals == NAMES
@@ -96,6 +97,16 @@ def test_the_runtime_and_the_file_give_what_pytorch_does(model, saved):
             for pair in zip(other.predict(*arguments), model.predict(*arguments), strict=True):
                 assert_same(*pair)
         assert [len(other.predict(image, max_count=1)[0].points) for image in (data.images[0], empty)] == [1, 0]
+
+
+def test_a_loaded_model_tracks_exactly_as_the_runtime_does_until_a_weight_changes(saved):
+    model, images = copy.deepcopy(lmk.load(saved, "cpu")).eval(), [image for image, _ in courtship()[:12]]
+    ours, theirs = lmk.Tracker(model), lmk_runtime.Tracker(lmk_runtime.load(saved))
+    for image in images:
+        assert_same(ours.update(image), theirs.update(image), 0)
+    (before,) = model.predict(images[0])
+    model.method.reader.error_scales.data *= 1000
+    assert (model.predict(images[0])[0].expected_errors > 2 * before.expected_errors).any()
 
 
 def test_the_runtime_notices_damage(saved, tmp_path):
