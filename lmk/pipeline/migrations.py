@@ -37,6 +37,14 @@ def from_heatmap_names(tensors: Tensors) -> Tensors:
     return {renamed(key): tensor for key, tensor in tensors.items()}
 
 
+def with_edge_slopes(tensors: Tensors) -> Tensors:
+    """A U-Net's edges may be plain steps in format 3, and it then makes no guesses."""
+    count = len(tensors["mean"])
+    plain = {"edge_slopes": torch.eye(2).repeat(count - 1, 1, 1), "guessed": torch.tensor(1e-30)}
+    plain |= {"usual": torch.zeros(count, 2), "guesses": torch.zeros(2 * count, 2 * count)}
+    return {f"reader.{name}": tensor for name, tensor in plain.items()} | tensors
+
+
 def older_origin(origin: dict[str, Any]) -> dict[str, Any]:
     """A registered model's keys are its author's."""
     if isinstance(init := origin.get("init"), dict):

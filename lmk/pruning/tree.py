@@ -36,11 +36,24 @@ class Tree:
     def root(self) -> int:
         return self.edges[-1][1] if self.edges else 0
 
+    @cached_property
+    def depth(self) -> int:
+        """The most edges between the root and a leaf."""
+        depths = {self.root: 0}
+        for child, parent in reversed(self.edges):
+            depths[child] = depths[parent] + 1
+        return max(depths.values())
+
     @classmethod
     def learn(cls, shapes: Tensor) -> "Tree":
-        """The spanning tree whose edges vary least over ``(N, K, 2)`` shapes, by Prim's algorithm."""
+        """The spanning tree whose edges vary least over ``(N, K, 2)`` shapes."""
         spread = (shapes - shapes.mean(0)).transpose(0, 1).flatten(1)
-        cost, joined, edges = torch.cdist(spread, spread), [0], list[tuple[int, int]]()
+        return cls.spanning(torch.cdist(spread, spread), 0)
+
+    @classmethod
+    def spanning(cls, cost: Tensor, root: int) -> "Tree":
+        """The cheapest, by Prim's algorithm. ``cost`` is ``(K, K)``, and is overwritten."""
+        joined, edges = [root], list[tuple[int, int]]()
         for _ in range(len(cost) - 1):
             cost[:, joined[-1]] = torch.inf
             row, child = divmod(int(cost[joined].argmin()), len(cost))

@@ -43,11 +43,12 @@ def train_heatmap_unet(
     return train_in_two_cycles("U-Net", build, _loss, views, settings, run)
 
 
-def _loss(network: HeatmapUNet, maps: Maps, points: Tensor, identities: Tensor) -> Tensor:
+def _loss(network: HeatmapUNet, maps: Maps, points: Tensor, unsure: Tensor, identities: Tensor) -> Tensor:
     """Cross-entropy over the cells and "hidden", the votes' distance, and a Laplace likelihood for their errors.
 
     Args:
         points: ``(N, K, 2)`` from the picture's centre, NaN where hidden.
+        unsure: ``(N, K)``, true where nothing is known.
     """
     logits, steps = maps.logits.float(), torch.arange(_VOTERS, device=points.device)
     seen, lines, weights = points[..., 0].isfinite(), [], []
@@ -64,4 +65,4 @@ def _loss(network: HeatmapUNet, maps: Maps, points: Tensor, identities: Tensor) 
     votes = _VOTE_WEIGHT * misses + _ERROR_WEIGHT * (misses.detach() * (-log_errors).exp() + log_errors)
     named = identities[:, None] == torch.arange(maps.identities.shape[1], device=points.device)
     naming = -(maps.identities.float().log_softmax(1) * named).sum(1).mean()
-    return (entropy + (votes * shares).sum(2)).mean() + _IDENTITY_WEIGHT * naming
+    return (entropy * ~unsure + (votes * shares).sum(2)).mean() + _IDENTITY_WEIGHT * naming

@@ -95,6 +95,8 @@ class PosedViews:
         points = examples.labelled(transform(invert(to_image), frames.points))
         self._points = functional.pad(points, [0, 0, 0, 0, 0, self._decoys])
         self._identities = functional.pad(identities, [0, self._decoys])
+        taught = torch.zeros_like(everyone).bool() if examples.model_labelled is None else examples.model_labelled
+        self._taught = functional.pad(taught, [0, self._decoys])
         self._centres = frames.neighbours(to_image, everyone, _NEIGHBOURS)[..., 2]
         self._chances = [draw_chances(examples, folds, late) for late in (False, True)]
         self._clutter = Clutter(max(size), settings.augmentation.clutter, run.device, run.generator())
@@ -115,7 +117,8 @@ class PosedViews:
         some = ((splice < settings.splicing) & ~wrong).nonzero()[:, 0]
         partners = torch.multinomial(self._chances[late], count, True, generator=generator)[some]
         both, marks = self._posed(torch.cat([rows, partners]), torch.cat([maps, maps[some]]), late, generator)
-        views, points, identities = both[:count], marks[:count], self._identities[rows]
+        views, points, identities, taught = both[:count], marks[:count], self._identities[rows], self._taught[rows]
+        taught[some] |= self._taught[partners]
         if len(some):
             there = upload(some, self._device)
             views[there], points[some] = spliced(views[there], points[some], both[count:], marks[count:], generator)
@@ -125,7 +128,8 @@ class PosedViews:
         views = self._clutter(views, empty, generator)
         views = relit(views, points, min(self._scale, max(self._size)) / 2, settings.augmentation, generator)
         (top, left), wrong = ((max(self._size) - side) // 2 for side in self._size), wrong | empty
-        targets = points.masked_fill(wrong[:, None, None], torch.nan), identities.masked_fill(wrong, -1)
+        unsure = (taught & ~wrong)[:, None] & points[..., 0].isnan()  # a teacher also leaves out what it doubts
+        targets = points.masked_fill(wrong[:, None, None], torch.nan), unsure, identities.masked_fill(wrong, -1)
         views = views[:, top : top + self._size[0], left : left + self._size[1]]
         return views, [upload(each, self._device) for each in targets]
 

@@ -11,6 +11,7 @@ from lmk.features.framing import Crop
 from lmk.heatmap.unet.network import HeatmapUNet
 from lmk.pipeline.method import ImageBatch, Method
 from lmk.pipeline.methods.unet_reader import UNetReader
+from lmk.pipeline.migrations import with_edge_slopes
 from lmk.pruning.tree import Tree
 from lmk.shapes import Poses, ScoredShapes
 from lmk.training.run import Tensors
@@ -41,7 +42,7 @@ class UNetMethod(Method):
         with torch.device("meta"):
             network = HeatmapUNet(description["widths"], description["size"], description["scale"], count, len(names))
             method = cls(UNetReader(network, tree, description["oriented"], shown), torch.empty(count, 2), names)
-        method.load_state_dict(tensors, assign=True)
+        method.load_state_dict(with_edge_slopes(tensors), assign=True)
         return method.requires_grad_(False)
 
     def takes(self, poses: Poses) -> bool:

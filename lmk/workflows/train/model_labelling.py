@@ -32,7 +32,7 @@ from lmk_runtime.images import is_path
 LABELS_FILE = "model-labelled.json"
 TRAINED_TEACHERS = "unet", "deep"  # trained first, on the labels that there are
 _FRAMES, _FEWEST_FRAMES = 400, 20  # of all the videos, and of each
-_HIDDEN = 0.5
+_HIDDEN, _DOUBTFUL = 0.5, 2.5  # a visibility; times the median expected error of an instance
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,9 @@ def teacher_of(model: Landmarker, name: str) -> Teacher:
 
     def label(image: Tensor) -> tuple[Tensor, Tensor, int]:
         (found,) = model.predict(image)
-        if parts_of(model).method.guesses_hidden:
-            found.points[found.visibility < _HIDDEN] = torch.nan
+        if parts_of(model).method.guesses_hidden:  # heat maps also mistake single points
+            usual = found.expected_errors.nanmedian(1, keepdim=True).values
+            found.points[(found.visibility < _HIDDEN) | (found.expected_errors > _DOUBTFUL * usual)] = torch.nan
         rows = found.points.isfinite().any(2).any(1)
         return found.points[rows], found.boxes[rows], 0
 
