@@ -40,10 +40,11 @@ def affine(cosine: Tensor, shift: Tensor, sine: Tensor | None = None) -> Tensor:
     return torch.stack([cosine, -sine, shift[:, 0], sine, cosine, shift[:, 1]], 1).unflatten(1, (2, 3))
 
 
-def turned(rolls: Tensor, scales: Tensor | float = 1.0, shifts: Tensor | None = None) -> Tensor:
+def turned(rolls: Tensor, scales: Tensor | float | None = None, shifts: Tensor | None = None) -> Tensor:
     """Similarities from ``(N,)`` radians and scales, and ``(N, 2)`` shifts."""
     shifts = rolls.new_zeros(rolls.shape[0], 2) if shifts is None else shifts
-    return affine(scales * rolls.cos(), shifts, scales * rolls.sin())
+    cosine, sine = (each if scales is None else scales * each for each in (rolls.cos(), rolls.sin()))
+    return affine(cosine, shifts, sine)
 
 
 def identity(count: int, device: torch.device | None = None) -> Tensor:
