@@ -88,7 +88,7 @@ class Scanner(Locator):
         boxes, rolls = boxes.masked_fill(absent[..., None], torch.nan), roll_of(poses).view(logits.shape)
         if longer <= 2 * shorter:  # a crop that one instance fills is hard to find
             whole = constant(whole_image_box(*frames.shape[2:]).tolist(), device).expand(len(frames), turns, 4)
-            is_spared = ~absent.all(1) & self.tells_roll
+            is_spared = (logits > _CLEAR_LOGIT).any(1) & self.tells_roll
             boxes = torch.cat([boxes, whole.masked_fill(is_spared[:, None, None], torch.nan)], 1)
             rolls = torch.cat([rolls, (torch.arange(turns, device=device) * QUARTER_TURN).expand(len(frames), -1)], 1)
             logits = functional.pad(logits, [0, turns], value=_UNSEEN_LOGIT)

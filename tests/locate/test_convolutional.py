@@ -4,10 +4,24 @@ import math
 import numpy as np
 import pytest
 import torch
+from matplotlib import cbook
+from PIL import Image
 
+import lmk
+import lmk_runtime
 from lmk.augment.photometric import Photometric
 from lmk.features.constants import WHITE
-from lmk.geometry import affine, box_iou, boxes_at, compose, fit_similarity, roll_of, scale_of, transform
+from lmk.geometry import (
+    affine,
+    bounding_boxes,
+    box_iou,
+    boxes_at,
+    compose,
+    fit_similarity,
+    roll_of,
+    scale_of,
+    transform,
+)
 from lmk.io.images import to_tensor
 from lmk.locate.convolutional.learner import NetworkLearner
 from lmk.locate.convolutional.locator import padded, window_places, window_poses
@@ -69,7 +83,8 @@ def test_a_reframed_locator_has_each_point_where_the_other_convention_does(train
 
 
 def test_a_weak_proposal_lowers_the_odds_of_its_score(trained, new_faces):
-    image, doubtful = new_faces.images[0], copy.deepcopy(trained)
+    image = collage(new_faces, [(0, 60, 20, 1)], (160, 400))[0]  # too wide for the whole image to be tried
+    doubtful = copy.deepcopy(trained)
     scores = []
     for doubt in 4, 1:
         doubtful.locator.refinement.bias[0] -= doubt
@@ -77,6 +92,37 @@ def test_a_weak_proposal_lowers_the_odds_of_its_score(trained, new_faces):
         assert proposals(doubtful.locator, to_tensor(image), 40).scores[0] < 3.5
         scores.append(float(doubtful.predict(image, min_size=40, threshold=0, max_count=1)[0].scores.logit()))
     assert scores[0] - scores[1] == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("lenience", [0, 8])
+def test_a_stored_lenience_decides_what_the_later_levels_propose(trained, new_faces, lenience, tmp_path):
+    image, model = to_tensor(collage(new_faces, [(0, 60, 60, 2)], (420, 420))[0]), copy.deepcopy(trained)
+    model.locator.lenience, model.locator.thresholds[0] = lenience, 16
+    model.save(tmp_path / "model.safetensors")
+    locator = lmk.load(tmp_path / "model.safetensors", "cpu").locator
+    counts = len(propose_in_core(locator, image, 16, 1)[1]), len(proposals(locator, image, 16).scores)
+    assert [count > 0 for count in counts] == [lenience > 0] * 2
+
+
+@pytest.mark.parametrize("lenience", [-1, 9, "high"])
+def test_both_readers_refuse_a_wrong_lenience(trained, lenience, tmp_path):
+    model = copy.deepcopy(trained)
+    model.locator.lenience = lenience
+    model.save(tmp_path / "model.safetensors")
+    for load in lmk.load, lmk_runtime.load:
+        with pytest.raises(lmk.LmkError, match="damaged"):
+            load(tmp_path / "model.safetensors")
+
+
+@pytest.mark.parametrize("kernels", ["", "torch"])
+def test_a_weak_proposal_does_not_hide_a_face_that_fills_its_picture(kernels, monkeypatch):
+    monkeypatch.setenv("LMK_KERNELS", kernels)
+    model, photo = lmk.load("face68-open", "cpu"), Image.open(cbook.get_sample_data("grace_hopper.jpg"))
+    crop = photo.crop(bounding_boxes(model.predict(photo)[0].points)[0].tolist())
+    model.locator.refinement.bias[0] -= 30
+    model.locator.thresholds[1:] -= 35
+    assert len(proposals(model.locator, to_tensor(crop), 16).scores) > 0
+    assert len(model.predict(crop)[0].points) == 1
 
 
 def test_quantized_networks_match_ignore_exposure_and_scan_the_windows_that_they_name():

@@ -22,7 +22,7 @@ SMALLEST_SIDE = 14  # of the boxes that a level is for. The largest have twice t
 _LEAST = 10  # pixels across the last level
 _MOST_WINDOWS = 4096  # that a scan proposes
 _SAME_WINDOW, _SAME_PLACE = 0.6, 0.3  # the overlap past which one is dropped: before the last pass, and after it
-_LENIENCE = 0.75  # taken off the threshold at each level, whose windows are ever fewer
+_USUAL_LENIENCE, _MOST_LENIENCE = 0.75, 8
 # In a crowd, neighbours fill the windows and lower their scores. So this many finds call for a more lenient scan.
 _CROWD, _CROWD_LENIENCE = 12, 3
 _WINDOWS_A_PROPOSAL = 16  # that are refined, where the number of proposals is limited
@@ -33,28 +33,37 @@ class ConvolutionalLocator(Scanner):
     Args:
         thresholds: ``(3,)``, the least logits to keep: after the scan, and after each of two passes of refinement.
         framing: ``(4,)``, a last correction of every pose, as a network gives one.
+        lenience: what is taken off the first threshold at each level, whose windows are ever fewer.
     """
 
     part_type, tells_roll = "convolutional", True
 
     def __init__(
-        self, proposal: Network, refinement: Network, thresholds: Tensor, framing: Tensor, aspect: float
+        self,
+        proposal: Network,
+        refinement: Network,
+        thresholds: Tensor,
+        framing: Tensor,
+        aspect: float,
+        lenience: float = _USUAL_LENIENCE,
     ) -> None:
         super().__init__(SMALLEST_SIDE, aspect)
         require((thresholds.shape, framing.shape) == ((3,), (4,)), "a tensor of its locator is of the wrong shape")
         require(math.prod(layer.stride for layer in proposal) == STRIDE, f"its locator's stride is not {STRIDE}")
-        self.proposal, self.refinement = proposal, refinement
+        require(0 <= lenience <= _MOST_LENIENCE, "its locator's lenience is out of range")
+        self.proposal, self.refinement, self.lenience = proposal, refinement, lenience
         self.thresholds: Tensor = nn.Buffer(thresholds)
         self.framing: Tensor = nn.Buffer(framing)
 
     def describe(self) -> dict[str, Any]:
         strides = {name: [layer.stride for layer in getattr(self, name)] for name in ("proposal", "refinement")}
-        return {**strides, "aspect": self.aspect}
+        return {**strides, "aspect": self.aspect, "lenience": self.lenience}
 
     @classmethod
     def build(cls, description: dict[str, Any], tensors: Tensors) -> Self:
         first, second = (Network.of(description[key], under(f"{key}.", tensors)) for key in ("proposal", "refinement"))
-        return cls(first, second, tensors["thresholds"], tensors["framing"], description["aspect"])
+        lenience = description.get("lenience", _USUAL_LENIENCE)
+        return cls(first, second, tensors["thresholds"], tensors["framing"], description["aspect"], lenience)
 
     def reframed(self, scale: float, shift: Tensor) -> Self:
         """A copy for another convention of boxes, in whose box units a point p lies at ``scale * p + shift``."""
@@ -72,11 +81,11 @@ class ConvolutionalLocator(Scanner):
         levels = [level.float() for level in levels]
         with full_precision(pictures.device):
             windows, numbers = self._windows(levels)
-            found = self._find(levels, windows, self.thresholds[0] - _LENIENCE * numbers, room)
+            found = self._find(levels, windows, self.thresholds[0] - self.lenience * numbers, room)
             crowded = (found.scores > 0).sum(1, keepdim=True) >= _CROWD
             if bool(crowded.any()) if room is None else room.most >= _CROWD:
                 least = self.thresholds[0] - _CROWD_LENIENCE * crowded
-                found = self._find(levels, windows, least - _LENIENCE * numbers, room)
+                found = self._find(levels, windows, least - self.lenience * numbers, room)
         return Proposals(corrected(found.poses.flatten(0, 1), self.framing[None]).view_as(found.poses), found.scores)
 
     def _windows(self, levels: list[Tensor]) -> tuple[Proposals, Tensor]:

@@ -105,7 +105,8 @@ typedef struct {
     const float *thresholds;
     bool convolutional;
     Network proposal, refinement; /* of a convolutional one */
-    const float *framing;         /* likewise. The rest is of a boosted one */
+    const float *framing;         /* likewise */
+    float lenience;               /* likewise. The rest is of a boosted one */
     int window, level_count, learner_count;
     const int32_t *level_starts; /* and the end of the last */
     const Learner *learners;

@@ -75,7 +75,9 @@ static bool fit_and_discount(const lmk_model *model, Workspace *workspace, const
 
 static bool fit_proposals(const lmk_model *model, Workspace *workspace, const lmk_image *image, Proposals proposals,
                           int turns, Instances *fits) {
+    bool has_clear = false;
     for (size_t i = 0; i < proposals.count; i++) {
+        has_clear |= model->locator.convolutional && proposals.boxes[i].score > CLEAR_LOGIT;
         Box box = proposals.boxes[i].box;
         float roll = starting_roll(&model->cascade, proposals.boxes[i].roll);
         if (model->locator.convolutional) box = lmk_box_at(model, lmk_box_pose(box, proposals.boxes[i].roll));
@@ -83,7 +85,7 @@ static bool fit_proposals(const lmk_model *model, Workspace *workspace, const lm
     }
     /* A crop that one instance fills is hard on a locator. */
     bool squarish = max_int(image->width, image->height) <= 2 * min_int(image->width, image->height);
-    for (int turn = 0; turn < turns && squarish && !(model->locator.convolutional && proposals.count); turn++)
+    for (int turn = 0; turn < turns && squarish && !has_clear; turn++)
         if (!append(fits, lmk_whole_image_box(image->width, image->height), (float)(turn * QUARTER_TURN),
                     odds_of(model, UNSEEN_LOGIT)))
             return false;

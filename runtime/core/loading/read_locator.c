@@ -4,6 +4,7 @@
 
 enum { MIN_WINDOW = 9, MAX_WINDOW = 127 /* whose sum of squares fits in 31 bits */, MAX_LEARNERS = 1 << 20 };
 enum { SMALLEST_SIDE = 14 }; /* of the boxes that a convolutional locator finds on one level */
+static const double USUAL_LENIENCE = 0.75, MOST_LENIENCE = 8;
 
 static bool read_levels(Reader *reader, const Json *levels, Locator *locator) {
     if (!REQUIRE(reader, json_has_kind(levels, JSON_ARRAY) && levels->count, "its locator has no levels")) return false;
@@ -58,6 +59,11 @@ static bool read_boosted(Reader *reader, const Json *structure, Locator *locator
 
 static bool read_convolutional(Reader *reader, const Json *structure, Locator *locator) {
     locator->convolutional = true, locator->side = SMALLEST_SIDE;
+    const Json *given = lmk_json_member(structure, "lenience");
+    double lenience = !given ? USUAL_LENIENCE : json_has_kind(given, JSON_NUMBER) ? given->number : -1;
+    if (!REQUIRE(reader, lenience >= 0 && lenience <= MOST_LENIENCE, "its locator's lenience is out of range"))
+        return false;
+    locator->lenience = (float)lenience;
     locator->thresholds =
         lmk_read_floats(reader, reader->kept, lmk_name("convolutional.thresholds"), SHAPE(NETWORK_THRESHOLDS));
     locator->framing =

@@ -10,7 +10,6 @@ enum { MARGIN = (NETWORK_WINDOW - SCAN_STRIDE) / 2, LEAST_SIDE = 10, MOST_LEVELS
 enum { BAND = 32 };    /* rows of windows that are scanned at once, so that the layers stay in the cache */
 enum { TOGETHER = 8 }; /* windows that are refined at once */
 static const float SAME_WINDOW = 0.6f, SAME_PLACE = 0.3f, MOST_CHANGE = 1.5f;
-static const float LENIENCE = 0.75f; /* taken off the threshold at each level, whose windows are ever fewer */
 /* In a crowd, neighbours fill the windows and lower their scores. So this many finds call for a more lenient scan. */
 enum { CROWD = 12 };
 static const float CROWD_LENIENCE = 3;
@@ -159,9 +158,10 @@ static size_t refine(const Pyramid *pyramid, float threshold, ScoredBox *found, 
 }
 
 static bool find(const Pyramid *pyramid, float threshold, Buffer *buffer, size_t *count) {
+    float lenience = pyramid->model->locator.lenience; /* since each level's windows are fewer */
     *count = 0;
     for (int number = 0; number < pyramid->level_count; number++)
-        if (!scan_level(pyramid, number, threshold - LENIENCE * (float)number, buffer, count)) return false;
+        if (!scan_level(pyramid, number, threshold - lenience * (float)number, buffer, count)) return false;
     ScoredBox *found = (ScoredBox *)buffer->start;
     if (*count > MOST_WINDOWS) lmk_sort_best_first(found, *count), *count = MOST_WINDOWS;
     for (int pass = 1; pass < NETWORK_THRESHOLDS; pass++)
