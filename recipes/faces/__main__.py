@@ -1,7 +1,7 @@
 """Build a bundled face model. A build that was stopped goes on where it was.
 
 python -m recipes.faces face68-open face478 --data FOLDER --download
-python -m recipes.faces face68 face68-fast --data FOLDER    # which must also hold 300w, lfw and wider
+python -m recipes.faces face68 face68-fast --data FOLDER    # which must also hold 300w and wider
 """
 
 import argparse
@@ -14,10 +14,10 @@ from lmk_runtime.paths import BUNDLED
 from recipes.faces import terms
 from recipes.faces.downloads import download
 from recipes.faces.mesh_model import face478
-from recipes.faces.models import finished, refined
+from recipes.faces.models import open_model, research_model
 from recipes.faces.open_data import OpenData
 from recipes.faces.open_faces import OpenFaces
-from recipes.faces.research_refining import RefinedFaces
+from recipes.faces.research_faces import ResearchFaces
 from recipes.faces.work import Work
 
 
@@ -33,14 +33,14 @@ def main() -> None:
         download(options.data)
     (folder := options.output.resolve() / "work").mkdir(parents=True, exist_ok=True)
     faces = OpenFaces(OpenData(options.data.absolute(), Work(folder)))
-    research = RefinedFaces(faces, options.earlier)
+    research = ResearchFaces(faces, options.earlier)
     write_atomically(options.output / "CREDITS.txt", terms.credits_of(faces.data).encode())
     for name in options.models:
         if name in ("face68-open", "face478"):
-            model = finished("face68-open", faces, terms.OPEN)
+            model = open_model(faces)
             model = face478(faces, model) if name == "face478" else model
         else:
-            model = refined(name, research, terms.RESEARCH)
+            model = research_model(name, research)
         model.save(options.output / f"{name}.safetensors")
         print(f"wrote {options.output / name}.safetensors")
         for kind, photos in faces.data.faceless(held_out=True).items():

@@ -24,6 +24,7 @@ ORDER = torch.tensor(FACE68.mirror_order())
 FAIRFACE_BOX = 27, 27, 197, 197  # its photos are aligned
 SURE_LOGIT = 6  # MediaPipe's, that a face is there
 _AT_ONCE = 4000
+_CHIN_YAWS, _CHIN_SLIDE = (0.7, 1.1), 0.75  # radians, over which it grows; and steps between the jaw's points
 # Each view's shift and scale, in box sides. Every view is also seen in a mirror.
 _SEARCHING = (0, 0, 0.9), (0, 0.05, 1.15), (0, 0.1, 1.35), (0, 0.18, 1.6)
 _CONFIRMING = (-0.07, 0.04, 0.87), (0.07, -0.04, 1), (0, 0.03, 1.15)
@@ -60,6 +61,18 @@ def mesh_points(vertices: Tensor) -> tuple[Tensor, Tensor]:
 def with_icts_jaw(faces: Faces) -> Faces:
     """With evenly spaced points slid along the jaw, to where ICT-FaceKit has them."""
     places = 8 * np.array([*JAW_SHARES, *(2 - share for share in JAW_SHARES[-2::-1])])
+    return _slid(faces, places)
+
+
+def with_chin_forward(faces: Faces, head: HeadModel) -> Faces:
+    """A frontal face's chin is its lowest point, which ends up under the jaw in profile. People label the front."""
+    yaws, steps = head.fit(faces.points).yaws[:, None].numpy(), np.arange(17)
+    slides = np.sign(yaws) * np.interp(np.abs(yaws), _CHIN_YAWS, [0, _CHIN_SLIDE])
+    return _slid(faces, steps + slides * (1 - np.abs(steps - 8) / 8))
+
+
+def _slid(faces: Faces, places: np.ndarray) -> Faces:
+    """The jaw's points at ``(17,)`` or ``(N, 17)`` places along it, which count in points."""
     slides = torch.tensor(CubicSpline(range(17), np.eye(17))(places)).float()
     return replace(faces, points=torch.cat([slides @ faces.points[:, :17], faces.points[:, 17:]], 1))
 

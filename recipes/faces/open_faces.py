@@ -33,7 +33,6 @@ _TAUGHT, _PROFILED, _SCREAMING, _COVERED, _HELD_OUT = 12_000, 6000, 800, 2000, 9
 @dataclass(frozen=True)
 class OpenFaces:
     data: OpenData
-    name = "open"
 
     @cached_property
     def surroundings(self) -> Surroundings:

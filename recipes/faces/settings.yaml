@@ -31,10 +31,6 @@ open-locator:
   - locator
   - model.locator.network={samples:1400000,lr:0.025}
 
-research-locator:  # it goes on from the open one
-  - locator
-  - model.locator.network={samples:1000000,lr:0.016}
-
 second-round:  # with more masks, neighbours and blur
   - locator
   - model.locator.network.photometric={blur:2.0,face_coverings:0.2}
@@ -43,13 +39,9 @@ open-locator-2:
   - second-round
   - model.locator.network={samples:750000,lr:0.012}
 
-research-locator-2:
+research-locator:  # it goes on from the earlier face68's
   - second-round
-  - model.locator.network={samples:1000000,lr:0.011}
-
-research-locator-3:
-  - second-round
-  - model.locator.network={samples:800000,lr:0.008}
+  - model.locator.network={samples:3000000,lr:0.012}
 
 confidence:
   - model.confidence={samples:22000,negatives:26000,local_width:16,width:96}
@@ -86,38 +78,57 @@ face68-open:  # it goes on from that student
   - model.optimizer={epochs:5,lr:0.005}
   - model.locator.network.thresholds=[0.5,0.12,0.25]
 
-face68-fast:  # it goes on from the earlier file, whose patches and widths it keeps
-  - experiment=face68-fast
+# The research models go on from earlier files, whose patches and widths they keep.
+research:
   - shared
   - confidence
-  - model.samples=[70000,60000,50000,50000]
-  - model.regularisation=[0.1,0.3,0.6]
-  - model.optimizer={epochs:7,lr:0.007,weight_decay:0.4,cutmix:0.5}
-  - model.locator.network.thresholds=[0.6,0.12,0.25]  # a search takes longer as these fall
+  - model.restarts=0  # a restart forgets the box, and so loses twice as many hard faces
 
-face68:  # and so does this
+early:  # four stages, which learn to lose few faces
+  - research
+  - model={patches:[1,1,1,1],sampling_points:[1,1,1,1],local_widths:[1,1,1,1],widths:[1,1,1,1]}
+  - model.augmentation.jitter={shift:0.08,scale:0.2}
+  - model.regularisation=[0.1,0.15,0.35,0.7]
+
+face68-early:
   - experiment=face68
-  - shared
-  - confidence
-  - model.sampling_points=[14,28,48,68,68,68,68]
-  - model.samples=[90000,76000,64000,52000,40000,32000,26000]
-  - model.regularisation=[0.12,0.35,0.7]
-  - model.optimizer={epochs:6,lr:0.005,weight_decay:0.45,cutmix:0.6}
-  - model.augmentation.shut_eyes=0.16
-  - model.locator.network.thresholds=[0.53,0.12,0.25]
+  - early
+  - model.samples=[130000,130000,90000,50000]
+  - model.optimizer={epochs:5,lr:0.005,weight_decay:0.45,cutmix:0.6}
 
-refined:  # a second restart loses more profiles than it saves poor boxes
-  - model.restarts=1
+face68-fast-early:
+  - experiment=face68-fast
+  - early
+  - model.samples=[130000,130000,90000,50000]
+  - model.optimizer={epochs:5,lr:0.006,weight_decay:0.4,cutmix:0.5}
 
-face68-fast-refined:
-  - face68-fast
-  - refined
-  - model.locator.network.thresholds=[0.615,0.12,0.29]
+late:  # with milder changes, since these stages meet only small errors. One that has 1 sample stays as it is
+  - research
+  - model.initial_shapes.shear=0.03
+  - model.augmentation={pose_deformation:0.2,shape_deformation:0.05,shut_eyes:0.12}
+  - model.augmentation.jitter={shift:0.12,scale:0.25,rotation:20}
+  - model.augmentation.photometric={occlusion:0.15,face_coverings:0.15}
+  - model.regularisation=[]
+  - model.optimizer={epochs:4,lr:0.003,weight_decay:0.45,cutmix:0.6}
+  - model.confidence={samples:30000,negatives:24000}
 
-face68-refined:
-  - face68
-  - refined
-  - model.locator.network.thresholds=[0.545,0.12,0.29]
+face68:
+  - experiment=face68
+  - late
+  - model.patches=[0.7,0.7,0.45,0.3,0.21,0.15,0.11,0.085]
+  - model.sampling_points=[14,14,28,48,68,68,68,68]
+  - model={local_widths:[32,32,32,32,24,24,16,16],widths:[320,320,320,256,256,192,192,192]}
+  - model.samples=[1,1,1,50000,50000,46000,40000,30000]
+  - model.locator.network.thresholds=[0.37,0.075,0.2]
+
+face68-fast:
+  - experiment=face68-fast
+  - late
+  - model.patches=[0.7,0.7,0.4,0.24,0.15]
+  - model={sampling_points:[10,10,18,32,48],local_widths:[32,32,16,16,16],widths:[160,160,160,160,160]}
+  - model.samples=[1,1,1,60000,70000]
+  - model.augmentation={pose_deformation:0.5,shape_deformation:0.15}
+  - model.locator.network.thresholds=[0.42,0.075,0.2]
 
 face478:  # it goes on from face68-open, and keeps the first three stages
   - open-student-2

@@ -1,7 +1,6 @@
 """Running lmk's trainers on the recipes' faces."""
 
-import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,6 @@ from PIL import Image
 
 import lmk
 from lmk import Landmarker
-from lmk.annotations.face_schemes import FACE68
 from lmk.annotations.photos import source_photos
 from lmk.geometry import bounding_boxes, box_side
 from lmk.locate.convolutional.locator import ConvolutionalLocator
@@ -20,7 +18,6 @@ from lmk.locate.convolutional.training import STRIDES, train_networks
 from lmk.pipeline.landmarker import parts_of
 from lmk.pipeline.methods.cascade import CascadeMethod
 from lmk.regression.cascade import Cascade
-from lmk.regression.neural.mlp import MLPHead, QuantizedLinear
 from lmk.regression.neural.training import train_neural
 from lmk.scheme import Scheme
 from lmk.training.examples import Examples
@@ -93,18 +90,6 @@ def cascade_in(model: Landmarker) -> Cascade:
     method = parts_of(model).method
     assert isinstance(method, CascadeMethod)
     return method.cascade
-
-
-def averaged(model: Landmarker, earlier: Landmarker, shares: Sequence[float]) -> Landmarker:
-    """Each stage's weights with a share of those that it went on from (Wortsman et al. 2022)."""
-    cascade = copy.deepcopy(cascade_in(model))
-    for stage, before, share in zip(cascade, cascade_in(earlier), shares, strict=True):
-        for name in MLPHead.LAYERS if share else ():
-            new, old = getattr(stage.head, name), getattr(before.head, name)
-            setattr(
-                stage.head, name, QuantizedLinear.of(new.weight.lerp(old.weight, share), new.bias.lerp(old.bias, share))
-            )
-    return Landmarker(CascadeMethod(cascade), None, FACE68, {}, None)
 
 
 def locator_of(

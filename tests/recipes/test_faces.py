@@ -18,6 +18,7 @@ from lmk_runtime.paths import BUNDLED
 from recipes.faces import downloads, terms
 from recipes.faces.conversion import Conversion
 from recipes.faces.head_model import HeadModel, rotation
+from recipes.faces.labels import with_chin_forward
 from recipes.faces.profiling import turned, with_open_mouths
 from recipes.faces.refitting import refitted
 from recipes.faces.training import cascade_in, examples_of, settings_of
@@ -57,6 +58,13 @@ def test_the_fit_and_the_core_both_find_the_yaw_up_to_a_profile(head):
 def test_a_profile_hides_its_far_side_and_a_frontal_face_nothing(head):
     frontal, right = head.facing(torch.tensor([0, 1.45])) > 0.5
     assert frontal.all() and right[[0, 8, 19, 30, 36, 48]].all() and not right[[13, 25, 42, 45, 54]].any()
+
+
+def test_the_chin_slides_toward_the_nose_in_profile_and_stays_on_a_frontal_face(head):
+    points = seen(head, [-80, 0, 20, 80])
+    moves = with_chin_forward(Faces.of("abcd", points), head).points - points
+    assert moves[0, 8, 0] < -1 and moves[3, 8, 0] > 1
+    assert moves[1:3].abs().max() < 1e-3 and moves[:, [0, *range(16, 68)]].abs().max() < 1e-3
 
 
 def test_a_turned_face_has_the_points_of_a_turned_head_and_its_pixels_follow_them(head):
@@ -126,7 +134,7 @@ def test_a_refit_learns_a_lopsided_convention_that_depends_on_the_shape(tmp_path
 @pytest.mark.parametrize("name", ["face68", "face68-fast", "face68-open", "face478"])
 def test_the_bundled_models_are_of_their_recipes(name):
     is_open = name in ("face68-open", "face478")
-    recipe, model = asdict(settings_of(name if is_open else f"{name}-refined")), lmk.load(name, "cpu")
+    recipe, model = asdict(settings_of(name)), lmk.load(name, "cpu")
     del recipe["locator"]  # it has an entry of its own
     assert flattened(model.origin).items() >= flattened(recipe).items()
     assert model.terms == (terms.OPEN if is_open else terms.RESEARCH)
