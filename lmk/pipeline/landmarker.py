@@ -286,7 +286,7 @@ def _compiled(model: Landmarker) -> CompiledModel | None:
 
 @Derived
 def _traced(model: Landmarker) -> NetworkModel | None:
-    return model._stored and model._stored.model(model._own("method"), model._own("locator"))
+    return model._stored.model(model._own("method"), model._own("locator")) if model._stored else None
 
 
 @Derived
