@@ -32,7 +32,7 @@ main(sys.argv[1:])
 def clip(tmp_path_factory):
     frames = [np.hstack([FACE * (first <= number < end) for first, end in STAYS]) for number in range(200)]
     path = tmp_path_factory.mktemp("video") / "clip.mp4"
-    write_video(path, frames, "libx264", lambda stream: setattr(stream, "gop_size", 20))
+    write_video(path, frames, "libx264", lambda stream: setattr(stream.codec_context, "gop_size", 20))
     return path
 
 

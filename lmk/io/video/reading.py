@@ -84,7 +84,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
 class _Reader:
     def __init__(self, container: Any, stream: Any) -> None:
         self._container, self._stream, self._kind = container, stream, container.format.name.split(",")[0]
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         self.clock, self.count = Clock(container, stream), 0
         self._stated = self._stated_length()
         self.total = round((self._stated or (container.duration or 0) / 1e6) * self.clock.rate)

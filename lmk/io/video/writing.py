@@ -64,11 +64,12 @@ def frame_writer(path: Path) -> Iterator[Callable[[Frame, Iterable[Overlay]], No
 
 def _add_stream(container: Any, picture: Any, source: Any, rate: Fraction) -> None:
     stream = container.add_stream("libx264", rate.limit_denominator(_TICKS), options=_OPTIONS)
-    stream.width, stream.height, stream.pix_fmt = picture.width, picture.height, "yuv420p"
-    stream.time_base = stream.codec_context.time_base = Fraction(1, _TICKS)
-    stream.thread_type = "FRAME"  # PyAV's default, slices, wastes both time and bits
+    encoder = stream.codec_context
+    encoder.width, encoder.height, encoder.pix_fmt = picture.width, picture.height, "yuv420p"
+    stream.time_base = encoder.time_base = Fraction(1, _TICKS)
+    encoder.thread_type = "FRAME"  # PyAV's default, slices, wastes both time and bits
     for tag in _COLOUR_TAGS:
-        setattr(stream.codec_context, tag, getattr(source, tag))
+        setattr(encoder, tag, getattr(source, tag))
 
 
 def _blend(planes: Iterable[Any], overlay: Overlay) -> None:
