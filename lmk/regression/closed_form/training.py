@@ -232,7 +232,7 @@ class _ClosedFormTrainer:
 
         head.bias += log_scales(errors[rows], expected(rows))
         from_boxes = torch.arange(len(self.examples.boxes), device=mean.device) * self._initial.per_image
-        head.calibrate(*self._template(samples, from_boxes), self.examples.boxed or self.examples.lined_up)
+        head.calibrate(*self._template(samples, from_boxes), self.examples.boxed, self.examples.lined_up)
         return head, UncertaintyCalibration.tempering(expected(thinned(from_boxes))) if out_of_fold else None
 
     def _template(self, samples: Samples, rows: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,6 +9,7 @@ _OWN, _WHOLE = 0.5, 1.0  # the exponents on a landmark's own distance, and on it
 # A fit's likeness is 1 for the median instance, about 0 on a blank image, and seldom over 0.4 on other things.
 _STRICT_LIMITS, _MOST_LIMIT = (0.5, 0.6), 0.45  # of the likeness that scores a half
 _MARGIN, _FEW, _SHARE = 0.1, 0.7, 0.5  # below the least likeness: fixed, over their number, and of its gap from 1
+_ODDEST = 0.03  # the share of the training specimens that may be left to a search
 _BLANK_MARGIN, _USUAL_LOGIT = 0.3, 6.0
 _RIDGE, _SOFTENING = 0.1, 0.2  # on the slopes, where an instance weighs 1; added to an error, in its landmark's means
 
@@ -76,18 +77,20 @@ class DescriptorDistance(nn.Module):
         ridge = _RIDGE * per_instance * torch.eye(self.usual.shape[1], device=products.device)
         self.slopes = torch.linalg.solve(centred[:, :-1, :-1] + ridge, centred[:, :-1, -1]).contiguous()
 
-    def calibrate(self, pattern: Tensor, matches: Tensor, strict: bool) -> None:
+    def calibrate(self, pattern: Tensor, matches: Tensor, boxed: bool, lined_up: bool) -> None:
         """Make the template from a ``(S, 128)`` pattern, and its ``(N,)`` products with held-out fits' descriptors.
 
         Where they vary too much to be told from clutter, the score still tells them from a blank image.
 
         Args:
-            strict: whether a low score loses nothing, since a search takes over or a given box keeps its points.
+            boxed: a given box keeps its points whatever the score, so the limit can be strict.
+            lined_up: so it can where a search takes over, but only for the oddest few, since that may fail too.
         """
         usual = matches.median().clamp(min=1e-6)
         worst = matches.min() / usual - _FEW / len(matches)
         lenient = (worst - _MARGIN - _SHARE * (1 - worst)).clamp(max=_MOST_LIMIT)
-        least = (worst - _MARGIN).clamp(*_STRICT_LIMITS) if strict else lenient
+        least = (worst - _MARGIN).clamp(*_STRICT_LIMITS) if boxed or lined_up else lenient
+        least = least.minimum(matches.quantile(_ODDEST) / usual - _MARGIN) if lined_up else least
         texture, gain = (_BLANK_MARGIN - least).clamp(min=0), _USUAL_LOGIT / (1 - least)
         self.template = gain * (pattern / usual + texture / self.usual.sum().clamp(min=1e-6))
         self.offset = -(gain * (least + texture))[None]

@@ -31,11 +31,21 @@ def test_clutter_is_seeded_and_runs_from_plain_to_crowded():
     assert pictures.equal(again) and edges.min() < 0.01 and edges.max() > 0.05
 
 
-@pytest.mark.parametrize(("odd", "least"), [([0.8], 0.45), ([0.5, 0.8], 0.135), ([0.1], -0.465)])
-def test_the_limit_lies_well_below_the_oddest_training_fit_and_above_a_blank_image(odd, least):
+@pytest.mark.parametrize(
+    ("odd", "lined_up", "least"),
+    [
+        ([0.8], False, 0.45),
+        ([0.5, 0.8], False, 0.135),
+        ([0.1], False, -0.465),
+        ([0.8], True, 0.6),
+        ([0.1], True, 0.5),  # one is left to the search
+        ([0.45] * 5, True, 0.35),
+    ],
+)
+def test_the_limit_lies_below_the_odd_training_fits_and_above_a_blank_image(odd, lined_up, least):
     usual = torch.full((2, 128), 128**-0.5)
     head, pattern = DescriptorDistance(usual, torch.zeros(2)), torch.eye(2, 128)
-    head.calibrate(pattern, torch.tensor(odd + [1.0] * (70 - len(odd))), strict=False)
+    head.calibrate(pattern, torch.tensor(odd + [1.0] * (70 - len(odd))), False, lined_up)
     features = usual.expand(3, -1, -1).clone()
     features[:, 0, 0], features[:, 1, 1] = torch.tensor([least - 0.02, least + 0.02, 0]), 0
     features[:2, 1, 2] += usual.sum() - features[:2].sum((1, 2))  # with the usual amount of texture
