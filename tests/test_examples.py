@@ -22,7 +22,7 @@ from tests.support.samples import QUICK, QUICK_FINETUNE, ROOT, write_folder
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 NOTEBOOKS = {
-    "first-steps": lambda names: names["found"].points.shape == (1, 68, 2) and len(names["stages"]) == 5,
+    "first-steps": lambda names: names["found"].points.shape == (1, 68, 2) and len(names["stages"]) == 6,
     "your-own-landmarks": lambda names: names["result"].mean_error < 0.15 and names["uncertainty"].argmax() == 7,
     "watching-the-shape-space-shrink": lambda names: names["counts"][0] > names["counts"][1] >= names["counts"][2],
     "sparsity-and-context": lambda names: all(each.mean_error < 0.04 for each in names["results"].values()),

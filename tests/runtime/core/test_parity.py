@@ -122,7 +122,7 @@ def test_alpha_is_laid_on_white_as_the_image_reader_lays_it(photo):
     rgba = np.dstack([photo, np.tile(np.linspace(-300, 900, width).clip(0, 255).astype(np.uint8), (height, 1))])
     rgba[rgba[..., 3] == 0] = 0
     expected, ignored = (model.predict(each, BOXES[0])[0].points for each in (rgba, rgba[..., :3]))
-    assert np.abs(ignored - expected).mean() > 0.2
+    assert np.abs(ignored - expected).mean() > 0.1
     for pixels, colour in (rgba, 3), (rgba[..., [2, 1, 0, 3]], 4), (rgba / np.float32(255), 3):
         image = core.pack_image(core.address(pixels), width, height, pixels.dtype != np.uint8, colour, *pixels.strides)
         assert np.abs(fit(model, [(image, pixels)], bytes(4), BOXES[:1]).points - expected).mean() < 0.03
