@@ -72,11 +72,13 @@ def add_confidence(
     cascade.uncertainty = UncertaintyCalibration(**under("uncertainty.", tensors))
 
 
-def add_visibility(name: str, work: Work, cascade: Cascade, head: HeadModel, own: Faces, others: Faces) -> None:
+def add_visibility(
+    name: str, entry: str, work: Work, cascade: Cascade, head: HeadModel, own: Faces, others: Faces
+) -> None:
     def make() -> dict[str, Tensor]:
         examples: Examples = examples_of(own, _fewer(others))
         facing = head.facing(head.fit(examples.points).yaws)
-        settings = settings_of("visibility").confidence
+        settings = settings_of(entry).confidence
         return train_visibility_head(cascade, examples, facing, settings, run_in(work, name)).state_dict()
 
     cascade.visibility_head = MLPHead.of(work.kept(f"{name}-visibility", make))

@@ -32,7 +32,8 @@ def open_model(faces: OpenFaces) -> Landmarker:
     locator = _framed(faces.locator, faces.locator_examples, cascade.mean)
     mistakes = work.kept("open-mistakes", lambda: mistakes_of(locator, faces.backgrounds))
     add_confidence(name, work, cascade, own, None, faces.final(faces.to_find), mistakes)
-    add_visibility(name, work, cascade, faces.data.head, own.share(0.1), faces.final(faces.for_visibility()))
+    others = faces.final(faces.for_visibility())
+    add_visibility(name, "visibility", work, cascade, faces.data.head, own.share(0.1), others)
     model = _assembled(name, cascade, "open-locator-2", locator, len(own) + len(faces.all_others()), terms.OPEN)
     locator.refinement.bias[0] += _LENIENCE
     locator.thresholds[1:] += _LENIENCE
@@ -40,14 +41,13 @@ def open_model(faces: OpenFaces) -> Landmarker:
 
 
 def research_model(name: str, faces: ResearchFaces) -> Landmarker:
-    """The last stage reads the same descriptors as the earlier model's, whose visibility head it keeps."""
     work, cascade, (own, boxes) = faces.data.work, research_models.cascade(name, faces), faces.own(0.25)
     locator = _framed(faces.locator, faces.locator_examples, cascade.mean)
     mistakes = work.kept("research-mistakes", lambda: mistakes_of(locator, faces.backgrounds))
     add_confidence(name, work, cascade, own, boxes, faces.awkward.share(0.8), mistakes)
     assert isinstance(cascade.confidence_head, MLPHead)
     cascade.confidence_head.out.bias[:, 1::2] += _SCORE_LENIENCE
-    cascade.visibility_head = cascade_in(faces.start(name)).visibility_head
+    add_visibility(name, "research-visibility", work, cascade, faces.data.head, own.share(0.1), faces.for_visibility())
     return _assembled(name, cascade, "research-locator", locator, len(own) + len(faces.awkward), terms.RESEARCH)
 
 

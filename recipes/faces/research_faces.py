@@ -21,7 +21,7 @@ from recipes.faces.backgrounds import Backgrounds
 from recipes.faces.conversion import Conversion
 from recipes.faces.labels import ORDER, apart, drawn, rarities, viewed
 from recipes.faces.open_data import OpenData
-from recipes.faces.open_faces import FRAMED, OpenFaces, with_weight_on_yaw
+from recipes.faces.open_faces import FRAMED, PLACED, OpenFaces, with_weight_on_yaw
 from recipes.faces.pasting import covered
 from recipes.faces.training import backgrounds_of, examples_of, locator_of, run_in, settings_of
 from recipes.faces.wider import crowds
@@ -178,17 +178,29 @@ class ResearchFaces:
         return self.data.work.faces("research-wider" + "-held-out" * held_out, make)
 
     @cached_property
+    def _to_cover(self) -> Faces:
+        return drawn(self.easy, self.easy.weights, _COVERED, generator_for("covered"))
+
+    @cached_property
+    def _covered(self) -> Faces:
+        hands, work, name = self.data.faceless()["hands"], self.data.work, "research-covered"
+        return work.faces(name, lambda: covered(self._to_cover, hands, self.open.surroundings, work.subfolder(name)))
+
+    @cached_property
+    def _masked(self) -> Faces:
+        return self.open.behind_masks("research-masked", self.easy.share(0.7) + self.hard(FRAMED / 2).share(0.3))
+
+    @cached_property
     def hidden(self) -> Faces:
-        """Behind masks, hands and other things."""
-        work, sources = self.data.work, self.easy.share(0.7) + self.hard(FRAMED / 2).share(0.3)
+        """Behind masks, hands and other things, with their hidden points as labels too."""
+        return self._masked.all_known().share(0.65) + replace(self._covered, known=self._to_cover.known).share(0.35)
 
-        def make() -> Faces:
-            faces = drawn(self.easy, self.easy.weights, _COVERED, generator_for("covered"))
-            hands, folder = self.data.faceless()["hands"], work.subfolder("research-covered")
-            return replace(covered(faces, hands, self.open.surroundings, folder), known=faces.known)
-
-        masked = self.open.behind_masks("research-masked", sources).all_known()
-        return masked.share(0.65) + work.faces("research-covered", make).share(0.35)
+    def for_visibility(self) -> Faces:
+        """Their ``known`` tells which points are in sight."""
+        hard = self.hard(PLACED)
+        profiles = hard[self.data.head.fit(hard.points).yaws.abs() > 0.6].share(0.24) + self.turned.share(0.06)
+        faces = self.easy.share(0.38) + profiles + self._covered.share(0.3) + self._masked.share(0.1)
+        return labels.with_chin_forward(faces, self.data.head)
 
     @cached_property
     def awkward(self) -> Faces:

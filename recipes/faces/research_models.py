@@ -20,7 +20,7 @@ from recipes.faces.work import Faces, generator_for
 
 _TURNED, _PROFILE = 0.7, 0.9  # radians of yaw. Past the second, 300-W has hardly a face
 _PROFILES = 600
-_POOR, _POOR_SHIFT, _POOR_SCALE = 0.45, 0.15, 0.3  # the share of poor boxes; in box sides; and a logarithm
+_POOR, _POOR_SHIFT, _POOR_SCALE = 0.58, 0.2, 0.4  # the share of poor boxes; in box sides; and a logarithm
 _COPIES = 2  # more of each face of 300-W, in such boxes
 
 

@@ -58,6 +58,12 @@ visibility:
   - model.confidence.augmentation.photometric={blur:1.5,occlusion:0.15,face_coverings:0.35,downscale:0.1}
   - ++model.confidence.optimizer={epochs:6,batch_size:512,lr:0.006,shampoo:true,dropout:0.05}
 
+research-visibility:
+  - visibility
+  - model.confidence.samples=60000
+  # Redaction bars and stickers have no noise. The shrunk pictures still bring some.
+  - model.confidence.augmentation.photometric={occlusion:0.25,noise:0,downscale:0.3}
+
 open-student-2:
   - experiment=face68
   - shared
@@ -118,7 +124,7 @@ face68:
   - model.patches=[0.7,0.7,0.45,0.3,0.21,0.15,0.11,0.085]
   - model.sampling_points=[14,14,28,48,68,68,68,68]
   - model={local_widths:[32,32,32,32,24,24,16,16],widths:[320,320,320,256,256,192,192,192]}
-  - model.samples=[1,1,1,50000,50000,46000,40000,30000]
+  - model.samples=[1,1,1,1,30000,30000,26000,20000]
   - model.locator.network.thresholds=[0.37,0.075,0.2]
 
 face68-fast:
@@ -126,7 +132,7 @@ face68-fast:
   - late
   - model.patches=[0.7,0.7,0.4,0.24,0.15]
   - model={sampling_points:[10,10,18,32,48],local_widths:[32,32,16,16,16],widths:[160,160,160,160,160]}
-  - model.samples=[1,1,1,60000,70000]
+  - model.samples=[1,1,1,30000,40000]
   - model.augmentation={pose_deformation:0.5,shape_deformation:0.15}
   - model.locator.network.thresholds=[0.42,0.075,0.2]
 
