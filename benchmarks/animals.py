@@ -28,7 +28,7 @@ from lmk.metrics import match_instances
 
 VIDEOS = {"flies": "clip.mp4", "mirror_mouse": "videos/test_vid.mp4"}
 TESTED = range(1300, 1500)  # the flies' frames
-SLEAP_SECONDS = 200  # about what model=unet trains for
+SLEAP_SECONDS = 1800  # six to ten times what model=unet trains for
 WORKER = Path(__file__).with_name("sleap_worker.py")
 
 

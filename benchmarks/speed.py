@@ -99,7 +99,8 @@ def plot(places: dict[str, tuple[float, float]], picture: Path) -> None:
         axes.plot(*place, "o", color=colour, markerfacecolor="white" if single else colour)
         if not single:
             label = name.removesuffix(", in a batch")
-            offset, side = ((0, 7), "center") if label == name else ((22, -3), "left")  # past the hollow mark
+            is_above = label == name or place[0] == min(time for time, _ in places.values())
+            offset, side = ((0, 7), "center") if is_above else ((26, -3), "left")  # past the hollow mark
             axes.annotate(label, place, offset, textcoords="offset points", ha=side)
     axes.set(xlabel="milliseconds a face (hollow: one face a call)", ylabel="mean error (% of outer corners)")
     axes.margins(0.15)
