@@ -57,6 +57,7 @@ def train(labels, folder, seconds, light):
         own.min_train_steps_per_epoch = own.train_steps_per_epoch = STEPS
         own.train_data_loader.num_workers = own.val_data_loader.num_workers = 0
         own.optimizer.lr = 1e-3  # its 1e-4 is meant for hours
+        own.early_stopping.stop_training_on_plateau = False  # its patience is meant for longer epochs
 
         def limited(trainer, *arguments, share=share, **options):
             trainer.callbacks.append(StopAfter(share * seconds))
