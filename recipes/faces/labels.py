@@ -82,6 +82,10 @@ def apart(points: Tensor, others: Tensor) -> Tensor:
     return (points - others).norm(dim=2).mean(1) / box_side(bounding_boxes(points))
 
 
+def beyond_yaw(head: HeadModel, faces: Faces, radians: float) -> Faces:
+    return faces[head.fit(faces.points).yaws.abs() > radians]
+
+
 def in_fairface(photos: Sequence[Any], points: Tensor) -> Faces:
     """Points outside a crop are guesses, which nothing is to learn."""
     return Faces.of(photos, points, ((points > -4) & (points < FAIRFACE + 3)).all(2))

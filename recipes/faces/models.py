@@ -23,7 +23,7 @@ from recipes.faces.research_faces import ResearchFaces
 from recipes.faces.training import cascade_in, settings_of
 
 _LENIENCE = 1.0  # added to the open locator's logits, since it learned from harder negatives than photos hold
-_SCORE_LENIENCE = 1.25  # and to the research models' confidence heads'
+_SCORE_LENIENCE = 1.25  # and to the research confidence heads', most of whose negatives are the worst mistakes
 
 
 def open_model(faces: OpenFaces) -> Landmarker:

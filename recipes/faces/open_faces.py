@@ -225,8 +225,7 @@ class OpenFaces:
     def for_visibility(self) -> Faces:
         """Few of these are covered by anything but what was pasted over them."""
         clear = self.others[torch.arange(len(self.others)) >= _COVERED].share(0.35) + self.portraits.share(0.03)
-        profiles = self.self_labelled(PLACED)
-        profiles = profiles[self.data.head.fit(profiles.points).yaws.abs() > 0.6]
+        profiles = labels.beyond_yaw(self.data.head, self.self_labelled(PLACED), 0.6)
         return (
             clear
             + self.covered.share(0.3)

@@ -160,12 +160,12 @@ class ResearchFaces:
         faces = _without_held_out(faces)
         return replace(self.open.pasted(faces), weights=faces.weights)
 
-    def in_crowds(self, held_out: bool = False) -> Faces:
+    def in_crowds(self) -> Faces:
         """WIDER's faces, where the points fill their box."""
 
         def make() -> Faces:
             photos, parts = list[str](), []
-            for photo, boxes, is_valid in crowds(self.data.root, held_out):
+            for photo, boxes, is_valid in crowds(self.data.root):
                 parts.append(boxes[is_valid & (boxes[:, 2] - boxes[:, 0] >= _SMALLEST)])
                 photos += [str(photo)] * len(parts[-1])
             boxes = torch.cat(parts)
@@ -175,7 +175,7 @@ class ResearchFaces:
             faces = replace(Faces.of(photos, found["points"]), weights=_by_error(found["errors"]))
             return faces[fills & (found["spreads"] < 1.5 * FRAMED)]
 
-        return self.data.work.faces("research-wider" + "-held-out" * held_out, make)
+        return self.data.work.faces("research-wider", make)
 
     @cached_property
     def _to_cover(self) -> Faces:
@@ -197,8 +197,7 @@ class ResearchFaces:
 
     def for_visibility(self) -> Faces:
         """Their ``known`` tells which points are in sight."""
-        hard = self.hard(PLACED)
-        profiles = hard[self.data.head.fit(hard.points).yaws.abs() > 0.6].share(0.24) + self.turned.share(0.06)
+        profiles = labels.beyond_yaw(self.data.head, self.hard(PLACED), 0.6).share(0.24) + self.turned.share(0.06)
         faces = self.easy.share(0.38) + profiles + self._covered.share(0.3) + self._masked.share(0.1)
         return labels.with_chin_forward(faces, self.data.head)
 

@@ -32,14 +32,14 @@ def _retrained(entry: str, faces: ResearchFaces, start: Cascade, examples: Examp
     return cascade
 
 
-def early(name: str, faces: ResearchFaces, entry: str = "") -> Cascade:
+def early(name: str, faces: ResearchFaces) -> Cascade:
     """In place of its restart, the cascade gains a second stage, which begins as a copy of the first."""
     start, (own, boxes) = cascade_in(faces.start(name)), faces.own(0.2)
     start.stages.insert(1, start.stages[0])
     again = own[faces.learned.repeat(_COPIES)].share(0.12)
     examples = examples_of(own, again + faces.awkward.share(0.68), boxes)
     boxes = torch.cat([boxes, _boxes(start.mean, examples.points[len(own) :])])
-    return _retrained(entry or f"{name}-early", faces, start, replace(examples, boxes=boxes))
+    return _retrained(f"{name}-early", faces, start, replace(examples, boxes=boxes))
 
 
 def _boxes(mean: Tensor, points: Tensor) -> Tensor:
@@ -56,8 +56,8 @@ def _boxes(mean: Tensor, points: Tensor) -> Tensor:
 
 
 def turned(faces: ResearchFaces, least_yaw: float) -> Faces:
-    hard = faces.hard(PLACED)
-    return labels.with_chin_forward(hard[faces.data.head.fit(hard.points).yaws.abs() > least_yaw], faces.data.head)
+    head = faces.data.head
+    return labels.with_chin_forward(labels.beyond_yaw(head, faces.hard(PLACED), least_yaw), head)
 
 
 def precise(faces: ResearchFaces) -> Faces:
