@@ -119,7 +119,8 @@ def test_the_reference_names_every_config_key_and_public_name():
     assert [key for key in keys if not re.search(rf"[.`]{key.rpartition('.')[2]}`", page) and key[-4:] != "name"] == [
         "pruning.stages"  # which each choice of pruning= sets
     ]
-    assert [name for name in lmk.__all__ if f"::: lmk.{name}\n" not in api and f"`lmk.{name}`" not in api] == []
+    wrappers = {name for name in re.findall(r"`lmk\.(\w+)`", api) if f"::: lmk_runtime.{name}\n" in api}
+    assert [name for name in lmk.__all__ if f"::: lmk.{name}\n" not in api and name not in wrappers] == []
 
 
 def test_the_map_of_the_code_is_true():

@@ -119,10 +119,10 @@ def test_every_layout_of_an_image_gives_the_same_bits(photo):
 
 def test_alpha_is_laid_on_white_as_the_image_reader_lays_it(photo):
     model, (height, width) = lmk_runtime.load("face68-fast"), photo.shape[:2]
-    rgba = np.dstack([photo, np.tile(np.linspace(-300, 900, width).clip(0, 255).astype(np.uint8), (height, 1))])
+    rgba = np.dstack([photo, np.tile(np.linspace(-450, 750, width).clip(0, 255).astype(np.uint8), (height, 1))])
     rgba[rgba[..., 3] == 0] = 0
     expected, ignored = (model.predict(each, BOXES[0])[0].points for each in (rgba, rgba[..., :3]))
-    assert np.abs(ignored - expected).mean() > 0.1
+    assert np.abs(ignored - expected).mean() > 0.2
     for pixels, colour in (rgba, 3), (rgba[..., [2, 1, 0, 3]], 4), (rgba / np.float32(255), 3):
         image = core.pack_image(core.address(pixels), width, height, pixels.dtype != np.uint8, colour, *pixels.strides)
         assert np.abs(fit(model, [(image, pixels)], bytes(4), BOXES[:1]).points - expected).mean() < 0.03
