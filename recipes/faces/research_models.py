@@ -35,7 +35,8 @@ def _retrained(entry: str, faces: ResearchFaces, start: Cascade, examples: Examp
 def early(name: str, faces: ResearchFaces) -> Cascade:
     """In place of its restart, the cascade gains a second stage, which begins as a copy of the first."""
     start, (own, boxes) = cascade_in(faces.start(name)), faces.own(0.2)
-    start.stages.insert(1, start.stages[0])
+    if start.restarts:  # the bundled models have that stage already
+        start.stages.insert(1, start.stages[0])
     again = own[faces.learned.repeat(_COPIES)].share(0.12)
     examples = examples_of(own, again + faces.awkward.share(0.68), boxes)
     boxes = torch.cat([boxes, _boxes(start.mean, examples.points[len(own) :])])
